@@ -9,6 +9,9 @@ SERVERS := $(if $(and $(KAFKA_BROKERS),$(REDIS_URL)),,up)
 GATEWAY ?= plain deduplicating
 OUTAGE_SECONDS ?= 60
 SEEDS ?= 0..100000
+PEER_FOLDERS := benches/peers/go benches/peers/jvm
+# Where $(INSTALL) puts Go on a machine that has no recent one.
+export PATH := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/payonce/go/bin:$(PATH)
 
 build:
 	@$(INSTALL) build
@@ -30,15 +33,18 @@ test: $(SERVERS)
 	cargo test --locked --no-fail-fast -- --test-threads $(TEST_THREADS)
 
 lint:
-	@$(INSTALL) build lint
+	@$(INSTALL) build lint peers
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
 	cargo clippy --locked --test chaos -- -D warnings
-	shellcheck --external-sources .ci/run $(wildcard */*.sh */*/*.sh)
+	shellcheck --external-sources .ci/run $(wildcard */*.sh */*/*.sh $(PEER_FOLDERS:=/*.sh))
+	for peer in $(PEER_FOLDERS); do $$peer/lint.sh || exit; done
 
+# benches/harness/main.rs explains QUICK, ONLY, RUNS and BINARIES.
 bench: $(SERVERS)
-	@$(INSTALL) build bench servers
-	cargo bench --bench throughput
+	@$(INSTALL) build bench peers servers
+	for peer in $(PEER_FOLDERS); do $$peer/build.sh || exit; done
+	@cargo bench --locked --bench harness -- $(ONLY)
 
 # One after the other, even with -j, as each needs the whole machine.
 chaos:

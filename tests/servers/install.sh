@@ -37,17 +37,30 @@ conda_package() {
   [ ! -x "$cache/$1/bin/$2" ] || return 0
   local install=(micromamba create --yes --quiet --prefix "$cache/$1" --channel conda-forge "$2$3")
   command -v micromamba >/dev/null ||
-    fail "the store's tests need $2$3. Install micromamba, then run: ${install[*]@Q}"
+    fail "$2$3 is missing. Install micromamba, then run: ${install[*]@Q}"
   echo "Fetching $2$3"
   "${install[@]}"
+}
+
+# Debian's is too old for the Go peer's libraries.
+go_toolchain() {
+  local wanted found
+  wanted="$(sed -n 's/^go \([0-9]*\.[0-9]*\).*/\1/p' "$here/../../benches/peers/go/go.mod")"
+  found="$(go env GOVERSION 2>/dev/null || true)"
+  printf '%s\n' "$wanted" "${found#go}" | sort --version-sort --check=quiet ||
+    conda_package go go "-nocgo>=$wanted"
 }
 
 for part in "$@"; do
   case "$part" in
     build) debian_packages g++:g++ make:make pkg-config:pkg-config openssl.pc:libssl-dev zlib.pc:zlib1g-dev ;;
     browser) debian_packages chromium:chromium ;;
-    bench) debian_packages kcat:kcat ;;
+    bench) debian_packages kcat:kcat redis-benchmark:redis-tools ;;
     lint) debian_packages shellcheck:shellcheck ;;
+    peers)
+      debian_packages javac:default-jdk-headless mvn:maven
+      go_toolchain
+      ;;
     servers)
       debian_packages java:default-jre-headless redis-server:redis-server setsid:util-linux
       kafka
@@ -56,6 +69,6 @@ for part in "$@"; do
       conda_package redis-8 redis-server '>=8'
       conda_package valkey valkey-server ''
       ;;
-    *) fail "usage: $0 [build] [browser] [bench] [lint] [servers] [other-stores]" ;;
+    *) fail "usage: $0 [build] [browser] [bench] [lint] [peers] [servers] [other-stores]" ;;
   esac
 done

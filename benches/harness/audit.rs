@@ -2,11 +2,9 @@
 
 use std::process::Command;
 
-use payonce::kafka::Topic;
-
-use crate::bed::{Bed, Setup};
-use crate::meter::{median, run_to_the_end};
-use crate::{RUNS, support};
+use crate::bed::Bed;
+use crate::meter::{Spread, run_to_the_end};
+use crate::support;
 
 /// By default kcat sleeps for a second whenever its queue is full, and for half of one at the end.
 const KCAT_TUNING: [&str; 3] = [
@@ -33,33 +31,37 @@ fn kcat(topic: &str) -> [f64; 2] {
     })
 }
 
-/// One command in ten is a duplicate.
-pub async fn measure(commands: usize) {
-    let keys = commands / 10 * 9;
-    let bed = Bed::new(Setup::default()).await;
-    bed.drain(0..keys).await;
-    bed.drain(0..commands - keys).await;
-
+pub fn measure(bed: &Bed, runs: usize) {
     let mut rounds = Vec::new();
-    for _ in 0..RUNS {
-        let topics = [Topic::Commands, Topic::Journal, Topic::Replies]
-            .map(|topic| kcat(bed.cluster.topic(topic)));
+    for _ in 0..runs {
+        let topics = [
+            &bed.topics.commands,
+            &bed.topics.journal,
+            &bed.topics.replies,
+        ];
+        let topics = topics.map(|topic| kcat(topic));
         let [plain_s, tuned_s] = [0, 1].map(|way| topics.iter().map(|seconds| seconds[way]).sum());
         // It exits 0 only with the verdict `pass`.
-        let verify = run_to_the_end(bed.command("verify").arg("--ledger").arg(bed.ledger.path()));
-        let replay = run_to_the_end(&mut bed.command("replay"));
+        let verify = run_to_the_end(
+            bed.command()
+                .args(["verify", "--ledger"])
+                .arg(bed.ledger.path()),
+        );
+        let replay = run_to_the_end(bed.command().arg("replay"));
         rounds.push([
             [verify.0, verify.1, plain_s, tuned_s],
             [replay.0, replay.1, topics[0][0], topics[0][1]],
         ]);
     }
-    println!("\n{commands} commands, median of {RUNS} interleaved runs");
-    println!("        seconds  peak MiB    kcat  ratio  tuned kcat  ratio");
+    println!("\nAudits of {} commands", bed.checker.deliveries());
+    println!("                    seconds  peak MiB    kcat  ratio  tuned kcat  ratio");
     for (index, label) in ["verify", "replay"].into_iter().enumerate() {
-        let [ours_s, mib, plain_s, tuned_s] = [0, 1, 2, 3]
-            .map(|figure| median(rounds.iter().map(|round| round[index][figure]).collect()));
+        let spreads =
+            [0, 1, 2, 3].map(|figure| Spread::of(rounds.iter().map(|round| round[index][figure])));
+        let [ours_s, mib, plain_s, tuned_s] = spreads.each_ref().map(|spread| spread.median);
         println!(
-            "{label} {ours_s:>8.2} {mib:>9.0} {plain_s:>7.2} {:>6.2} {tuned_s:>11.2} {:>6.2}",
+            "{label} {:>20} {mib:>9.0} {plain_s:>7.2} {:>6.2} {tuned_s:>11.2} {:>6.2}",
+            spreads[0].text(2),
             ours_s / plain_s,
             ours_s / tuned_s
         );

@@ -1,0 +1,99 @@
+//! Who is measured, and how each is told its settings.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::cases::{CONCURRENCY, Setup};
+use crate::support::process::Process;
+use crate::support::{self, wait};
+use crate::topics;
+
+#[derive(Clone)]
+pub struct Contestant {
+    pub name: String,
+    pub program: PathBuf,
+    pub is_peer: bool,
+}
+
+/// Where one contestant's topics, Redis and gateway are.
+pub struct Site {
+    pub name: String,
+    pub setup: Setup,
+    pub redis_address: String,
+    pub gateway_url: String,
+}
+
+impl Contestant {
+    pub fn payonce(name: String, program: PathBuf) -> Self {
+        Self {
+            name,
+            program,
+            is_peer: false,
+        }
+    }
+
+    pub fn peer(name: &str, folder: &Path) -> Self {
+        Self {
+            name: name.into(),
+            program: folder.join(name).join("run.sh"),
+            is_peer: true,
+        }
+    }
+
+    pub fn command(&self, site: &Site) -> Command {
+        let (prefix, settings) = if self.is_peer {
+            ("PEER", site.peer_settings())
+        } else {
+            ("PAYONCE", site.payonce_settings())
+        };
+        let mut command = Command::new(&self.program);
+        for (name, value) in settings {
+            command.env(format!("{prefix}_{name}"), value);
+        }
+        command
+    }
+
+    pub fn start(&self, site: &Site) -> Process {
+        Process::start(self.command(site).args((!self.is_peer).then_some("run")))
+    }
+
+    pub fn await_partitions(&self, worker: &mut Process, site: &Site) {
+        wait::until("the worker to get its partitions", || {
+            assert!(worker.is_running(), "{} has exited", self.name);
+            if self.is_peer {
+                worker.log().lines().any(|line| line == "ready")
+            } else {
+                worker.partitions() == site.setup.partitions as usize
+            }
+        });
+    }
+}
+
+impl Site {
+    fn payonce_settings(&self) -> Vec<(&str, String)> {
+        vec![
+            ("NAME", self.name.clone()),
+            ("KAFKA__BROKERS", support::kafka_brokers()),
+            ("KAFKA__PARTITIONS", self.setup.partitions.to_string()),
+            ("REDIS__URL", format!("redis://{}", self.redis_address)),
+            ("GATEWAY__URL", self.gateway_url.clone()),
+            ("GATEWAY__CONCURRENCY", CONCURRENCY.to_string()),
+            ("GATEWAY__HTTP2", self.setup.http2.to_string()),
+            ("ADMIN__LISTEN", "127.0.0.1:0".into()),
+            ("LOG__FORMAT", "json".into()),
+        ]
+    }
+
+    fn peer_settings(&self) -> Vec<(&str, String)> {
+        vec![
+            ("BROKERS", support::kafka_brokers()),
+            ("GROUP", self.name.clone()),
+            ("COMMANDS", topics::name(&self.name, "commands")),
+            ("REPLIES", topics::name(&self.name, "replies")),
+            ("REDIS", self.redis_address.clone()),
+            ("GATEWAY_URL", self.gateway_url.clone()),
+            ("CONCURRENCY", CONCURRENCY.to_string()),
+            ("HTTP2", self.setup.http2.to_string()),
+        ]
+    }
+}
