@@ -73,6 +73,7 @@ impl Contest {
             let mut bystanders = processes.clone();
             bystanders.remove(index);
             meter::await_quiet(&processes);
+            let _turn = Turn(bed.contestant.name.clone());
             runs[index] = match fixed_rate {
                 Some(per_second) => bed.steady(worker, round, per_second, &bystanders),
                 None => bed.backlog(worker, round, &bystanders),
@@ -80,5 +81,16 @@ impl Contest {
         }
         self.rounds_played += 1;
         runs
+    }
+}
+
+/// Names the contestant whose run fails a check.
+struct Turn(String);
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("--- that was a run of {}", self.0);
+        }
     }
 }
