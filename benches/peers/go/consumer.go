@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
-var (
+const (
 	// The most deliveries between the poll and the acknowledgement of their replies.
 	windowRecords = 8192
 	pollRecords   = 512
@@ -48,7 +48,7 @@ type consumer struct {
 func newConsumer(settings kafkaSettings) (*consumer, error) {
 	c := &consumer{
 		lanes:   newLanes(windowRecords),
-		window:  semaphore.NewWeighted(int64(windowRecords)),
+		window:  semaphore.NewWeighted(windowRecords),
 		batches: make(chan *batch, windowRecords),
 	}
 	announce := sync.OnceFunc(func() { fmt.Println("ready") })
@@ -65,7 +65,7 @@ func newConsumer(settings kafkaSettings) (*consumer, error) {
 		// The producer is idempotent by default.
 		kgo.DefaultProduceTopic(settings.replies),
 		kgo.RequiredAcks(kgo.AllISRAcks()),
-		kgo.ProducerLinger(5*time.Millisecond),
+		kgo.ProducerLinger(time.Millisecond),
 		kgo.ProducerBatchCompression(kgo.NoCompression()),
 		kgo.MaxBufferedRecords(windowRecords),
 	)
@@ -116,8 +116,8 @@ func (c *consumer) markAnswered() {
 
 // drain answers and commits all that was polled, before partitions go to another member.
 func (c *consumer) drain(ctx context.Context, client *kgo.Client, _ map[string][]int32) {
-	check("finish the open commands", c.window.Acquire(ctx, int64(windowRecords)))
-	defer c.window.Release(int64(windowRecords))
+	check("finish the open commands", c.window.Acquire(ctx, windowRecords))
+	defer c.window.Release(windowRecords)
 	check("commit offsets", client.CommitMarkedOffsets(ctx))
 }
 

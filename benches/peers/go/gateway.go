@@ -75,8 +75,11 @@ func overHTTP2(target *url.URL) transport {
 	client := &http.Transport{
 		Protocols:             new(http.Protocols),
 		MaxConnsPerHost:       1,
+		DialContext:           dialCoalescing,
 		ResponseHeaderTimeout: gatewayTimeout,
 		DisableCompression:    true,
+		// No key is sent twice, so a table of headers would only churn. Zero means the default.
+		HTTP2: &http.HTTP2Config{MaxEncoderHeaderTableSize: 1},
 	}
 	client.Protocols.SetUnencryptedHTTP2(true)
 	contentType := []string{"application/json"}

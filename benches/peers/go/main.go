@@ -15,6 +15,9 @@ import (
 	"syscall"
 )
 
+// Workers outnumber the calls, so that those waiting for Redis leave no call unused.
+const workersPerCall = 4
+
 func main() {
 	concurrency, err := strconv.Atoi(cmp.Or(os.Getenv("PEER_CONCURRENCY"), "256"))
 	if err != nil || concurrency < 1 {
@@ -32,8 +35,7 @@ func main() {
 	})
 	check("set up Kafka", err)
 
-	// Workers outnumber the calls, so that those waiting for Redis leave no call unused.
-	for range 2 * concurrency {
+	for range workersPerCall * concurrency {
 		payer := payer{store: store, gateway: gateway}
 		go consumer.lanes.work(func(delivery *delivery) {
 			reply, replayed, err := payer.pay(delivery.record.Value)

@@ -1,5 +1,6 @@
 #!/bin/sh
 # Runs the Go peer that build.sh built. Its settings are the PEER_* variables.
 set -eu
-export GOGC="${GOGC:-400}"
+# Collecting more seldom than this costs memory and gains no speed.
+export GOGC=200
 exec "$(dirname "$0")/../../../target/peers/go/peer"

@@ -11,7 +11,7 @@ const (
 	keyPrefix  = "p:"
 	inProgress = "?"
 	// Longer than the wait for a free call and the call itself.
-	lease       = 3 * gatewayTimeout
+	lease       = (workersPerCall + 1) * gatewayTimeout
 	retention   = 96 * time.Hour
 	longestWait = 50 * time.Millisecond
 )
@@ -29,6 +29,7 @@ func newStore(address string) (store, error) {
 		// One connection makes the longest pipelines, and so the fewest system calls.
 		PipelineMultiplex: -1,
 		MaxFlushDelay:     100 * time.Microsecond,
+		RingScaleEachConn: 12,
 	})
 	return store{client}, err
 }
