@@ -3,13 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use foldhash::{HashSet, HashSetExt};
+use futures_util::future::try_join;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::time::{Instant, sleep};
 
+use super::journal::JournalReader;
 use super::{Books, Current, Seen, epochs, read_journal, unreadable};
 use crate::kafka::{KafkaError, Topic};
 use crate::payment::KeyId;
 use crate::protocol::{Checkpoint, Entry, Epoch, Floor, Fold, Record, Stored, merge, slot};
 use crate::store::{Effect, Expect, MAX_BATCH, Marker, Operation, Phase, StoreError, Write};
+
+/// Enough to keep the store busy while this thread decodes the next part of the journal.
+const BATCHES_AT_THE_STORE: usize = 16;
 
 #[derive(Debug, thiserror::Error)]
 pub enum RebuildError {
@@ -103,8 +110,7 @@ impl Books {
         // Planned first, so that a journal that cannot serve leaves the present epoch standing.
         let plan = self.plan(&epoch).await?;
         let number = self.logs.append(Topic::Epochs, 0, epoch.encode()).await? + 1;
-        let (_, in_force) = epochs::read_epochs(&*self.logs).await?;
-        if !in_force.iter().any(|(in_force, _)| *in_force == number) {
+        if !self.took_effect(number, &epoch).await? {
             return Err(RebuildError::Again(
                 "someone else began an epoch on other terms at the same moment".into(),
             ));
@@ -123,9 +129,11 @@ impl Books {
         // Only now, after the epoch was written: any entry that this misses will fail its confirmation.
         let ends = self.read_journal_ends(&current.epoch).await;
         let mut build = Build {
-            books: self,
-            current: &current,
-            marker,
+            target: &Target {
+                books: self,
+                current: &current,
+                marker,
+            },
             floors: plan.floors,
             holders: BTreeSet::new(),
             records: 0,
@@ -149,6 +157,15 @@ impl Books {
             records,
             took,
         })
+    }
+
+    async fn took_effect(&self, number: u64, epoch: &Epoch) -> Result<bool, KafkaError> {
+        // Only an epoch that came in between can make it void.
+        if number == epoch.follows + 1 {
+            return Ok(true);
+        }
+        let (_, in_force) = epochs::read_epochs(&*self.logs).await?;
+        Ok(in_force.iter().any(|(in_force, _)| *in_force == number))
     }
 
     /// Whether the journal is the epoch's, and reaches back as far as its windows need.
@@ -217,11 +234,9 @@ impl Books {
     }
 }
 
-/// A store that is being filled. Every batch checks that it is still the one that was marked.
+/// What has been read of the journal so far.
 struct Build<'a> {
-    books: &'a Books,
-    current: &'a Current,
-    marker: Marker,
+    target: &'a Target<'a>,
     floors: BTreeMap<u32, Floor>,
     holders: BTreeSet<u64>,
     records: u64,
@@ -233,59 +248,111 @@ impl Build<'_> {
         partition: u32,
         offsets: std::ops::Range<u64>,
     ) -> Result<(), RebuildError> {
-        let epoch = &self.current.epoch;
-        let mut reader = read_journal(&*self.books.logs, epoch, partition, offsets);
+        let target = self.target;
+        let mut reader = read_journal(
+            &*target.books.logs,
+            &target.current.epoch,
+            partition,
+            offsets,
+        );
         let mut fold = Fold::default();
-        let mut ready = Vec::new();
-        loop {
-            let visit = |_: &_, entry| match entry {
-                Entry::Key { id, record, .. } => {
-                    ready.extend(fold.add(id, record.into_owned()).map(|record| (id, record)))
-                }
-                Entry::Floor {
-                    origin_ms,
-                    partition,
-                    floor,
-                } if origin_ms == epoch.origin.at_ms => {
-                    let merged = self
-                        .floors
-                        .remove(&partition)
-                        .map_or_else(|| floor.clone(), |earlier| earlier.merged(&floor));
-                    self.floors.insert(partition, merged);
-                }
-                Entry::Floor { .. } | Entry::Checkpoint(_) => {}
-            };
-            if !reader.visit(visit).await? {
-                ready.extend(fold.finish());
-                return self.restore(ready).await;
-            }
-            if ready.len() >= MAX_BATCH {
-                self.restore(std::mem::take(&mut ready)).await?;
-            }
+        let mut ready = Some(Vec::new());
+        while let Some(records) = ready {
+            ((), ready) =
+                try_join(target.restore(records), self.read(&mut reader, &mut fold)).await?;
         }
+        target.restore(self.admit(fold.finish())).await
     }
 
-    /// Merges records into the store, in order.
-    async fn restore(&mut self, mut records: Vec<(KeyId, Record)>) -> Result<(), RebuildError> {
-        let now_ms = self.books.clock.earliest_ms();
+    /// The next records that are ready for the store, or `None` at the end.
+    async fn read(
+        &mut self,
+        reader: &mut JournalReader,
+        fold: &mut Fold,
+    ) -> Result<Option<Vec<Restoring>>, RebuildError> {
+        let epoch = &self.target.current.epoch;
+        let mut ready = Vec::new();
+        let visit = |_: &_, entry| match entry {
+            Entry::Key { id, record, .. } => {
+                ready.extend(fold.add(id, record.into_owned()).map(|record| (id, record)))
+            }
+            Entry::Floor {
+                origin_ms,
+                partition,
+                floor,
+            } if origin_ms == epoch.origin.at_ms => {
+                let merged = self
+                    .floors
+                    .remove(&partition)
+                    .map_or_else(|| floor.clone(), |earlier| earlier.merged(&floor));
+                self.floors.insert(partition, merged);
+            }
+            Entry::Floor { .. } | Entry::Checkpoint(_) => {}
+        };
+        Ok(reader.visit(visit).await?.then(|| self.admit(ready)))
+    }
+
+    /// Leaves out what has expired.
+    fn admit(&mut self, mut records: Vec<(KeyId, Record)>) -> Vec<Restoring> {
+        let Target { books, current, .. } = self.target;
+        let now_ms = books.clock.earliest_ms();
         records.retain(|(_, record)| {
             record
-                .expires_ms(self.current.epoch.windows)
+                .expires_ms(current.epoch.windows)
                 .is_none_or(|ms| ms > now_ms)
         });
         self.records += records.len() as u64;
-        self.holders.extend(
-            records
-                .iter()
-                .filter_map(|(_, record)| Some(record.holder()?.worker)),
-        );
-        let mut round: Vec<_> = records
-            .into_iter()
+        let holders = records.iter().filter_map(|(_, record)| record.holder());
+        self.holders.extend(holders.map(|holder| holder.worker));
+        let records = records.into_iter();
+        records
             .map(|(id, record)| (id, Seen::new(record), None))
-            .collect();
+            .collect()
+    }
+
+    async fn finish(self) -> Result<u64, RebuildError> {
+        let Target { books, marker, .. } = self.target;
+        let floors = self.floors.iter().map(|(partition, floor)| {
+            Operation::Write(Write {
+                slot: slot::floor(*partition),
+                expect: Expect::Anything,
+                value: floor.encode(),
+                expires_ms: None,
+            })
+        });
+        // Holders get a fresh lease, so that a rebuild by itself parks nothing.
+        let now_ms = books.clock.earliest_ms();
+        let leases = self
+            .holders
+            .iter()
+            .map(|worker| books.lease.grant(*worker, now_ms));
+        self.target
+            .write(&floors.chain(leases).collect::<Vec<_>>())
+            .await?;
+        books.store.finish_build(*marker).await?;
+        Ok(self.records)
+    }
+}
+
+/// A key's record, and what the store was last found to hold in its place.
+type Restoring = (KeyId, Seen, Option<Box<Seen>>);
+
+/// A store that is being filled. Every batch checks that it is still the one that was marked.
+struct Target<'a> {
+    books: &'a Books,
+    current: &'a Current,
+    marker: Marker,
+}
+
+impl Target<'_> {
+    /// Merges records into the store, each key's in order.
+    async fn restore(&self, mut round: Vec<Restoring>) -> Result<(), RebuildError> {
         while !round.is_empty() {
+            // A round's batches may overtake each other, so a key's later records wait.
+            let mut ids = HashSet::with_capacity(round.len());
+            let later: Vec<_> = round.extract_if(.., |(id, ..)| !ids.insert(*id)).collect();
             let writes = round.iter().map(|(id, record, there)| {
-                Operation::Write(record.replacing(*id, there.as_ref(), self.current))
+                Operation::Write(record.replacing(*id, there.as_deref(), self.current))
             });
             let effects = self.write(&writes.collect::<Vec<_>>()).await?;
             let mut next_round = Vec::new();
@@ -300,13 +367,14 @@ impl Build<'_> {
                         next_round.push((
                             id,
                             Seen::new(merge(value.clone(), record.value)),
-                            Some(Seen { value, bytes }),
+                            Some(Box::new(Seen { value, bytes })),
                         ));
                     }
                     Effect::Found(None) => next_round.push((id, record, None)),
                     Effect::Written | Effect::Full => {}
                 }
             }
+            next_round.extend(later);
             round = next_round;
         }
         Ok(())
@@ -314,10 +382,9 @@ impl Build<'_> {
 
     /// Fails rather than return `Effect::Full`.
     async fn write(&self, operations: &[Operation]) -> Result<Vec<Effect>, RebuildError> {
-        let mut effects = Vec::with_capacity(operations.len());
-        for batch in operations.chunks(MAX_BATCH) {
-            effects.extend(self.books.apply(self.marker, batch).await?);
-        }
+        let batches = stream::iter(operations.chunks(MAX_BATCH));
+        let applied = batches.map(|batch| self.books.apply(self.marker, batch));
+        let effects: Vec<_> = applied.buffered(BATCHES_AT_THE_STORE).try_concat().await?;
         if effects.contains(&Effect::Full) {
             let store = self.books.store.name();
             return Err(RebuildError::Again(format!(
@@ -325,26 +392,5 @@ impl Build<'_> {
             )));
         }
         Ok(effects)
-    }
-
-    async fn finish(self) -> Result<u64, RebuildError> {
-        let floors = self.floors.iter().map(|(partition, floor)| {
-            Operation::Write(Write {
-                slot: slot::floor(*partition),
-                expect: Expect::Anything,
-                value: floor.encode(),
-                expires_ms: None,
-            })
-        });
-        // Holders get a fresh lease, so that a rebuild by itself parks nothing.
-        let now_ms = self.books.clock.earliest_ms();
-        let leases = self
-            .holders
-            .iter()
-            .map(|worker| self.books.lease.grant(*worker, now_ms));
-        self.write(&floors.chain(leases).collect::<Vec<_>>())
-            .await?;
-        self.books.store.finish_build(self.marker).await?;
-        Ok(self.records)
     }
 }
