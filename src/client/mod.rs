@@ -3,6 +3,10 @@
 mod replies;
 mod spool;
 
+use std::task::Poll;
+
+use futures_util::future::{Either, ready};
+
 pub use replies::{Answer, Correlation, Replies};
 pub use spool::{Spool, Spooled};
 
@@ -17,4 +21,16 @@ pub async fn publish(publisher: &dyn Publisher, commands: Vec<Message>) -> Resul
     };
     let records: Vec<_> = commands.into_iter().map(outgoing).collect();
     publisher.publish(&records).await.into_iter().collect()
+}
+
+/// Queues commands behind those queued before, and returns the wait for their acknowledgements.
+pub async fn begin_publishing(
+    publisher: &dyn Publisher,
+    commands: Vec<Message>,
+) -> impl Future<Output = Result<(), KafkaError>> {
+    let mut publishing = Box::pin(publish(publisher, commands));
+    match futures_util::poll!(&mut publishing) {
+        Poll::Ready(result) => Either::Left(ready(result)),
+        Poll::Pending => Either::Right(publishing),
+    }
 }

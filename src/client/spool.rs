@@ -3,51 +3,63 @@
 //! What is published is then what was checked, even if the input changes or can be read only once.
 
 use std::fs::File;
-use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
+use std::io::{self, Read, Seek, Write};
 
-use bytes::Bytes;
+use bytes::{Buf, BufMut, Bytes};
 
 use crate::payment::Message;
 
-const BUFFER_BYTES: usize = 256 * 1024;
-const BATCH_BYTES: usize = 4 * 1024 * 1024;
+const BATCH_BYTES: usize = 1024 * 1024;
 
 /// Keeps each command's record key and value, in a file that has no name.
 pub struct Spool {
-    file: BufWriter<File>,
+    file: File,
+    /// It is written, and read back, in one piece.
+    batch: Vec<u8>,
     count: usize,
 }
 
 impl Spool {
     pub fn new() -> io::Result<Self> {
         Ok(Self {
-            file: BufWriter::with_capacity(BUFFER_BYTES, tempfile::tempfile()?),
+            file: tempfile::tempfile()?,
+            batch: Vec::new(),
             count: 0,
         })
     }
 
     pub fn push(&mut self, command: &Message) -> io::Result<()> {
+        if self.batch.len() >= BATCH_BYTES {
+            self.write_batch()?;
+        }
         for part in [&command.key, &command.value] {
             let part = part.as_deref().unwrap_or_default();
-            self.file.write_all(&part.len().to_ne_bytes())?;
-            self.file.write_all(part)?;
+            self.batch.put_u64(part.len() as u64);
+            self.batch.extend_from_slice(part);
         }
         self.count += 1;
         Ok(())
     }
 
-    pub fn finish(self) -> io::Result<Spooled> {
-        let mut file = self.file.into_inner()?;
-        file.rewind()?;
+    pub fn finish(mut self) -> io::Result<Spooled> {
+        self.write_batch()?;
+        self.file.rewind()?;
         Ok(Spooled {
-            file: BufReader::with_capacity(BUFFER_BYTES, file),
+            file: self.file,
             remaining: self.count,
         })
+    }
+
+    fn write_batch(&mut self) -> io::Result<()> {
+        self.file.write_all(&self.batch.len().to_ne_bytes())?;
+        self.file.write_all(&self.batch)?;
+        self.batch.clear();
+        Ok(())
     }
 }
 
 pub struct Spooled {
-    file: BufReader<File>,
+    file: File,
     remaining: usize,
 }
 
@@ -56,27 +68,29 @@ impl Spooled {
         self.remaining
     }
 
-    /// The next few megabytes of commands, in order.
+    /// The next megabyte or so of commands, in order.
     pub fn next_batch(&mut self) -> io::Result<Option<Vec<Message>>> {
-        let (mut batch, mut size_bytes) = (Vec::new(), 0);
-        while self.remaining > 0 && size_bytes < BATCH_BYTES {
-            let (key, value) = (self.read_part()?, self.read_part()?);
-            size_bytes += key.len() + value.len();
-            batch.push(Message {
-                key: Some(key),
-                value: Some(value),
-                headers: Vec::new(),
-            });
-            self.remaining -= 1;
+        if self.remaining == 0 {
+            return Ok(None);
         }
-        Ok(Some(batch).filter(|batch| !batch.is_empty()))
-    }
-
-    fn read_part(&mut self) -> io::Result<Bytes> {
         let mut length = [0; size_of::<usize>()];
         self.file.read_exact(&mut length)?;
-        let mut part = vec![0; usize::from_ne_bytes(length)];
-        self.file.read_exact(&mut part)?;
-        Ok(part.into())
+        let mut bytes = vec![0; usize::from_ne_bytes(length)];
+        self.file.read_exact(&mut bytes)?;
+        let (mut bytes, mut batch) = (Bytes::from(bytes), Vec::new());
+        while !bytes.is_empty() {
+            batch.push(Message {
+                key: Some(take_part(&mut bytes)),
+                value: Some(take_part(&mut bytes)),
+                headers: Vec::new(),
+            });
+        }
+        self.remaining -= batch.len();
+        Ok(Some(batch))
     }
+}
+
+fn take_part(bytes: &mut Bytes) -> Bytes {
+    let length = bytes.get_u64() as usize;
+    bytes.split_to(length)
 }

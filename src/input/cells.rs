@@ -45,10 +45,12 @@ pub fn is_rounded_by_spreadsheet(text: &str) -> bool {
 /// Splits an object as programs write it by the million: no spaces, no escapes, and only strings,
 /// digits and nulls. Any other line is left to the JSON parser.
 pub(super) fn plain_members(line: &str) -> Option<Fields<'_>> {
-    if memchr::memchr(b'\\', line.as_bytes()).is_some() {
+    let bytes = line.as_bytes();
+    // Without an early exit, the check runs many bytes at a time.
+    let is_special = |byte: &u8| *byte < b' ' || *byte == b'\\';
+    if bytes.iter().fold(false, |any, byte| any | is_special(byte)) {
         return None;
     }
-    let bytes = line.as_bytes();
     let mut quotes = memchr::memchr_iter(b'"', bytes);
     let mut fields = Vec::with_capacity(12);
     let (mut position, mut opener) = (0, b'{');

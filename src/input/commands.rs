@@ -1,5 +1,7 @@
 //! Turning a row into the record that is published for it.
 
+use std::borrow::Cow;
+
 use bytes::Bytes;
 use jiff::Timestamp;
 use jiff::tz::Offset;
@@ -41,13 +43,19 @@ pub enum Refusal {
     Lacks(&'static str),
 }
 
-/// Checks the row as a worker would. `created_at` dates it if it has no date of its own.
-pub fn message(row: &Row, created_at: Option<&str>) -> Result<Message, Refusal> {
+/// A row as a record that is still to be checked.
+pub struct Draft {
+    value: Vec<u8>,
+    ordering_key: Option<String>,
+    lacking: Option<&'static str>,
+}
+
+/// `created_at` dates the row if it has no date of its own. An error names the field and the cause.
+pub fn draft(row: &Row, created_at: Option<&str>) -> Result<Draft, String> {
     let mut value = Vec::with_capacity(320);
     let mut object = ObjectWriter::begin(&mut value);
     for (name, field) in &row.fields {
-        write_field(&mut object, name, *field)
-            .map_err(|cause| Refusal::Wrong(format!("{name}: {cause}")))?;
+        write_field(&mut object, name, *field).map_err(|cause| format!("{name}: {cause}"))?;
     }
     let mut lacking = None;
     match (row.get(CREATED_AT), created_at) {
@@ -56,25 +64,39 @@ pub fn message(row: &Row, created_at: Option<&str>) -> Result<Message, Refusal> 
         (None, None) => lacking = Some(CREATED_AT),
     }
     if row.get(KEY).is_none() {
-        // A stand-in, so that the rest of the row is checked too. The row is refused below.
+        // A stand-in, so that the rest of the row is checked too. The row is refused later.
         object.text(KEY, KEY);
         lacking = Some(KEY);
     }
     object.end();
+    Ok(Draft {
+        value,
+        ordering_key: row.get(ORDERING_KEY).map(Cow::into_owned),
+        lacking,
+    })
+}
 
-    let mut message = Message {
-        value: Some(value.into()),
-        ..Message::default()
-    };
-    let command = Command::read(&message).map_err(|invalid| Refusal::Wrong(invalid.reason))?;
-    if let Some(name) = lacking {
-        return Err(Refusal::Lacks(name));
+impl Draft {
+    pub fn size_bytes(&self) -> usize {
+        self.value.len() + self.ordering_key.as_ref().map_or(0, String::len)
     }
-    message.key = Some(match row.get(ORDERING_KEY) {
-        Some(key) => Bytes::from(key.into_owned()),
-        None => command.subject.record_key(),
-    });
-    Ok(message)
+
+    /// Checks it as a worker would.
+    pub fn check(self) -> Result<Message, Refusal> {
+        let mut message = Message {
+            value: Some(self.value.into()),
+            ..Message::default()
+        };
+        let command = Command::read(&message).map_err(|invalid| Refusal::Wrong(invalid.reason))?;
+        if let Some(name) = self.lacking {
+            return Err(Refusal::Lacks(name));
+        }
+        message.key = Some(match self.ordering_key {
+            Some(key) => Bytes::from(key),
+            None => command.subject.record_key(),
+        });
+        Ok(message)
+    }
 }
 
 /// What the gateway would get for this record, followed by its times. `None` if it is invalid.

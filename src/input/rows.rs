@@ -188,7 +188,7 @@ impl<'a> Rows<'a> {
                     let names = header.spellings.iter().map(|name| name.as_str().into());
                     names.zip(cells.map(Value::Cell)).collect()
                 }),
-                None => plain_members(self.written().1).map_or_else(|| self.members(), Ok),
+                None => self.members(),
             };
             return Ok(Some(Cells {
                 line: self.first_line(),
@@ -210,6 +210,9 @@ impl<'a> Rows<'a> {
     }
 
     fn members(&self) -> Result<Fields<'_>, String> {
+        if let Some(members) = plain_members(self.written().1) {
+            return Ok(members);
+        }
         let Members(members) = Members::parse(self.written().1).map_err(|cause| {
             let cause = cause.replace(" at line 1 column", " at column");
             format!("{cause} (each line must hold one whole object)")

@@ -1,0 +1,125 @@
+//! Checks a whole input before any of it is published. One thread reads rows while another checks them.
+
+use std::io::Read;
+use std::path::Path;
+use std::sync::mpsc::{SyncSender, sync_channel};
+
+use anyhow::{Context, bail};
+
+use crate::client::{Spool, Spooled};
+use crate::input::commands::{self, COLUMNS, Draft, Refusal};
+use crate::input::{InputError, Rows};
+
+const MOST_ROWS_NAMED: u64 = 20;
+const BATCH_BYTES: usize = 256 * 1024;
+const BATCHES_AHEAD: usize = 8;
+const UNWRITABLE: &str = "cannot write a temporary file";
+
+/// A row's line, and its draft or why it has none.
+type Drafted = (u64, Result<Draft, String>);
+
+/// Reads the whole input, and names its bad rows.
+pub fn check(
+    input: impl Read,
+    path: Option<&Path>,
+    created_at: Option<&str>,
+) -> anyhow::Result<Spooled> {
+    let rows = Rows::open(input, &COLUMNS)?;
+    for column in rows.unknown_columns() {
+        eprintln!("note: the column {column:?} is not a field of a command, and is left out");
+    }
+    let (sender, drafts) = sync_channel(BATCHES_AHEAD);
+    std::thread::scope(|scope| {
+        let checker = scope.spawn(|| check_drafts(drafts.into_iter().flatten(), path));
+        let read = draft_rows(rows, created_at, sender);
+        let checked = checker.join();
+        read?;
+        checked.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+/// Stops early if the checker has, which then gives the reason.
+fn draft_rows(
+    mut rows: Rows,
+    created_at: Option<&str>,
+    checker: SyncSender<Vec<Drafted>>,
+) -> Result<(), InputError> {
+    let (mut batch, mut size_bytes) = (Vec::new(), 0);
+    let ending = loop {
+        let (line, draft) = match rows.next_row() {
+            Ok(Some(row)) => (row.line, commands::draft(&row, created_at)),
+            Err(InputError::Line { line, cause }) => (line, Err(cause)),
+            ending => break ending.map(drop),
+        };
+        size_bytes += draft.as_ref().map_or_else(String::len, Draft::size_bytes);
+        batch.push((line, draft));
+        if size_bytes >= BATCH_BYTES {
+            size_bytes = 0;
+            if checker.send(std::mem::take(&mut batch)).is_err() {
+                return Ok(());
+            }
+        }
+    };
+    checker.send(batch).map_or(Ok(()), |()| ending)
+}
+
+fn check_drafts(
+    drafts: impl Iterator<Item = Drafted>,
+    path: Option<&Path>,
+) -> anyhow::Result<Spooled> {
+    let mut spool = Spool::new().context("cannot create a temporary file")?;
+    let (mut bad_rows, mut can_fill) = (0, false);
+    let mut lacks_keys = false;
+    for (line, draft) in drafts {
+        let cause = match draft.map_err(Refusal::Wrong).and_then(Draft::check) {
+            Ok(command) => {
+                spool.push(&command).context(UNWRITABLE)?;
+                continue;
+            }
+            Err(Refusal::Wrong(cause)) => cause,
+            Err(Refusal::Lacks(field)) => {
+                can_fill = true;
+                lacks_keys |= field == commands::KEY;
+                format!("{field}: is missing")
+            }
+        };
+        bad_rows += 1;
+        if bad_rows <= MOST_ROWS_NAMED {
+            eprintln!("line {line}: {cause}");
+        }
+    }
+    match (bad_rows, can_fill) {
+        (0, _) => spool.finish().context(UNWRITABLE),
+        (_, false) => bail!("bad rows: {bad_rows}"),
+        (_, true) => bail!("bad rows: {bad_rows}\n{}", mending_advice(path, lacks_keys)),
+    }
+}
+
+fn mending_advice(path: Option<&Path>, lacks_keys: bool) -> String {
+    let lacking = if lacks_keys {
+        "keys and dates"
+    } else {
+        "dates"
+    };
+    let fill = match path.filter(|path| path.is_file()) {
+        Some(path) => format!("To write the missing {lacking} into the file, run:\n  payonce key --fill {}", shell_word(path)),
+        None if lacks_keys => "Save the rows to a file, and write the missing keys and dates into it:\n  payonce key --fill FILE".into(),
+        None => return "To date the rows that have none, add: --created-at now".into(),
+    };
+    match lacks_keys {
+        true => fill,
+        false => format!("{fill}\nOr date them for this run only, with: --created-at now"),
+    }
+}
+
+fn shell_word(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    let folder = if text.starts_with('-') { "./" } else { "" };
+    match text
+        .chars()
+        .all(|letter| letter.is_ascii_alphanumeric() || "_-./".contains(letter))
+    {
+        true => format!("{folder}{text}"),
+        false => format!("'{folder}{}'", text.replace('\'', r"'\''")),
+    }
+}
