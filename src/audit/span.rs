@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
-use jiff::tz::Offset;
-
 use super::AuditError;
+use super::report::timestamp;
 use crate::config::Misconfigured;
 use crate::input::time;
 use crate::kafka::{Cluster, Logs, Topic};
@@ -39,14 +38,13 @@ impl std::str::FromStr for Bound {
         } else if let Some(offsets) = text.split(',').map(pair).collect() {
             Ok(Self::Offsets(offsets))
         } else {
-            match (text.parse(), time::parse(text, Some(Offset::UTC))) {
-                (Ok(offset), Ok(time)) => Err(format!(
-                    "{text} could be a time or an offset: write {time}, or PARTITION:{offset}"
+            match (text.parse(), time::parse_ms(text)) {
+                (Ok(offset), Ok(ms)) => Err(format!(
+                    "{text} could be a time or an offset: write {}, or PARTITION:{offset}",
+                    timestamp(ms)
                 )),
                 (Ok(offset), Err(_)) => Ok(Self::Offset(offset)),
-                (Err(_), Ok(time)) => Ok(Self::Time {
-                    ms: time.as_millisecond().try_into().unwrap_or(0),
-                }),
+                (Err(_), Ok(ms)) => Ok(Self::Time { ms }),
                 (Err(_), Err(cause)) => Err(format!(
                     "{text} {cause}. Offsets are written as in 0:120,1:80"
                 )),

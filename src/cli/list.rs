@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Context;
+use bytes::Bytes;
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -14,7 +15,6 @@ use crate::config::Settings;
 use crate::payment::{Currency, KeyId, Status};
 use crate::protocol::slot::{self, Content};
 use crate::protocol::{Record, Stored};
-use crate::store::{Cursor, Store};
 use crate::worker::books::Current;
 
 const UNTRUSTED: &str = "Redis is not trusted, so a list could miss keys. Wait for a worker to rebuild it, \
@@ -71,7 +71,7 @@ struct Total {
 pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Result<Exit> {
     let wiring = Wiring::new(settings)?;
     let current = wiring.current().await?;
-    let mut keys = open_keys(&*wiring.backends.store, &current).await?;
+    let mut keys = open_keys(&wiring, &current).await?;
     if let Some(wanted) = arguments.status {
         let wanted = match wanted {
             OpenStatus::Unknown => Status::Unknown,
@@ -85,30 +85,22 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
     Ok(Exit::Fine)
 }
 
-async fn open_keys(store: &dyn Store, current: &Current) -> anyhow::Result<Vec<OpenKey>> {
-    let now_ms = store
-        .apply(current.marker(), &[])
-        .await
-        .context(UNTRUSTED)?
-        .now_ms;
+async fn open_keys(wiring: &Wiring, current: &Current) -> anyhow::Result<Vec<OpenKey>> {
+    let checked = wiring.backends.store.apply(current.marker(), &[]).await;
+    let now_ms = checked.context(UNTRUSTED)?.now_ms;
     // A walk may meet a key twice.
     let mut keys = BTreeMap::new();
-    let mut next = Some(Cursor::default());
-    while let Some(cursor) = next {
-        let page = store
-            .lasting(current.marker(), cursor)
-            .await
-            .context(UNTRUSTED)?;
-        next = page.next;
-        for (slot, bytes) in page.values {
-            if let Content::Key(id) = slot::content(slot) {
-                let record = Record::decode(&bytes)
-                    .with_context(|| format!("cannot read the record {id}"))?;
-                keys.insert(id, OpenKey::of(id, &record, now_ms));
-            }
+    let note = async |slot, bytes: Bytes| {
+        if let Content::Key(id) = slot::content(slot) {
+            let key = Record::decode(&bytes)
+                .map(|record| OpenKey::of(id, &record, now_ms))
+                .with_context(|| format!("cannot read the record {id}"));
+            keys.insert(id, key);
         }
-    }
-    Ok(keys.into_values().flatten().collect())
+    };
+    let walked = wiring.books().walk(current, note).await;
+    walked.context(UNTRUSTED)?;
+    keys.into_values().filter_map(Result::transpose).collect()
 }
 
 impl OpenKey {

@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use anyhow::ensure;
-use jiff::tz::Offset;
 use serde::Serialize;
 
 use super::Exit;
@@ -35,8 +33,10 @@ fn target(text: &str) -> Result<Target, BadTime> {
     if text.trim().eq_ignore_ascii_case("earliest") {
         return Ok(Target::Earliest);
     }
-    let ms = time::parse(text, Some(Offset::UTC))?.as_millisecond();
-    Ok(u64::try_from(ms).map_or(Target::Earliest, |ms| Target::Time { ms }))
+    Ok(match time::parse_ms(text)? {
+        0 => Target::Earliest,
+        ms => Target::Time { ms },
+    })
 }
 
 #[derive(Serialize)]
@@ -58,11 +58,7 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
     let wiring = Wiring::new(settings)?;
     let current = wiring.current().await?;
     wiring.require_stopped_group().await?;
-    ensure!(
-        wiring.describe(Topic::Commands).await?.id == current.epoch.origin.topic_id,
-        "the command topic is not the one that payonce took over. If that is intended, run \
-         `payonce rebuild --new-command-topic earliest|latest`"
-    );
+    current.check_command_topic(wiring.logs()).await?;
     let extents = wiring.extents(Topic::Commands).await?;
     let wanted = match arguments.to {
         Target::Earliest => extents.iter().map(|extent| extent.start).collect(),

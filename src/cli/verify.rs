@@ -5,8 +5,6 @@ use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use jiff::tz::Offset;
-
 use super::Exit;
 use super::report;
 use crate::audit::ledger::LedgerOptions;
@@ -14,7 +12,7 @@ use crate::audit::report::{Report, Verdict};
 use crate::audit::verify::{Request, Scope};
 use crate::audit::{Bound, csv, html, terminal};
 use crate::config::{Misconfigured, Settings};
-use crate::input::time::{self, BadTime};
+use crate::input::time;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -24,10 +22,10 @@ pub struct Arguments {
     #[command(flatten)]
     range: RangeArguments,
     /// When the ledger's period begins, if not at --from
-    #[arg(long, value_name = "TIME", value_parser = time_ms)]
+    #[arg(long, value_name = "TIME", value_parser = time::parse_ms)]
     ledger_from: Option<u64>,
     /// When the ledger's period ends, if not at --to or when the file was written
-    #[arg(long, value_name = "TIME", value_parser = time_ms)]
+    #[arg(long, value_name = "TIME", value_parser = time::parse_ms)]
     ledger_to: Option<u64>,
     /// Print the report as JSON
     #[arg(long)]
@@ -50,13 +48,6 @@ pub struct RangeArguments {
     /// Where to stop, not included: `latest`, a time, or offsets
     #[arg(long, value_name = "WHERE", default_value = "latest")]
     pub to: Bound,
-}
-
-fn time_ms(text: &str) -> Result<u64, BadTime> {
-    Ok(time::parse(text, Some(Offset::UTC))?
-        .as_millisecond()
-        .try_into()
-        .unwrap_or(0))
 }
 
 pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Result<Exit> {

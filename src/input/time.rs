@@ -59,6 +59,12 @@ pub fn parse(text: &str, assumed: Option<Offset>) -> Result<Timestamp, BadTime> 
     parse_in_order(text, assumed, None)
 }
 
+/// Milliseconds since 1970, or zero for an earlier time. A time with no zone is in UTC.
+pub fn parse_ms(text: &str) -> Result<u64, BadTime> {
+    let time = parse(text, Some(Offset::UTC))?;
+    Ok(time.as_millisecond().try_into().unwrap_or(0))
+}
+
 pub fn parse_in_order(
     text: &str,
     assumed: Option<Offset>,

@@ -46,11 +46,6 @@ pub enum ReplayError {
     Untrusted(StoreError),
     #[error("Redis holds a value that this release cannot read: {0}")]
     Unreadable(String),
-    #[error(
-        "the command topic {0} is not the one that payonce took over. If that is intended, run \
-         `payonce rebuild --new-command-topic earliest|latest`"
-    )]
-    OtherTopic(String),
     #[error("only {sent} replies are known to be sent (it is safe to send them again): {cause}")]
     Unsent { sent: u64, cause: KafkaError },
 }
@@ -78,10 +73,7 @@ impl Replay {
         let spans = fix_span(&cluster, logs, Topic::Commands, from, to).await?;
         let (marker, epoch) = match read_current(logs).await? {
             Some(current) => {
-                let commands = logs.describe(Topic::Commands).await?;
-                if commands.is_none_or(|commands| commands.id != current.epoch.origin.topic_id) {
-                    return Err(ReplayError::OtherTopic(topic).into());
-                }
+                current.check_command_topic(logs).await?;
                 (Some(current.marker()), current.epoch)
             }
             None => (None, supposed_first_epoch(settings, &spans)),

@@ -18,7 +18,8 @@ use crate::audit::{AuditError, Span};
 use crate::config::Settings;
 use crate::kafka::{Cluster, Delivery, KafkaError, Logs, Topic};
 use crate::payment::{Command, KeyId, Source, Status};
-use crate::protocol::{Batch, Entry, Epoch, Fold, Record, State};
+use crate::protocol::{Entry, Epoch, Fold, Record, State};
+use crate::worker::books::read_journal;
 
 /// What is not about any one key.
 pub struct Gathered {
@@ -186,28 +187,62 @@ impl Gatherer<'_> {
         reading: &Reading,
         span: &Span,
     ) -> Result<(), KafkaError> {
-        let mut reader = logs.read(reading.topic, span.partition, span.offsets.clone());
-        let mut fold = Fold::default();
-        let mut first_ms = None;
-        while let Some(records) = reader.next().await? {
-            for record in &records {
-                first_ms = first_ms.or(record.stamp.ms());
-                match reading.topic {
-                    Topic::Commands => self.note_command(span.partition, record),
-                    Topic::Replies => self.note_reply(span.partition, record),
-                    _ => self.note_entries(reading, span.partition, record, &mut fold)?,
-                }
-            }
-            (self.progress)(records.len() as u64);
-        }
-        fold.finish()
-            .iter()
-            .for_each(|(id, record)| self.note_record(*id, record));
+        let first_ms = match (reading.topic, &self.scope.epoch) {
+            (Topic::Journal, Some(epoch)) => self.read_entries(logs, epoch, span).await?,
+            (topic, _) => self.read_messages(logs, topic, span).await?,
+        };
         if span.lacks_head {
             let first_ms = first_ms.unwrap_or(self.scope.checked_at_ms);
             self.gathered.whole_from_ms[&reading.topic].fetch_max(first_ms, Ordering::Relaxed);
         }
         Ok(())
+    }
+
+    /// Returns the time of the first record that has one.
+    async fn read_messages(
+        &mut self,
+        logs: &dyn Logs,
+        topic: Topic,
+        span: &Span,
+    ) -> Result<Option<u64>, KafkaError> {
+        let mut reader = logs.read(topic, span.partition, span.offsets.clone());
+        let mut first_ms = None;
+        while let Some(records) = reader.next().await? {
+            for record in &records {
+                first_ms = first_ms.or(record.stamp.ms());
+                match topic {
+                    Topic::Commands => self.note_command(span.partition, record),
+                    _ => self.note_reply(span.partition, record),
+                }
+            }
+            (self.progress)(records.len() as u64);
+        }
+        Ok(first_ms)
+    }
+
+    /// Like [`Self::read_messages`], for the journal.
+    async fn read_entries(
+        &mut self,
+        logs: &dyn Logs,
+        epoch: &Epoch,
+        span: &Span,
+    ) -> Result<Option<u64>, KafkaError> {
+        let mut reader = read_journal(logs, epoch, span.partition, span.offsets.clone());
+        let mut fold = Fold::default();
+        let (mut first_ms, mut next_offset) = (None, span.offsets.start);
+        let mut note = |record: &Delivery, entry| {
+            if record.offset >= next_offset {
+                first_ms = first_ms.or(record.stamp.ms());
+                next_offset = record.offset + 1;
+                (self.progress)(1);
+            }
+            self.note_entry(epoch, entry, &mut fold);
+        };
+        while reader.visit(&mut note).await? {}
+        for (id, record) in fold.finish() {
+            self.note_record(id, &record);
+        }
+        Ok(first_ms)
     }
 
     fn note_command(&mut self, partition: u32, record: &Delivery) {
@@ -299,18 +334,8 @@ impl Gatherer<'_> {
         }
     }
 
-    fn note_entries(
-        &mut self,
-        reading: &Reading,
-        partition: u32,
-        record: &Delivery,
-        fold: &mut Fold,
-    ) -> Result<(), KafkaError> {
-        let Some(epoch) = &self.scope.epoch else {
-            return Ok(());
-        };
-        let value = record.message.value.as_deref().unwrap_or_default();
-        let read = Batch::read(value, epoch.installation, |entry| match entry {
+    fn note_entry(&mut self, epoch: &Epoch, entry: Entry<'_>, fold: &mut Fold) {
+        match entry {
             Entry::Key { id, record, .. } => {
                 if let Some(record) = fold.add(id, record.into_owned()) {
                     self.note_record(id, &record);
@@ -326,13 +351,7 @@ impl Gatherer<'_> {
                 }
             }
             Entry::Floor { .. } | Entry::Checkpoint(_) => {}
-        });
-        read.map_err(|error| {
-            KafkaError::Fatal(format!(
-                "cannot read {}/{partition} at offset {}: {error}",
-                reading.name, record.offset
-            ))
-        })
+        }
     }
 
     fn note_record(&mut self, id: KeyId, record: &Record) {

@@ -1,18 +1,18 @@
 //! Fixes what a verification covers, in an order that makes live traffic harmless.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use crate::audit::ledger::{Ledger, LedgerOptions, LedgerRow};
 use crate::audit::{AuditError, Bound, Span, fix_span};
 use crate::config::Settings;
-use crate::kafka::{Cluster, Logs, Topic};
-use crate::protocol::Epoch;
-use crate::worker::books::read_current;
+use crate::kafka::{Cluster, KafkaError, Logs, Topic};
+use crate::protocol::{Epoch, millis};
+use crate::worker::books::{Current, read_current};
 use crate::worker::system_clock;
 
 /// Allows for the clocks of Kafka, Redis and the gateway at the edges of the ledger's period.
 pub(super) const EDGE_MS: u64 = 5000;
-const DAY_MS: u64 = 24 * 60 * 60 * 1000;
 
 pub struct Request {
     pub from: Bound,
@@ -109,21 +109,24 @@ impl Scope {
     }
 
     async fn usable_epoch(&mut self, logs: &dyn Logs) -> Result<Option<Epoch>, AuditError> {
-        let is = async |topic, id| {
-            logs.describe(topic)
-                .await
-                .map(|found| found.is_some_and(|topic| topic.id == id))
+        let has_commands = async |current: &Current| match current.check_command_topic(logs).await {
+            Err(KafkaError::Fatal(_)) => Ok(false),
+            checked => checked.map(|()| true),
         };
-        let why_not = match read_current(logs).await?.map(|current| current.epoch) {
+        let has_journal = async |current: &Current| {
+            let journal = logs.describe(Topic::Journal).await;
+            journal.map(|found| found.is_some_and(|topic| topic.id == current.epoch.journal_id))
+        };
+        let why_not = match read_current(logs).await? {
             None => "payonce has not run under this name",
-            Some(epoch) if !is(Topic::Commands, epoch.origin.topic_id).await? => {
+            Some(current) if !has_commands(&current).await? => {
                 "payonce has not run on this command topic"
             }
-            Some(epoch) if !is(Topic::Journal, epoch.journal_id).await? => "The journal is lost",
+            Some(current) if !has_journal(&current).await? => "The journal is lost",
             Some(_) if logs.describe(Topic::Replies).await?.is_none() => {
                 "The reply topic is missing"
             }
-            Some(epoch) => return Ok(Some(epoch)),
+            Some(current) => return Ok(Some(current.epoch)),
         };
         self.gaps.push(format!(
             "{why_not}, so only the commands and the ledger were compared. Missing charges and replies cannot be told."
@@ -174,7 +177,11 @@ impl Scope {
             .chain(self.ledger_to_ms)
             .min()
             .unwrap_or(u64::MAX);
-        let leeway_ms = if row.lacks_time_of_day { DAY_MS - 1 } else { 0 };
+        let leeway_ms = if row.lacks_time_of_day {
+            millis(Duration::from_hours(24)) - 1
+        } else {
+            0
+        };
         row.created_ms
             .is_none_or(|ms| from_ms <= ms + leeway_ms && ms < to_ms)
     }

@@ -29,6 +29,11 @@ impl Current {
             phase: Phase::Ready,
         }
     }
+
+    /// Fatal if the command topic is not the one that payonce took over.
+    pub async fn check_command_topic(&self, logs: &dyn Logs) -> Result<(), KafkaError> {
+        check_command_topic(logs, &self.epoch).await
+    }
 }
 
 /// `None` before the first epoch.
@@ -74,6 +79,10 @@ pub(super) async fn check_topics(logs: &dyn Logs, epoch: &Epoch) -> Result<(), K
         }
         None => return Err(KafkaError::Fatal(damaged_journal(logs, "is missing"))),
     }
+    check_command_topic(logs, epoch).await
+}
+
+async fn check_command_topic(logs: &dyn Logs, epoch: &Epoch) -> Result<(), KafkaError> {
     match logs.describe(Topic::Commands).await? {
         Some(commands) if commands.id == epoch.origin.topic_id => Ok(()),
         _ => Err(KafkaError::Fatal(format!(
