@@ -13,7 +13,12 @@ use crate::targets::{Bound, Target};
 pub fn measure(options: &Options) -> Target {
     let rows = options.scaled(500_000);
     let round = Load::new(BASE.setup.partitions).round(BASE.shape, rows);
-    let lines = round.commands.iter().flat_map(|row| [&row.value, "\n"]);
+    // `publish` takes only dated rows.
+    let ending = format!(",\"created_at\":\"{:.0}\"}}\n", jiff::Timestamp::now());
+    let lines = round
+        .commands
+        .iter()
+        .flat_map(|row| [row.value.trim_end_matches('}'), &ending]);
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("commands.jsonl");
     std::fs::write(&file, String::from_iter(lines)).unwrap();
