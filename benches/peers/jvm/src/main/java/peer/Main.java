@@ -1,11 +1,9 @@
 package peer;
 
-import io.confluent.parallelconsumer.ParallelConsumerOptions;
-import io.confluent.parallelconsumer.ParallelConsumerOptions.CommitMode;
-import io.confluent.parallelconsumer.ParallelConsumerOptions.ProcessingOrder;
 import io.vertx.core.Vertx;
 import io.vertx.core.VertxOptions;
 import java.security.NoSuchAlgorithmException;
+import java.time.Duration;
 import java.util.Collection;
 import java.util.List;
 import java.util.Map;
@@ -16,9 +14,12 @@ import org.apache.kafka.common.serialization.ByteArrayDeserializer;
 
 /** The benchmark's JVM peer, on Confluent's Parallel Consumer, Lettuce and Vert.x. */
 public final class Main {
+  static final int POLL_RECORDS = 512;
+  static final Duration COMMIT_INTERVAL = Duration.ofSeconds(1);
+
   private Main() {}
 
-  /** Consumes until the process is told to stop. */
+  /** With the argument {@code plain}, a bare poll loop replaces Parallel Consumer. */
   public static void main(String[] arguments) throws NoSuchAlgorithmException {
     Thread.setDefaultUncaughtExceptionHandler((thread, error) -> fail(error));
     var settings = Settings.fromEnvironment();
@@ -26,30 +27,26 @@ public final class Main {
         Vertx.vertx(new VertxOptions().setEventLoopPoolSize(1).setPreferNativeTransport(true));
     vertx.exceptionHandler(Main::fail);
     var payments = new Payments(settings, vertx);
-    var options =
-        ParallelConsumerOptions.<byte[], byte[]>builder()
-            .consumer(consumer(settings))
-            .ordering(ProcessingOrder.valueOf(System.getProperty("order", "UNORDERED")))
-            .commitMode(CommitMode.PERIODIC_CONSUMER_ASYNCHRONOUS)
-            .batchSize(Integer.getInteger("batch", 256))
-            .maxConcurrency(Integer.getInteger("batches", 16))
-            .messageBufferSize(Integer.getInteger("buffer", 16384))
-            .build();
-    var engine = new Engine(options);
-    engine.subscribe(List.of(settings.commands()), new Announcer());
-    engine.start(payments);
-    Runtime.getRuntime().addShutdownHook(new Thread(engine::closeDontDrainFirst));
+    var consumer = consumer(settings);
+    var topics = List.of(settings.commands());
+    switch (String.join(" ", arguments)) {
+      case "" -> new ParallelEngine(consumer, settings).start(topics, new Announcer(), payments);
+      case "plain" -> new PollLoop(consumer, settings).run(topics, new Announcer(), payments);
+      default -> throw new IllegalArgumentException("usage: run.sh [plain]");
+    }
   }
 
-  static KafkaConsumer<byte[], byte[]> consumer(Settings settings) {
+  private static KafkaConsumer<byte[], byte[]> consumer(Settings settings) {
     Map<String, Object> properties =
         Map.of(
             "bootstrap.servers", settings.brokers(),
             "group.id", settings.group(),
             "auto.offset.reset", "earliest",
             "enable.auto.commit", false,
-            "max.poll.records", Integer.getInteger("poll", 2048),
-            "max.partition.fetch.bytes", Integer.getInteger("fetch", 1 << 20),
+            "max.poll.records", POLL_RECORDS,
+            // While buffered records remain, a fetch names only the idle partitions. The default
+            // wait would then hold up the busy ones for 500 ms.
+            "fetch.max.wait.ms", 10,
             "receive.buffer.bytes", -1);
     return new KafkaConsumer<>(
         properties, new ByteArrayDeserializer(), new ByteArrayDeserializer());

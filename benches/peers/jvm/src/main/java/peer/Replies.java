@@ -27,9 +27,9 @@ final class Replies {
             "bootstrap.servers", settings.brokers(),
             "acks", "all",
             "enable.idempotence", true,
-            "linger.ms", Integer.getInteger("linger", 5),
-            "batch.size", Integer.getInteger("pbatch", 128 << 10),
-            "compression.type", System.getProperty("comp", "none"),
+            "linger.ms", 5,
+            "batch.size", 128 << 10,
+            "compression.type", "none",
             "send.buffer.bytes", -1);
     producer =
         new KafkaProducer<>(properties, new ByteArraySerializer(), new ByteArraySerializer());

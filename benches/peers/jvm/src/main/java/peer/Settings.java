@@ -26,6 +26,11 @@ record Settings(
         Boolean.parseBoolean(System.getenv("PEER_HTTP2")));
   }
 
+  /** How many deliveries may be under way, from their claim to their reply's acknowledgement. */
+  int window() {
+    return 8 * concurrency;
+  }
+
   private static String required(String name) {
     return Objects.requireNonNull(System.getenv(name), name + " is not set");
   }
