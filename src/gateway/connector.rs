@@ -89,7 +89,9 @@ async fn handshake(
 ) -> io::Result<Connection> {
     let stream = TokioIo::new(stream);
     if !is_http2 {
-        let (sender, driver) = http1::handshake(stream).await.map_err(io::Error::other)?;
+        // Copying a small body behind its head costs less than a vectored write.
+        let handshake = http1::Builder::new().writev(false).handshake(stream);
+        let (sender, driver) = handshake.await.map_err(io::Error::other)?;
         spawn_local(driver);
         return Ok(Connection::Http1(sender));
     }

@@ -56,6 +56,8 @@ pub fn string(json: &str) -> Option<Cow<'_, str>> {
     }
 }
 
+/// Inlined, the check of a constant name costs nothing.
+#[inline]
 pub fn write_string(out: &mut Vec<u8>, text: &str) {
     // Without an early exit, the check runs many bytes at a time.
     let needs_escape = |byte: u8| byte < b' ' || byte == b'"' || byte == b'\\';
@@ -86,6 +88,7 @@ impl<'a> ObjectWriter<'a> {
     }
 
     /// Writes the name. The caller appends the value.
+    #[inline]
     pub fn member(&mut self, name: &str) -> &mut Vec<u8> {
         if !std::mem::take(&mut self.is_empty) {
             self.out.push(b',');
@@ -95,10 +98,12 @@ impl<'a> ObjectWriter<'a> {
         self.out
     }
 
+    #[inline]
     pub fn text(&mut self, name: &str, text: &str) {
         write_string(self.member(name), text);
     }
 
+    #[inline]
     pub fn raw(&mut self, name: &str, json: &str) {
         self.member(name).extend_from_slice(json.as_bytes());
     }

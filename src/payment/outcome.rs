@@ -48,6 +48,7 @@ pub struct Outcome {
     pub payment_id: Option<String>,
     pub reason: Option<String>,
     /// A JSON object, as text: the chosen fields of the gateway's answer.
+    #[serde(with = "stored_result")]
     pub result: Option<String>,
 }
 
@@ -59,5 +60,36 @@ impl Outcome {
             reason: Some(reason.into()),
             result: None,
         }
+    }
+}
+
+/// Nearly every key has the same result, which would be a quarter of its record.
+mod stored_result {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    const USUAL: &str = r#"{"status":"succeeded"}"#;
+
+    #[derive(Serialize, Deserialize)]
+    enum Stored<Text> {
+        None,
+        Other(Text),
+        Usual,
+    }
+
+    pub fn serialize<S: Serializer>(result: &Option<String>, to: S) -> Result<S::Ok, S::Error> {
+        match result.as_deref() {
+            None => Stored::None,
+            Some(USUAL) => Stored::Usual,
+            Some(other) => Stored::Other(other),
+        }
+        .serialize(to)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
+        Ok(match Stored::deserialize(from)? {
+            Stored::None => None,
+            Stored::Other(other) => Some(other),
+            Stored::Usual => Some(USUAL.into()),
+        })
     }
 }

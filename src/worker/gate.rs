@@ -45,6 +45,11 @@ impl Gate {
         self.breaker.borrow().pause().is_none()
     }
 
+    /// Whether commands queue for their claims.
+    pub fn is_crowded(&self) -> bool {
+        self.claims.available_permits() == 0
+    }
+
     pub fn lets_through(&self, pass: &Pass<'_>) -> bool {
         pass.probe.is_some() || self.is_open_for_all()
     }

@@ -9,6 +9,7 @@ mod doubt;
 mod errand;
 mod gate;
 mod health;
+mod intake;
 mod lanes;
 pub mod operator;
 mod outbox;
@@ -58,7 +59,7 @@ struct Worker {
     outbox: Rc<Outbox>,
     gateway: Rc<dyn Gateway>,
     abilities: Abilities,
-    gate: Gate,
+    gate: Rc<Gate>,
     concurrency: usize,
     shutdown_grace: Duration,
     tasks_so_far: Cell<u64>,
@@ -77,12 +78,14 @@ pub async fn run(
 ) -> Result<(), Stopped> {
     let books = Books::new(parts.backends, health.clone());
     books.keep();
+    let gate = Rc::new(Gate::new(parts.concurrency));
+    let watched = gate.clone();
     let worker = Rc::new(Worker {
-        outbox: Outbox::start(parts.publisher, &books),
+        outbox: Outbox::start(parts.publisher, &books, move || watched.is_crowded()),
         books,
         abilities: parts.gateway.abilities(),
         gateway: parts.gateway,
-        gate: Gate::new(parts.concurrency),
+        gate,
         concurrency: parts.concurrency,
         shutdown_grace: parts.shutdown_grace,
         tasks_so_far: Cell::default(),

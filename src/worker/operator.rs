@@ -49,7 +49,7 @@ pub struct Operator {
 impl Operator {
     pub fn new(books: Rc<Books>, publisher: Rc<dyn Publisher>) -> Self {
         Self {
-            outbox: Outbox::start(publisher, &books),
+            outbox: Outbox::start(publisher, &books, || false),
             books,
         }
     }

@@ -3,10 +3,11 @@
 use std::cell::{Cell, RefCell};
 use std::pin::pin;
 use std::rc::Rc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use tokio::sync::Notify;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::books::Books;
 use super::health::{Health, STALL_AFTER};
@@ -15,6 +16,10 @@ use crate::kafka::{KafkaError, Outgoing, Publisher, Topic};
 use crate::payment::{Message, ReturnAddress, dead_letter, reply};
 
 const MOST_RECORDS: usize = 4096;
+/// A batch costs Kafka a request for each partition. While commands queue for the gateway, a reply's
+/// wait holds none of them up, so replies gather for this long.
+const GATHER_STEP: Duration = Duration::from_millis(3);
+const GATHER_STEPS: u32 = 8;
 
 pub struct Outbox {
     publisher: Rc<dyn Publisher>,
@@ -26,7 +31,11 @@ pub struct Outbox {
 }
 
 impl Outbox {
-    pub fn start(publisher: Rc<dyn Publisher>, books: &Books) -> Rc<Self> {
+    pub fn start(
+        publisher: Rc<dyn Publisher>,
+        books: &Books,
+        is_crowded: impl Fn() -> bool + 'static,
+    ) -> Rc<Self> {
         let outbox = Rc::new(Self {
             publisher,
             health: books.health.clone(),
@@ -35,7 +44,9 @@ impl Outbox {
             stuck: Cell::new(false),
             freed: Notify::new(),
         });
-        books.health.spawn(outbox.clone().publish_batches());
+        books
+            .health
+            .spawn(outbox.clone().publish_batches(is_crowded));
         outbox
     }
 
@@ -69,8 +80,11 @@ impl Outbox {
         }
     }
 
-    async fn publish_batches(self: Rc<Self>) {
+    async fn publish_batches(self: Rc<Self>, is_crowded: impl Fn() -> bool) {
         loop {
+            for _ in (0..GATHER_STEPS).take_while(|_| is_crowded()) {
+                sleep(GATHER_STEP).await;
+            }
             let (records, responders) = self.records.take(MOST_RECORDS).await;
             let left = RefCell::new(records);
             let mut publishing = pin!(

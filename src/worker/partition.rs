@@ -1,4 +1,4 @@
-//! One partition, from assignment to release: fetching within a bound, the floor, and the commit.
+//! One partition, from assignment to release: its floor, its drain and its commit.
 
 use std::cell::{Cell, RefCell};
 use std::pin::pin;
@@ -6,23 +6,17 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::Worker;
 use super::books::{Books, Seen};
-use super::lanes::Lanes;
-use crate::kafka::{Assignment, Delivery, KafkaError, Position, Revocation, Topic};
-use crate::protocol::{Floor, SeenEnd, Stamp, Ticket, Watermark, slot};
+use super::intake::Intake;
+use crate::kafka::{Assignment, Position, Revocation, Topic};
+use crate::protocol::{Floor, SeenEnd, Stamp, Watermark, slot};
 
-/// Bounds on unfinished deliveries, shared among the worker's partitions.
-const BUFFER_DELIVERIES: usize = 4096;
-const BUFFER_BYTES: usize = 64 << 20;
-/// How far a partition may run ahead of its lowest unfinished offset.
-const MOST_SPAN: usize = 1 << 16;
 const COMMIT_PERIOD: Duration = Duration::from_millis(250);
-const TOPIC_CHECK_LASTS: Duration = Duration::from_secs(1);
 /// How long a drain goes on with fetched deliveries. Leaving none half done spares the next worker
 /// from answering again what came after them.
 const FINISH_FETCHED_FOR: Duration = Duration::from_secs(3);
@@ -45,17 +39,9 @@ pub struct Partition {
     was_saved: Notify,
     /// A sighting of the end that the floor has not reached yet.
     end_ahead: Cell<Option<SeenEnd>>,
-    watermark: RefCell<Watermark>,
-    lanes: RefCell<Lanes<Job>>,
-    /// How many deliveries, and how many bytes.
-    unfinished: Cell<(usize, usize)>,
-    finished_one: Notify,
-    running: TaskTracker,
-}
-
-struct Job {
-    delivery: Delivery,
-    ticket: Ticket,
+    pub watermark: RefCell<Watermark>,
+    pub intake: Intake,
+    pub running: TaskTracker,
 }
 
 impl Partition {
@@ -104,18 +90,6 @@ fn closed_tracker() -> TaskTracker {
     let tracker = TaskTracker::new();
     tracker.close();
     tracker
-}
-
-fn size_bytes(delivery: &Delivery) -> usize {
-    let message = &delivery.message;
-    let headers = message.headers.iter().map(|header| header.size_bytes());
-    message
-        .key
-        .iter()
-        .chain(&message.value)
-        .map(|bytes| bytes.len())
-        .chain(headers)
-        .sum()
 }
 
 impl Worker {
@@ -251,98 +225,9 @@ impl Worker {
             save_wanted: Notify::new(),
             was_saved: Notify::new(),
             end_ahead: Cell::default(),
-            lanes: RefCell::default(),
-            unfinished: Cell::default(),
-            finished_one: Notify::new(),
+            intake: Intake::default(),
             running: closed_tracker(),
         })
-    }
-
-    async fn fetch_for_ever(
-        self: &Rc<Self>,
-        partition: &Rc<Partition>,
-        assignment: &dyn Assignment,
-    ) -> Revocation {
-        let first_wanted = partition.watermark.borrow().offset();
-        let mut may_skip = true;
-        let mut topic_checked: Option<Instant> = None;
-        loop {
-            let fetched = match assignment.fetch(self.await_room(partition).await).await {
-                Ok(fetched) => fetched,
-                Err(KafkaError::Unavailable(cause)) => {
-                    self.books.health.hiccup(format!("cannot fetch: {cause}"));
-                    topic_checked = None;
-                    sleep(Duration::from_millis(200)).await;
-                    continue;
-                }
-                Err(cause) => return self.books.health.halt(cause).await,
-            };
-            // Kafka's client would read on at the same offset in a topic that was created again.
-            if topic_checked.is_none_or(|checked| checked.elapsed() > TOPIC_CHECK_LASTS) {
-                topic_checked = Some(Instant::now());
-                self.books.check_topics().await;
-            }
-            if std::mem::take(&mut may_skip) && fetched.next_offset < first_wanted {
-                assignment.skip_to(first_wanted);
-            }
-            for delivery in fetched
-                .deliveries
-                .into_iter()
-                .filter(|delivery| delivery.offset >= first_wanted)
-            {
-                partition
-                    .unfinished
-                    .update(|(count, bytes)| (count + 1, bytes + size_bytes(&delivery)));
-                let ticket = partition.watermark.borrow_mut().begin(delivery.offset);
-                let key = delivery.message.key.clone();
-                if let Some(job) = partition
-                    .lanes
-                    .borrow_mut()
-                    .enter(key, Job { delivery, ticket })
-                {
-                    self.books.health.spawn(self.clone().run_lane(
-                        partition.clone(),
-                        job,
-                        partition.running.token(),
-                    ));
-                }
-            }
-            partition
-                .watermark
-                .borrow_mut()
-                .advance(fetched.next_offset);
-        }
-    }
-
-    /// How many deliveries may be fetched. Not fetching is what pauses the partition.
-    async fn await_room(&self, partition: &Partition) -> usize {
-        loop {
-            let sharers = self.partitions_held.get().max(1);
-            let most = (BUFFER_DELIVERIES.max(8 * self.concurrency) / sharers).max(64);
-            let (count, bytes) = partition.unfinished.get();
-            let room = most
-                .saturating_sub(count)
-                .min(MOST_SPAN.saturating_sub(partition.watermark.borrow().span()));
-            if room > 0 && bytes < BUFFER_BYTES / sharers {
-                return room;
-            }
-            partition.finished_one.notified().await;
-        }
-    }
-
-    async fn run_lane(self: Rc<Self>, partition: Rc<Partition>, first: Job, _running: impl Sized) {
-        let mut next = Some(first);
-        while let Some(Job { delivery, ticket }) = next {
-            if self.deliver(&partition, &delivery).await.is_none() {
-                return;
-            }
-            partition.watermark.borrow_mut().finish(ticket);
-            partition
-                .unfinished
-                .update(|(count, bytes)| (count - 1, bytes - size_bytes(&delivery)));
-            partition.finished_one.notify_one();
-            next = partition.lanes.borrow_mut().leave(delivery.message.key);
-        }
     }
 
     /// Notes now and then where the partition ends. That bounds how long later records can have waited.

@@ -3,20 +3,30 @@
 //! A function here returns `None` when the partition is given up. That happens only while the
 //! delivery holds no claim, and leaves its offset unfinished for the next worker.
 
+use bytes::Bytes;
+
 use super::Worker;
 use super::books::{Current, Seen, Swapped};
 use super::errand::Errand;
 use super::gate::Pass;
+use super::intake::Job;
 use super::partition::Partition;
 use super::settle::Held;
 use crate::gateway::{Answer, Refusal, Request};
-use crate::kafka::Delivery;
-use crate::payment::{Command, Outcome, ReturnAddress, Source, Status, reply};
+use crate::payment::{Outcome, ReturnAddress, Source, Status, reply};
 use crate::protocol::{CallResult, Note, Verdict, judge};
 use crate::store::Effect;
 
 impl Worker {
-    pub(super) async fn deliver(&self, partition: &Partition, delivery: &Delivery) -> Option<()> {
+    /// `glimpse` is the key's record, if the store was just found to have one.
+    pub(super) async fn deliver(
+        &self,
+        partition: &Partition,
+        Job {
+            delivery, command, ..
+        }: &Job,
+        glimpse: Option<Bytes>,
+    ) -> Option<()> {
         let address = ReturnAddress::of(
             &delivery.message,
             Source {
@@ -24,19 +34,23 @@ impl Worker {
                 offset: delivery.offset,
             },
         );
-        let command = match Command::read(&delivery.message) {
+        let command = match command {
             Ok(command) => command,
             Err(invalid) => {
                 let outcome = Outcome::because(Status::Invalid, invalid.reason.as_str());
                 Box::pin(self.refuse(partition, delivery, &outcome)).await?;
                 self.outbox
-                    .reply(reply::invalid_value(&invalid), &address, false)
+                    .reply(reply::invalid_value(invalid), &address, false)
                     .await;
                 return Some(());
             }
         };
-        let mut errand = Errand::new(partition, delivery, &command, &address, self.new_task());
+        let mut errand = Errand::new(partition, delivery, command, &address, self.new_task());
+        if glimpse.is_some() {
+            errand.saw(self.books.decode(command.id.0, glimpse).await);
+        }
         let (value, replayed) = self.find_answer(&mut errand).await?;
+        partition.intake.count_answer(replayed);
         // Step 7: reply. Once Kafka has it, the offset is finished.
         self.outbox.reply(value, &address, replayed).await;
         if let Some(seen) = errand
@@ -53,7 +67,7 @@ impl Worker {
     }
 
     /// Acts on the key's record until it yields a reply's value, and whether that is a replay.
-    async fn find_answer(&self, errand: &mut Errand<'_>) -> Option<(bytes::Bytes, bool)> {
+    async fn find_answer(&self, errand: &mut Errand<'_>) -> Option<(Bytes, bool)> {
         let Errand {
             partition,
             delivery,
@@ -97,7 +111,8 @@ impl Worker {
                     Box::pin(self.await_backlog(errand)).await?;
                 }
                 Verdict::Run { until_ms } => match admitted.or_else(|| self.admit_now()) {
-                    Some(pass) => self.run(errand, &current, until_ms, pass).await?,
+                    // Boxed, so that the many deliveries that wait or are duplicates stay small.
+                    Some(pass) => Box::pin(self.run(errand, &current, until_ms, pass)).await?,
                     None => pass = self.await_pass(errand).await?,
                 },
                 _ if !errand.looked => self.look(errand).await?,

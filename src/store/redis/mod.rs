@@ -25,7 +25,7 @@ use super::{
 use crate::config::{Misconfigured, RedisSettings};
 
 /// From here on, a second round trip costs less than it saves.
-const MANY_READS: usize = 256;
+const MANY_READS: usize = 32;
 
 pub struct RedisStore {
     name: String,

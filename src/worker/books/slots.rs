@@ -34,6 +34,20 @@ impl Books {
         }
     }
 
+    /// What these slots hold, in one call of their own. Empty if the store cannot say just now.
+    pub async fn glimpse(&self, slots: impl Iterator<Item = Slot>) -> Vec<Option<Bytes>> {
+        let reads: Vec<_> = slots.map(Operation::Read).collect();
+        let Some(current) = self.trusted_now().filter(|_| !reads.is_empty()) else {
+            return Vec::new();
+        };
+        let effects = self.apply(current.marker(), &reads).await;
+        let found = |effect| match effect {
+            Effect::Found(value) => value,
+            Effect::Written | Effect::Full => None,
+        };
+        effects.into_iter().flatten().map(found).collect()
+    }
+
     pub fn write_slot(&self, epoch: u64, write: Write) -> impl Future<Output = Swapped> + use<> {
         self.slots.ask(Request {
             epoch,
