@@ -47,7 +47,8 @@ impl Bed {
         );
         sandbox.await_log("/payments\n");
         let site = Site {
-            name: format!("bench-{:08x}", fastrand::u32(..)),
+            // As long as the default name, which begins every key in Redis.
+            name: format!("b{:07x}", fastrand::u32(..1 << 28)),
             setup,
             redis_address: redis.address().to_string(),
             gateway_url: sandbox.log().trim().into(),

@@ -35,7 +35,7 @@ pub const BASE: Case = Case {
         partitions: 6,
         gateway_latency: Duration::ZERO,
         http2: false,
-        warm_up_rounds: 4,
+        warm_up_rounds: 5,
         warm_up_commands: 60_000,
     },
     shape: Shape {

@@ -13,6 +13,7 @@ pub struct Contestant {
     pub name: String,
     pub program: PathBuf,
     pub is_peer: bool,
+    argument: Option<&'static str>,
 }
 
 /// Where one contestant's topics, Redis and gateway are.
@@ -29,14 +30,18 @@ impl Contestant {
             name,
             program,
             is_peer: false,
+            argument: Some("run"),
         }
     }
 
-    pub fn peer(name: &str, folder: &Path) -> Self {
+    /// What follows a `-` in the name is the program's argument.
+    pub fn peer(name: &'static str, folder: &Path) -> Self {
+        let (language, argument) = name.split_once('-').unzip();
         Self {
             name: name.into(),
-            program: folder.join(name).join("run.sh"),
+            program: folder.join(language.unwrap_or(name)).join("run.sh"),
             is_peer: true,
+            argument,
         }
     }
 
@@ -54,7 +59,7 @@ impl Contestant {
     }
 
     pub fn start(&self, site: &Site) -> Process {
-        Process::start(self.command(site).args((!self.is_peer).then_some("run")))
+        Process::start(self.command(site).args(self.argument))
     }
 
     pub fn await_partitions(&self, worker: &mut Process, site: &Site) {

@@ -6,7 +6,7 @@
 //! - Parts: the cases `base`, `no-duplicates`, `all-duplicates`, `hot-key`, `latency`, `8-kib`,
 //!   `one-partition`, `http2` and `slow-gateway`; then `growth` (with rebuilds), `audit` and `publish`.
 //!   `large-audit` takes ten minutes and 12 GB of disk, so it runs only by name.
-//! - Contestants: `payonce`, `go` and `jvm`.
+//! - Contestants: `payonce`, `go`, `jvm` (Parallel Consumer) and `jvm-plain` (a bare poll loop).
 //!
 //! | Variable | Default | Meaning |
 //! |---|---|---|

@@ -8,7 +8,7 @@ use crate::contestant::Contestant;
 
 const OTHER_PARTS: [&str; 4] = ["growth", "audit", "large-audit", "publish"];
 const PAYONCE: &str = "payonce";
-const PEERS: [&str; 2] = ["go", "jvm"];
+const PEERS: [&str; 3] = ["go", "jvm", "jvm-plain"];
 
 pub struct Options {
     parts: Vec<String>,
