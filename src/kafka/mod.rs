@@ -101,7 +101,8 @@ pub struct Outgoing {
 
 #[async_trait(?Send)]
 pub trait Publisher {
-    /// Publishes all of them, partitioned by key, and waits for each acknowledgement.
+    /// Publishes all of them, partitioned by key, and waits for each acknowledgement. They are
+    /// queued in the first poll, so calls that overlap keep their order.
     async fn publish(&self, records: &[Outgoing]) -> Vec<Result<(), KafkaError>>;
 }
 

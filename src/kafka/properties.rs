@@ -43,6 +43,11 @@ const CONSUMER_TUNING: Table = &[
     ("fetch.error.backoff.ms", "100"),
     ("auto.commit.interval.ms", "500"),
 ];
+/// A worker has many partitions, and takes their records more slowly than a reader of one range.
+const MEMBER_TUNING: Table = &[
+    ("queued.min.messages", "2000"),
+    ("fetch.message.max.bytes", "262144"),
+];
 /// Under `group.protocol=consumer` the broker decides these, and librdkafka refuses them.
 const CLASSIC_GROUP_TUNING: Table = &[
     ("session.timeout.ms", "9000"),
@@ -247,10 +252,14 @@ impl Properties {
     pub fn member(&self, patience: Duration) -> ClientConfig {
         let protocol = self.chosen.get("group.protocol");
         let mut config = if protocol.is_some_and(|name| name.eq_ignore_ascii_case("consumer")) {
-            self.build(&[CONSUMER_TUNING], &[CONSUMER_RULES, MEMBER_RULES])
+            let tuning = [CONSUMER_TUNING, MEMBER_TUNING];
+            self.build(&tuning, &[CONSUMER_RULES, MEMBER_RULES])
         } else {
             let rules = [CONSUMER_RULES, MEMBER_RULES, CLASSIC_GROUP_RULES];
-            self.build(&[CONSUMER_TUNING, CLASSIC_GROUP_TUNING], &rules)
+            self.build(
+                &[CONSUMER_TUNING, MEMBER_TUNING, CLASSIC_GROUP_TUNING],
+                &rules,
+            )
         };
         if config.get("max.poll.interval.ms").is_none() {
             // Nothing is polled while a revoke waits. librdkafka allows a day at most.

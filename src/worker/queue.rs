@@ -5,6 +5,8 @@ use std::collections::VecDeque;
 
 use tokio::sync::{Notify, oneshot};
 
+const AMPLE_BATCH: usize = 256;
+
 /// Each task waits for its answer before it asks again, so the bound on tasks bounds the queue.
 pub struct Queue<Request, Response> {
     waiting: RefCell<VecDeque<(Request, oneshot::Sender<Response>)>>,
@@ -49,6 +51,12 @@ impl<Request, Response> Queue<Request, Response> {
     pub async fn take(&self, most: usize) -> (Vec<Request>, Vec<Responder<Response>>) {
         while self.waiting.borrow().is_empty() {
             self.arrived.notified().await;
+        }
+        // Tasks that are ready to run often have requests too, and each batch costs a round trip.
+        let mut counted = 0;
+        while (counted + 1..AMPLE_BATCH).contains(&self.waiting.borrow().len()) {
+            counted = self.waiting.borrow().len();
+            tokio::task::yield_now().await;
         }
         let mut waiting = self.waiting.borrow_mut();
         let count = waiting.len().min(most);
