@@ -71,6 +71,15 @@ fn final_records() {
 }
 
 #[test]
+fn the_usual_result_takes_one_byte() {
+    let mut usual = outcome(Status::Succeeded);
+    usual.result = Some(r#"{"status":"succeeded"}"#.into());
+    let golden = bytes("00 010170 00 02");
+    assert_eq!(postcard::to_stdvec(&usual).unwrap(), golden);
+    assert_eq!(postcard::from_bytes(&golden), Ok(usual));
+}
+
+#[test]
 fn statuses_and_kinds_keep_their_positions() {
     use Kind::*;
     use Status::*;
