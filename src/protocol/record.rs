@@ -212,7 +212,8 @@ impl Claimant {
     ) -> Record {
         // A first claim that was slow to reach the store may have found an earlier run's record
         // expired. Its owner would have noticed and released it; we can only tell by the age.
-        let vouched = open.doubt.is_some() || runnable;
+        // And a takeover may have reached the journal only after its delivery was refused.
+        let vouched = open.was_parked() || runnable;
         let resend_until_ms = if vouched { open.resend_until_ms } else { 0 };
         let limit_ms = self.may_resend_until_ms(record).min(resend_until_ms);
         let mut doubt =
@@ -250,6 +251,16 @@ impl Open {
     pub fn last_send_ms(&self) -> u64 {
         let earlier_ms = self.doubt.as_ref().map_or(0, |doubt| doubt.last_send_ms);
         earlier_ms.max(self.holder.map_or(0, |holder| holder.send_by_ms))
+    }
+
+    /// Only a holder whose epoch was confirmed parks a key, so every trusted store since has known it.
+    fn was_parked(&self) -> bool {
+        self.doubt.as_ref().is_some_and(|doubt| doubt.parked)
+    }
+
+    /// Whether to leave the key to its delivery, which alone can vouch for a send.
+    pub fn awaits_delivery(&self) -> bool {
+        self.doubt.is_none() || (!self.was_parked() && self.resend_until_ms > 0)
     }
 
     pub fn case(&self) -> Option<&Case> {

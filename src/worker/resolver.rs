@@ -81,11 +81,11 @@ impl Worker {
                 return;
             };
             let now_ms = self.books.clock.earliest_ms();
-            // A first claim is its delivery's business, unless no delivery ever comes.
+            // It is its delivery's business, unless no delivery ever comes.
             if seen
                 .value
                 .open()
-                .is_some_and(|open| open.doubt.is_none() && !is_stale(open, current, now_ms))
+                .is_some_and(|open| open.awaits_delivery() && !is_stale(open, current, now_ms))
             {
                 return;
             }

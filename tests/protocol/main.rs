@@ -5,5 +5,6 @@ mod breaker;
 mod formats;
 mod merging;
 mod samples;
+mod takeovers;
 mod verdicts;
 mod watermark;

@@ -1,0 +1,44 @@
+use payonce::protocol::{Claimant, Record};
+
+use crate::samples::*;
+
+const CLAIMANT: Claimant = Claimant {
+    worker: 1,
+    task: 2,
+    epoch: 4,
+    now_ms: 5,
+    patience_ms: 100,
+    gateway: 8,
+    deduplicates_for_ms: Some(1000),
+};
+
+fn take_over(record: &Record, runnable: bool) -> Record {
+    CLAIMANT.take_over(record, record.open().unwrap(), Some(case()), runnable)
+}
+
+fn may_send(record: &Record) -> bool {
+    CLAIMANT.now_ms < record.holder().unwrap().send_by_ms
+}
+
+#[test]
+fn a_key_that_was_never_parked_is_resent_only_for_a_delivery_that_could_run() {
+    for record in [claimed(), take_over(&claimed(), true)] {
+        assert!(record.open().unwrap().awaits_delivery());
+        assert!(may_send(&take_over(&record, true)));
+
+        let unvouched = take_over(&record, false);
+        assert!(!may_send(&unvouched));
+        assert!(!unvouched.open().unwrap().awaits_delivery());
+        let parked = unvouched.parked(unvouched.open().unwrap(), unknown(), None, 0, 5);
+        assert!(!may_send(&take_over(&parked, false)));
+    }
+}
+
+#[test]
+fn a_key_that_was_parked_is_resent_without_a_delivery() {
+    let parked = parked(Some(case()));
+    for record in [take_over(&parked, false), parked] {
+        assert!(!record.open().unwrap().awaits_delivery());
+        assert!(may_send(&take_over(&record, false)));
+    }
+}
