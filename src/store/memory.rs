@@ -166,8 +166,11 @@ impl Server {
     fn write(&mut self, write: &Write, now_ms: u64) -> Effect {
         let found = self.read(&write.slot, now_ms);
         let as_expected = match &write.expect {
-            Expect::Absent if found.is_none() && self.full => return Effect::Full,
-            Expect::Absent => found.is_none(),
+            Expect::AbsentBefore(limit_ms) if now_ms >= *limit_ms => false,
+            Expect::Absent | Expect::AbsentBefore(_) if found.is_none() && self.full => {
+                return Effect::Full;
+            }
+            Expect::Absent | Expect::AbsentBefore(_) => found.is_none(),
             Expect::Value(value) => found == Some(value),
             Expect::Anything => true,
         };

@@ -57,6 +57,8 @@ pub struct Write {
 #[derive(Clone, Debug)]
 pub enum Expect {
     Absent,
+    /// Absent, while the store's clock is before this time.
+    AbsentBefore(u64),
     Value(Bytes),
     Anything,
 }

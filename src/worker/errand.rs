@@ -10,7 +10,7 @@ use super::books::{Current, Seen};
 use super::health::Backoff;
 use super::partition::Partition;
 use crate::kafka::Delivery;
-use crate::payment::{Command, ReturnAddress};
+use crate::payment::{Command, Fingerprint, ReturnAddress};
 use crate::protocol::{Age, Case, Note, Record, Refusals, Situation};
 
 /// A readable delivery on its way to an answer.
@@ -25,6 +25,8 @@ pub struct Errand<'a> {
     pub looked: bool,
     /// Whether we have put it in the floor, so that no other worker runs it.
     pub is_barred: bool,
+    /// What [`Self::tenant`] was when we last made sure that the journal names it.
+    pub journalled_tenant: Option<(Fingerprint, u64)>,
     /// Whether the outcome is this delivery's own doing.
     pub is_original: bool,
     /// Present once the gateway has refused it.
@@ -50,6 +52,7 @@ impl<'a> Errand<'a> {
             seen: None,
             looked: false,
             is_barred: false,
+            journalled_tenant: None,
             is_original: false,
             refusals: None,
             backoff: None,
@@ -65,6 +68,12 @@ impl<'a> Errand<'a> {
             subject: Cow::Borrowed(&self.command.subject),
             source: self.address.source,
         }
+    }
+
+    /// The payment that we saw under the key, and the epoch of its claim.
+    pub fn tenant(&self) -> Option<(Fingerprint, u64)> {
+        let record = &self.seen.as_ref()?.value;
+        Some((record.fingerprint, record.version.epoch))
     }
 
     pub fn saw(&mut self, seen: Option<Seen>) {
@@ -115,6 +124,20 @@ impl Worker {
             current.epoch.windows,
             self.books.clock.earliest_ms(),
         )
+    }
+
+    /// From then on, an empty slot no longer shows that the key is unused.
+    pub(super) fn runnable_until_ms(&self, errand: &Errand<'_>, current: &Current) -> u64 {
+        let Situation {
+            arrived_ms,
+            now_ms,
+            epoch,
+            ..
+        } = self.situation(errand, current);
+        match Age::of(errand.command, arrived_ms, epoch, now_ms) {
+            Age::Runnable { until_ms } => until_ms,
+            _ => 0,
+        }
     }
 
     pub(super) fn is_runnable(&self, errand: &Errand<'_>, current: &Current) -> bool {

@@ -21,6 +21,7 @@ impl Worker {
                 return self.look(errand).await;
             }
         }
+        errand.journalled_tenant = errand.tenant();
         let barring = errand.partition.refuse(errand.delivery.offset);
         errand
             .partition

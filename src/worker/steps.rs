@@ -15,7 +15,7 @@ use super::settle::Held;
 use crate::gateway::{Answer, Refusal, Request};
 use crate::payment::{Outcome, ReturnAddress, Source, Status, reply};
 use crate::protocol::{CallResult, Note, Verdict, judge};
-use crate::store::Effect;
+use crate::store::{Effect, Expect};
 
 impl Worker {
     /// `glimpse` is the key's record, if the store was just found to have one.
@@ -117,8 +117,12 @@ impl Worker {
                 },
                 _ if !errand.looked => self.look(errand).await?,
                 Verdict::Refuse(Outcome { status, .. })
-                    if !errand.is_barred
-                        && (status == Status::Conflict || !situation.answered_before) =>
+                    if match status {
+                        Status::Conflict => {
+                            !errand.is_barred || errand.journalled_tenant != errand.tenant()
+                        }
+                        _ => !errand.is_barred && !situation.answered_before,
+                    } =>
                 {
                     Box::pin(self.bar(errand, &current)).await?;
                 }
@@ -225,14 +229,11 @@ impl Worker {
             self.books.journal_position(current, id),
         ));
         let stretch = self.books.lease.stretch(claimant.now_ms);
-        match self
-            .books
-            .write_slot(
-                current.number,
-                claim.replacing(id, errand.seen.as_ref(), current),
-            )
-            .await
-        {
+        let mut write = claim.replacing(id, errand.seen.as_ref(), current);
+        if released.is_none() {
+            write.expect = Expect::AbsentBefore(self.runnable_until_ms(errand, current));
+        }
+        match self.books.write_slot(current.number, write).await {
             Swapped::Done(Effect::Written) => {}
             Swapped::Done(Effect::Found(bytes)) => {
                 errand.saw(self.books.decode(id.0, bytes).await);
@@ -244,8 +245,7 @@ impl Worker {
             }
             Swapped::TooLate => return None,
         }
-        // A slow claim may have found an earlier run's record expired. In the journal it would hide
-        // that run from a rebuild with longer windows.
+        // The claim's answer may have been slow, and by now it is too late to send.
         if !self.is_runnable(errand, current) {
             errand.saw(Box::pin(self.books.release(id, claim)).await);
             return None;

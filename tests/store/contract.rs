@@ -18,6 +18,7 @@ async fn keeps_the_contract<S: Store>(fresh: impl Fn(&str) -> S) {
     grants_nothing_without_its_marker(&fresh("marker")).await;
     builds_only_forwards(&fresh("build")).await;
     writes_on_conditions(&fresh("conditions")).await;
+    refuses_a_late_claim(&fresh("late")).await;
     expires_values(&fresh("expiry")).await;
     walks_the_lasting_values(&fresh("walk")).await;
     reads_many_at_once(&fresh("reads")).await;
@@ -69,6 +70,25 @@ async fn walk(store: &dyn Store, marker: Marker) -> BTreeMap<Slot, Bytes> {
         next = page.next;
     }
     values
+}
+
+async fn refuses_a_late_claim(store: &dyn Store) {
+    let marker = build(store, 1).await;
+    let now_ms = store.apply(marker, &[]).await.unwrap().now_ms;
+    let later_ms = in_an_hour_ms(store, marker).await;
+    let late = || Expect::AbsentBefore(now_ms);
+    let timely = || Expect::AbsentBefore(u64::MAX);
+    let (operations, expected): (Vec<_>, Vec<_>) = [
+        (write(1, late(), "late", None), Found(None)),
+        (write(1, timely(), "first", later_ms), Written),
+        (write(1, timely(), "second", None), found("first")),
+        (write(1, late(), "second", None), found("first")),
+        // A repeat of a write that took effect says so, however late.
+        (write(1, late(), "first", None), Written),
+    ]
+    .into_iter()
+    .unzip();
+    assert_eq!(effects(store, marker, &operations).await, expected);
 }
 
 /// Redis takes another path for a large batch of reads.

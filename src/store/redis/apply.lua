@@ -1,7 +1,7 @@
 -- Runs a batch. KEYS[2..] name a slot for each operation. The first argument has a byte for each, and
--- the rest are what the writes need, in order: the value, any expected value, any expiry.
+-- the rest are what the writes need, in order: the value, any expected value or time limit, any expiry.
 -- The constants are those of batch.rs.
-local READ, IF_ABSENT, IF_VALUE, EXPIRING = 0, 1, 2, 4
+local READ, IF_ABSENT, IF_VALUE, IF_ABSENT_BEFORE, EXPIRING = 0, 1, 2, 4, 8
 local NOTHING, WRITTEN, FULL = 0, 1, 2
 
 local refusal = distrust()
@@ -70,7 +70,10 @@ for index = 1, count do
     local condition = code % EXPIRING
     argument = argument + 1
     local value, as_expected, expiry = ARGV[argument], true, false
-    if condition == IF_ABSENT then
+    if condition == IF_ABSENT_BEFORE then
+      argument = argument + 1
+      condition, as_expected = IF_ABSENT, not found and ARGV[argument] + 0 > now_ms
+    elseif condition == IF_ABSENT then
       as_expected = not found
     elseif condition == IF_VALUE then
       argument = argument + 1

@@ -10,7 +10,8 @@ const READ: u8 = 0;
 const IF_ABSENT: u8 = 1;
 const IF_VALUE: u8 = 2;
 const ALWAYS: u8 = 3;
-const EXPIRING: u8 = 4;
+const IF_ABSENT_BEFORE: u8 = 4;
+const EXPIRING: u8 = 8;
 
 const NOTHING: i64 = 0;
 const WRITTEN: i64 = 1;
@@ -32,6 +33,7 @@ fn code_of(operation: &Operation) -> u8 {
     };
     let condition = match write.expect {
         Expect::Absent => IF_ABSENT,
+        Expect::AbsentBefore(_) => IF_ABSENT_BEFORE,
         Expect::Value(_) => IF_VALUE,
         Expect::Anything => ALWAYS,
     };
@@ -63,8 +65,10 @@ pub fn encode(shard: &Shard, shard_count: usize, marker: Marker, operations: &[&
             continue;
         };
         call.arg(&write.value[..]);
-        if let Expect::Value(expected) = &write.expect {
-            call.arg(&expected[..]);
+        match &write.expect {
+            Expect::Value(expected) => _ = call.arg(&expected[..]),
+            Expect::AbsentBefore(limit_ms) => _ = call.arg(limit_ms),
+            Expect::Absent | Expect::Anything => {}
         }
         if let Some(expires_ms) = write.expires_ms {
             call.arg(expires_ms.min(LATEST_EXPIRY_MS));
