@@ -278,7 +278,7 @@ impl World {
                 .bank
                 .down_until_ms
                 .set(self.now_ms() + self.draw(100..6000)),
-            Rebuild => self.rebuild(self.topics.epoch()),
+            Rebuild => self.rebuild(self.next_epoch()),
             Resolve => self.resolve_a_key(),
             Order => self.order(),
             Retries => self.retry_latest(),

@@ -73,9 +73,15 @@ impl Topics {
         self.log(Topic::Epochs, 0).end()
     }
 
+    /// The epoch in force, which the last record is not if it is void.
     pub fn epoch(&self) -> Epoch {
         let records = self.log(Topic::Epochs, 0).records.borrow();
-        Epoch::decode(records.last().unwrap().message.value.as_ref().unwrap()).unwrap()
+        let decode = |record: &Delivery| Epoch::decode(record.message.value.as_ref().unwrap());
+        let epochs = records.iter().map(|record| decode(record).unwrap());
+        Epoch::in_force((1..).zip(epochs).collect())
+            .pop()
+            .unwrap()
+            .1
     }
 }
 

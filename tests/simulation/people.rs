@@ -7,7 +7,7 @@ use payonce::kafka::Topic;
 use payonce::payment::KeyId;
 use payonce::protocol::{Epoch, Origin};
 use payonce::store::Store;
-use payonce::worker::books::Books;
+use payonce::worker::books::{Books, Current};
 use payonce::worker::operator::{Decision, Finding, Operator};
 use payonce::worker::{self, Parts, Stopped};
 
@@ -62,6 +62,15 @@ impl World {
         )
     }
 
+    /// What `payonce rebuild` starts from.
+    pub fn next_epoch(&self) -> Epoch {
+        let current = Current {
+            number: self.topics.epoch_number(),
+            epoch: self.topics.epoch(),
+        };
+        current.successor("payonce rebuild".into(), self.now_ms())
+    }
+
     /// `payonce rebuild`. If it fails, the workers rebuild or the operator comes back.
     pub fn rebuild(self: &Rc<Self>, epoch: Epoch) {
         self.launch(Role::Rebuild, async |link: Link| {
@@ -100,7 +109,7 @@ impl World {
         {
             return;
         }
-        let mut epoch = self.topics.epoch();
+        let mut epoch = self.next_epoch();
         if self.plan.cuts_journal {
             epoch.expire_backlog_before_ms = self.now_ms();
         } else {
