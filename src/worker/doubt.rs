@@ -47,7 +47,8 @@ impl Worker {
                 .await?;
             return self.look(errand).await.map(|()| None);
         }
-        if errand.partition.answered_before(errand.delivery.offset) {
+        let stretch = self.books.lease.stretch(self.books.clock.earliest_ms());
+        if self.was_answered_meanwhile(errand, current, stretch).await {
             // Not `unknown`: that promises a final reply, and the journal may not know this claim.
             return Some(Some(Outcome::because(
                 Status::Expired,
