@@ -29,7 +29,7 @@ down:
 
 # Fault tests start private servers, so those are installed in any case.
 test: $(SERVERS)
-	@$(INSTALL) build browser servers other-stores
+	@$(INSTALL) build browser python servers other-stores
 	cargo test --locked --no-fail-fast -- --test-threads $(TEST_THREADS)
 
 lint:

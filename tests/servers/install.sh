@@ -51,6 +51,16 @@ go_toolchain() {
     conda_package go go "-nocgo>=$wanted"
 }
 
+python_packages() {
+  local environment="$cache/python" wanted="$here/requirements.txt"
+  ! cmp --silent "$wanted" "$environment/requirements.txt" || return 0
+  python3 -c 'import ensurepip' 2>/dev/null || debian_packages python3-venv:python3-venv
+  echo "Fetching Python packages"
+  [ -x "$environment/bin/pip" ] || python3 -m venv "$environment"
+  "$environment/bin/pip" install --quiet --disable-pip-version-check --no-deps --requirement "$wanted"
+  cp "$wanted" "$environment/requirements.txt"
+}
+
 for part in "$@"; do
   case "$part" in
     build) debian_packages g++:g++ make:make pkg-config:pkg-config openssl.pc:libssl-dev zlib.pc:zlib1g-dev ;;
@@ -61,6 +71,7 @@ for part in "$@"; do
       debian_packages javac:default-jdk-headless mvn:maven
       go_toolchain
       ;;
+    python) python_packages ;;
     servers)
       debian_packages java:default-jre-headless redis-server:redis-server setsid:util-linux
       kafka
@@ -69,6 +80,6 @@ for part in "$@"; do
       conda_package redis-8 redis-server '>=8'
       conda_package valkey valkey-server ''
       ;;
-    *) fail "usage: $0 [build] [browser] [bench] [lint] [peers] [servers] [other-stores]" ;;
+    *) fail "usage: $0 [build] [browser] [bench] [lint] [peers] [python] [servers] [other-stores]" ;;
   esac
 done
