@@ -1,7 +1,6 @@
 //! `payonce run`: the worker.
 
 use std::pin::pin;
-use std::rc::Rc;
 use std::time::Duration;
 
 use tokio::net::TcpListener;
@@ -11,7 +10,7 @@ use super::init::initialise;
 use super::wiring::Wiring;
 use crate::audit::{Bound, Span, fix_span};
 use crate::config::Settings;
-use crate::gateway::HttpGateway;
+use crate::gateway;
 use crate::kafka::{Cluster, KafkaError, Logs, Topic};
 use crate::store::StoreError;
 use crate::worker::books::{Current, RebuildError};
@@ -28,7 +27,7 @@ pub struct Arguments {
 
 pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Result<Exit> {
     let mut stop = pin!(super::stop_signal()?);
-    let gateway = Rc::new(HttpGateway::new(&settings.gateway)?);
+    let gateway = gateway::open(&settings.gateway)?;
     let wiring = Wiring::new(settings)?;
     let publisher = wiring.cluster.publisher()?;
     start_admin(settings, &wiring).await;

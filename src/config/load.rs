@@ -102,6 +102,10 @@ impl Settings {
                 "gateway.concurrency must be between 1 and 65536",
             ),
             (
+                (gateway.rate_limit).is_none_or(|rate| (0.01..=1e6).contains(&rate)),
+                "gateway.rate_limit must be between 0.01 and 1000000 calls a second",
+            ),
+            (
                 millis(kafka.retention) >= keys.windows().least_retention_ms(),
                 "kafka.retention must be at least three times keys.max_age plus keys.retry_window, \
                  or the journal could not rebuild Redis",

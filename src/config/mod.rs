@@ -1,15 +1,18 @@
 //! Settings: one TOML file, with any value overridden from the environment.
 
+mod gateway;
 mod load;
+mod secret;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Deserialize;
 
 use crate::protocol::{Windows, millis};
+pub use gateway::*;
+pub use secret::Secret;
 
 #[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -88,54 +91,6 @@ impl Default for RedisSettings {
     fn default() -> Self {
         Self {
             url: "redis://127.0.0.1:6379".into(),
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum GatewayKind {
-    #[default]
-    Http,
-}
-
-#[derive(Clone, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct GatewaySettings {
-    pub kind: GatewayKind,
-    pub url: Option<String>,
-    #[serde(with = "humantime_serde")]
-    pub timeout: Duration,
-    pub concurrency: usize,
-    #[serde(with = "humantime_serde")]
-    pub lands_within: Duration,
-    #[serde(with = "humantime_serde")]
-    pub deduplicates_for: Option<Duration>,
-    pub lookup_url: Option<String>,
-    pub health_url: Option<String>,
-    /// Speak HTTP/2 without asking. Over TLS it is negotiated anyway.
-    pub http2: bool,
-    /// Trusted instead of the system's certificate authorities.
-    pub ca_file: Option<PathBuf>,
-    /// An HTTP/1.1 connection that has been idle this long is not used again.
-    #[serde(with = "humantime_serde")]
-    pub idle_timeout: Duration,
-}
-
-impl Default for GatewaySettings {
-    fn default() -> Self {
-        Self {
-            kind: GatewayKind::Http,
-            url: None,
-            timeout: Duration::from_secs(30),
-            concurrency: 256,
-            lands_within: Duration::from_hours(1),
-            deduplicates_for: None,
-            lookup_url: None,
-            health_url: None,
-            http2: false,
-            ca_file: None,
-            idle_timeout: Duration::from_millis(500),
         }
     }
 }

@@ -8,16 +8,16 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::endpoint::Response;
-use super::{Answer, Refusal};
+use super::{Answer, Refusal, Request, alarm_for_other_money};
 use crate::payment::{Outcome, Status, Subject};
 
 const LONGEST_ID_BYTES: usize = 255;
 const LONGEST_REASON_BYTES: usize = 200;
 const LONGEST_CODE_BYTES: usize = 64;
 
-pub(super) fn to_call(response: Response, subject: &Subject) -> Answer {
+pub(super) fn to_call(response: Response, request: Request<'_>) -> Answer {
     match response.status.as_u16() {
-        200..=299 => outcome(response, subject).map_or_else(Answer::Doubt, Answer::Said),
+        200..=299 => outcome(response, request).map_or_else(Answer::Doubt, Answer::Said),
         402 => Answer::Said(turned_down(Status::Declined, &response)),
         400 => Answer::Rejected(turned_down(Status::Failed, &response)),
         code @ (401 | 403 | 404 | 405 | 429) => Answer::NotRun(Refusal {
@@ -29,9 +29,12 @@ pub(super) fn to_call(response: Response, subject: &Subject) -> Answer {
     }
 }
 
-pub(super) fn to_lookup(response: Response, subject: &Subject) -> Result<Option<Outcome>, String> {
+pub(super) fn to_lookup(
+    response: Response,
+    request: Request<'_>,
+) -> Result<Option<Outcome>, String> {
     match response.status.as_u16() {
-        200..=299 => outcome(response, subject).map(Some),
+        200..=299 => outcome(response, request).map(Some),
         404 => Ok(None),
         _ => Err(answered(response.status)),
     }
@@ -87,7 +90,7 @@ impl<'a> Fields<'a> {
 }
 
 /// The errors quote nothing of the body, which may hold payment details.
-fn outcome(response: Response, subject: &Subject) -> Result<Outcome, String> {
+fn outcome(response: Response, request: Request<'_>) -> Result<Outcome, String> {
     let unusable = |why: &str| format!("{} {why}", answered(response.status));
     let body = response.body?;
     let fields =
@@ -100,11 +103,9 @@ fn outcome(response: Response, subject: &Subject) -> Result<Outcome, String> {
     let payment_id = fields.payment_id();
     let payment_id = payment_id.ok_or_else(|| unusable("without a usable id"))?;
     if status == Status::Succeeded
-        && let Some(field) = fields.differing_money(subject)
+        && let Some(field) = fields.differing_money(request.subject)
     {
-        return Err(format!(
-            "the gateway reported a success whose {field} differs from the command's"
-        ));
+        return Err(alarm_for_other_money(request.id, Some(&payment_id), field));
     }
     Ok(Outcome {
         status,

@@ -2,11 +2,13 @@
 
 use std::error::Error;
 use std::pin::{Pin, pin};
+use std::rc::Rc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, HOST, RETRY_AFTER, USER_AGENT};
+use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, Uri};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
@@ -16,6 +18,7 @@ use url::{Position, Url};
 
 use super::connector::{Connection, Connector};
 use super::pool::Pool;
+use super::{Answer, Pace, Refusal};
 use crate::config::{GatewaySettings, Misconfigured};
 
 const LARGEST_ANSWER_BYTES: usize = 1 << 20;
@@ -24,6 +27,7 @@ const OUR_NAME: &str = concat!("payonce/", env!("CARGO_PKG_VERSION"));
 
 pub(super) struct Response {
     pub status: StatusCode,
+    pub headers: HeaderMap,
     pub retry_after: Option<Duration>,
     /// Or why it did not all arrive.
     pub body: Result<Bytes, String>,
@@ -32,6 +36,19 @@ pub(super) struct Response {
 pub(super) enum Failure {
     NotRun(String),
     Doubt(String),
+}
+
+impl From<Failure> for Answer {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Doubt(cause) => Self::Doubt(cause),
+            Failure::NotRun(cause) => Self::NotRun(Refusal {
+                cause,
+                may_be_the_command: false,
+                retry_after: None,
+            }),
+        }
+    }
 }
 
 pub(super) struct Endpoint {
@@ -43,10 +60,15 @@ pub(super) struct Endpoint {
     authorization: Option<HeaderValue>,
     timeout: Duration,
     pool: Pool,
+    pace: Rc<Pace>,
 }
 
 impl Endpoint {
-    pub fn new(url: &Url, settings: &GatewaySettings) -> Result<Self, Misconfigured> {
+    pub fn new(
+        url: &Url,
+        settings: &GatewaySettings,
+        pace: &Rc<Pace>,
+    ) -> Result<Self, Misconfigured> {
         let host = &url[Position::BeforeHost..Position::AfterPort];
         let uri = Uri::builder()
             .scheme(url.scheme())
@@ -61,6 +83,7 @@ impl Endpoint {
             authorization: basic_authorization(url),
             timeout: settings.timeout,
             pool: Pool::new(Connector::new(url, settings)?, settings),
+            pace: pace.clone(),
         })
     }
 
@@ -80,6 +103,18 @@ impl Endpoint {
         if let Some(authorization) = &self.authorization {
             headers.insert(AUTHORIZATION, authorization.clone());
         }
+        request
+    }
+
+    /// A request for another path and query, already escaped, on the same origin.
+    pub fn request_to(
+        &self,
+        method: Method,
+        target: PathAndQuery,
+        body: Bytes,
+    ) -> Request<Full<Bytes>> {
+        let mut request = self.request(method, body);
+        *request.uri_mut() = target.into();
         request
     }
 
@@ -125,10 +160,16 @@ impl Endpoint {
         let (head, body) = response
             .ok_or_else(|| Failure::Doubt(too_slow()))??
             .into_parts();
+        let retry_after = retry_after(&head.headers);
+        // On a 202 it says when to ask about that one payment.
+        if let (Some(pause), 429 | 503) = (retry_after, head.status.as_u16()) {
+            self.pace.hold(pause);
+        }
         let body = before(deadline, read(body)).await;
         Ok(Response {
             status: head.status,
-            retry_after: retry_after(&head.headers),
+            headers: head.headers,
+            retry_after,
             body: body.unwrap_or_else(|| Err(too_slow())),
         })
     }
@@ -161,6 +202,17 @@ impl Endpoint {
                 Failure::Doubt(format!("the call broke off before its answer: {cause}"))
             }
         })
+    }
+}
+
+/// The errors do not quote the URL, which may hold credentials.
+pub(super) fn parse_url(setting: &str, url: &str) -> Result<Url, Misconfigured> {
+    match Url::parse(url) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
+        Ok(_) | Err(url::ParseError::RelativeUrlWithoutBase) => Err(Misconfigured(format!(
+            "{setting} must start with http:// or https://"
+        ))),
+        Err(error) => Err(Misconfigured(format!("{setting}: {error}"))),
     }
 }
 

@@ -1,5 +1,7 @@
 //! A gateway that takes commands as JSON over HTTP.
 
+use std::rc::Rc;
+
 use async_trait::async_trait;
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
@@ -9,10 +11,10 @@ use url::Url;
 use uuid::Uuid;
 use uuid::fmt::Hyphenated;
 
-use super::endpoint::{Endpoint, Failure};
-use super::{Abilities, Answer, Gateway, Refusal, Request, answers};
-use crate::config::{GatewayKind, GatewaySettings, Misconfigured};
-use crate::payment::{KeyId, Outcome, Subject};
+use super::endpoint::{Endpoint, Failure, parse_url};
+use super::{Abilities, Answer, Gateway, Pace, Request, answers};
+use crate::config::{GatewaySettings, Misconfigured};
+use crate::payment::{KeyId, Outcome};
 
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 /// Stands for `{key}` while the URL is parsed, which would escape the braces.
@@ -21,6 +23,7 @@ const KEY_MARK: &str = "payonce-key-goes-here";
 /// Its calls must run inside a `LocalSet`.
 pub struct HttpGateway {
     abilities: Abilities,
+    pace: Rc<Pace>,
     payments: Endpoint,
     lookups: Option<Endpoint>,
     health: Option<Endpoint>,
@@ -34,10 +37,11 @@ impl HttpGateway {
                     .into(),
             )
         })?;
-        let url = parse("gateway.url", url)?;
-        let endpoint = |url: &Url| Endpoint::new(url, settings);
+        let url = parse_url("gateway.url", url)?;
+        let pace = Rc::new(Pace::new(settings.rate_limit));
+        let endpoint = |url: &Url| Endpoint::new(url, settings, &pace);
         let lookups = settings.lookup_url.as_ref().map(|template| {
-            let url = parse("gateway.lookup_url", &template.replace("{key}", KEY_MARK))?;
+            let url = parse_url("gateway.lookup_url", &template.replace("{key}", KEY_MARK))?;
             let lookups = endpoint(&url)?;
             if lookups.path_and_query().contains(KEY_MARK) {
                 return Ok(lookups);
@@ -47,10 +51,10 @@ impl HttpGateway {
             ))
         });
         let health = settings.health_url.as_ref();
-        let health = health.map(|url| endpoint(&parse("gateway.health_url", url)?));
+        let health = health.map(|url| endpoint(&parse_url("gateway.health_url", url)?));
         Ok(Self {
             abilities: Abilities {
-                identity: identity(settings.kind, &url),
+                identity: identity(&url),
                 deduplicates_for: settings.deduplicates_for,
                 looks_up: lookups.is_some(),
                 timeout: settings.timeout,
@@ -58,6 +62,7 @@ impl HttpGateway {
             payments: endpoint(&url)?,
             lookups: lookups.transpose()?,
             health: health.transpose()?,
+            pace,
         })
     }
 }
@@ -68,29 +73,28 @@ impl Gateway for HttpGateway {
         self.abilities
     }
 
+    fn pace(&self) -> Rc<Pace> {
+        self.pace.clone()
+    }
+
     async fn call(&self, request: Request<'_>, may_send: &dyn Fn() -> bool) -> Answer {
         let mut post = self.payments.request(Method::POST, request.body.clone());
         let headers = post.headers_mut();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         headers.insert(IDEMPOTENCY_KEY, key_header(request.id));
         match self.payments.exchange(post, may_send).await {
-            Ok(response) => answers::to_call(response, request.subject),
-            Err(Failure::Doubt(cause)) => Answer::Doubt(cause),
-            Err(Failure::NotRun(cause)) => Answer::NotRun(Refusal {
-                cause,
-                may_be_the_command: false,
-                retry_after: None,
-            }),
+            Ok(response) => answers::to_call(response, request),
+            Err(failure) => failure.into(),
         }
     }
 
-    async fn look_up(&self, id: KeyId, subject: &Subject) -> Option<Outcome> {
+    async fn look_up(&self, request: Request<'_>, _: Option<&str>) -> Option<Outcome> {
+        let id = request.id;
         let lookups = self.lookups.as_ref()?;
-        let mut get = lookups.request(Method::GET, Bytes::new());
         let path = lookups.path_and_query().replace(KEY_MARK, &id.to_string());
-        *get.uri_mut() = path.parse().ok()?;
+        let get = lookups.request_to(Method::GET, path.parse().ok()?, Bytes::new());
         let found = match lookups.exchange(get, &|| true).await {
-            Ok(response) => answers::to_lookup(response, subject),
+            Ok(response) => answers::to_lookup(response, request),
             Err(Failure::NotRun(cause) | Failure::Doubt(cause)) => Err(cause),
         };
         found.unwrap_or_else(|cause| {
@@ -109,26 +113,12 @@ impl Gateway for HttpGateway {
     }
 }
 
-/// The errors do not quote the URL, which may hold credentials.
-fn parse(setting: &str, url: &str) -> Result<Url, Misconfigured> {
-    match Url::parse(url) {
-        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
-        Ok(_) | Err(url::ParseError::RelativeUrlWithoutBase) => Err(Misconfigured(format!(
-            "{setting} must start with http:// or https://"
-        ))),
-        Err(error) => Err(Misconfigured(format!("{setting}: {error}"))),
-    }
-}
-
 /// Never change this hash: keys in doubt are stored with it. A new password is the same gateway.
-fn identity(kind: GatewayKind, url: &Url) -> u64 {
-    let kind = match kind {
-        GatewayKind::Http => "http ",
-    };
+fn identity(url: &Url) -> u64 {
     let mut url = url.clone();
     url.set_password(None).expect("an HTTP URL has a host");
     let digest = Sha256::new()
-        .chain_update(kind)
+        .chain_update("http ")
         .chain_update(url.as_str())
         .finalize();
     u64::from_be_bytes(std::array::from_fn(|index| digest[index]))

@@ -5,17 +5,37 @@ mod connector;
 mod endpoint;
 mod executor;
 mod http_gateway;
+mod pace;
 mod pool;
+mod secrets;
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 
+use crate::config::{GatewayKind, GatewaySettings, Misconfigured};
 use crate::payment::{KeyId, Outcome, Subject};
 pub use connector::cryptography;
 pub use executor::LocalExecutor;
 pub use http_gateway::HttpGateway;
+pub use pace::{Pace, Place};
+
+/// The gateway that the settings describe. Its calls must run inside a `LocalSet`.
+pub fn open(settings: &GatewaySettings) -> Result<Rc<dyn Gateway>, Misconfigured> {
+    match settings.kind {
+        GatewayKind::Http => Ok(Rc::new(HttpGateway::new(settings)?)),
+        GatewayKind::Stripe => Err(Misconfigured("this build has no Stripe gateway".into())),
+    }
+}
+
+/// Raises the alarm for a success with another `amount` or `currency`, and returns the cause of doubt.
+fn alarm_for_other_money(id: KeyId, payment_id: Option<&str>, field: &str) -> String {
+    let cause = format!("the gateway reported a success whose {field} differs from the command's");
+    tracing::error!(key = %id, payment_id, "{cause}: check this payment at the gateway");
+    cause
+}
 
 /// One payment as the gateway gets it. Every attempt for a key is the same request.
 #[derive(Clone, Copy)]
@@ -50,7 +70,7 @@ pub struct Refusal {
 /// What the gateway is declared to do.
 #[derive(Clone, Copy, Debug)]
 pub struct Abilities {
-    /// Changes whenever a command would go to another place or with other bytes.
+    /// Changes whenever a command would go to another place, with other bytes or under another key.
     pub identity: u64,
     pub deduplicates_for: Option<Duration>,
     pub looks_up: bool,
@@ -62,12 +82,18 @@ pub struct Abilities {
 pub trait Gateway {
     fn abilities(&self) -> Abilities;
 
+    /// What the worker waits for before each call and lookup.
+    fn pace(&self) -> Rc<Pace> {
+        Rc::new(Pace::new(None))
+    }
+
     /// Sends the request at most once. `may_send` is asked after any connecting, just before the
     /// first byte leaves; if it says no, the answer is `NotRun`.
     async fn call(&self, request: Request<'_>, may_send: &dyn Fn() -> bool) -> Answer;
 
     /// What the gateway knows of a key. `None` covers "not found" and errors: neither proves anything.
-    async fn look_up(&self, id: KeyId, subject: &Subject) -> Option<Outcome>;
+    /// `payment_id` is that of the key's standing `pending` or `unknown` outcome.
+    async fn look_up(&self, request: Request<'_>, payment_id: Option<&str>) -> Option<Outcome>;
 
     /// False only if the gateway has a health check and fails it.
     async fn seems_healthy(&self) -> bool;

@@ -8,7 +8,7 @@ use super::errand::Errand;
 use super::health::Backoff;
 use super::settle::{Held, Takeover};
 use crate::gateway::{Answer, Request};
-use crate::payment::{Outcome, Status};
+use crate::payment::{KeyId, Outcome, Status};
 use crate::protocol::{CallResult, Case, Open};
 
 /// Resends that a delivery waits for. The resolver makes the rest.
@@ -95,11 +95,7 @@ impl Worker {
         standing: Outcome,
         someone_waits: bool,
     ) -> Outcome {
-        let request = Request {
-            id: held.id,
-            subject: &case.subject,
-            body: &case.body,
-        };
+        let request = request(held.id, case);
         let may_resend = || {
             let is_wanted =
                 !self.closing.is_cancelled() && (!someone_waits || self.gate.is_open_for_all());
@@ -112,7 +108,7 @@ impl Worker {
         } else {
             1
         } {
-            if !may_resend() {
+            if self.is_only_looked_up(&standing) || !may_resend() {
                 break;
             }
             backoff.wait().await;
@@ -122,15 +118,35 @@ impl Worker {
                 return outcome;
             }
         }
-        self.look_up(held.id, case).await.unwrap_or(standing)
+        let found = self.look_up(held.id, case, Some(&standing)).await;
+        found.unwrap_or(standing)
     }
 
-    pub(super) async fn look_up(&self, id: crate::payment::KeyId, case: &Case) -> Option<Outcome> {
+    pub(super) async fn look_up(
+        &self,
+        id: KeyId,
+        case: &Case,
+        standing: Option<&Outcome>,
+    ) -> Option<Outcome> {
         if !self.abilities.looks_up || self.closing.is_cancelled() {
             return None;
         }
         let _slot = self.gate.call_slot().await;
-        self.gateway.look_up(id, &case.subject).await
+        let payment_id = standing.and_then(|outcome| outcome.payment_id.as_deref());
+        self.gateway.look_up(request(id, case), payment_id).await
+    }
+
+    /// Whether a resend would only replay the first answer, where a lookup gives the latest.
+    pub(super) fn is_only_looked_up(&self, standing: &Outcome) -> bool {
+        standing.status == Status::Pending && self.abilities.looks_up
+    }
+}
+
+fn request(id: KeyId, case: &Case) -> Request<'_> {
+    Request {
+        id,
+        subject: &case.subject,
+        body: &case.body,
     }
 }
 

@@ -144,7 +144,7 @@ impl Worker {
         let standing = open.doubt.as_ref().map(|doubt| &doubt.outcome);
         let found = match open.case() {
             Some(case) => self
-                .look_up(id, case)
+                .look_up(id, case, standing)
                 .await
                 .filter(|found| Some(found) != standing),
             None => None,
@@ -152,6 +152,7 @@ impl Worker {
         let claimant = self.claimant(self.new_task(), current);
         let case = open
             .case()
+            .filter(|_| !standing.is_some_and(|standing| self.is_only_looked_up(standing)))
             .filter(|_| claimant.now_ms < claimant.may_resend_until_ms(&seen.value));
         if found.is_none()
             && case.is_none()

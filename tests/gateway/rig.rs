@@ -92,8 +92,12 @@ impl Rig {
     }
 
     pub async fn look_up(&self, key: &str) -> Option<Status> {
-        let subject = subject(key);
-        let found = self.gateway.look_up(KeyId::of("shop", key), &subject).await;
+        let request = Request {
+            id: KeyId::of("shop", key),
+            subject: &subject(key),
+            body: &body(key),
+        };
+        let found = self.gateway.look_up(request, None).await;
         found.map(|outcome| outcome.status)
     }
 }

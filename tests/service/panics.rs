@@ -8,8 +8,8 @@ use async_trait::async_trait;
 use payonce::config::Settings;
 use payonce::gateway::{Abilities, Answer, Gateway, HttpGateway, Request};
 use payonce::kafka::Cluster;
+use payonce::payment::Outcome;
 use payonce::payment::Status::{Succeeded, Unknown};
-use payonce::payment::{KeyId, Outcome, Subject};
 use payonce::store::RedisStore;
 use payonce::worker::{self, Backends, Parts};
 
@@ -90,8 +90,8 @@ impl Gateway for Panicking {
         answer
     }
 
-    async fn look_up(&self, id: KeyId, subject: &Subject) -> Option<Outcome> {
-        self.0.look_up(id, subject).await
+    async fn look_up(&self, request: Request<'_>, payment_id: Option<&str>) -> Option<Outcome> {
+        self.0.look_up(request, payment_id).await
     }
 
     async fn seems_healthy(&self) -> bool {

@@ -174,7 +174,7 @@ impl Gateway for Link {
         answer
     }
 
-    async fn look_up(&self, id: KeyId, _: &Subject) -> Option<Outcome> {
+    async fn look_up(&self, Request { id, .. }: Request<'_>, _: Option<&str>) -> Option<Outcome> {
         let find = move |Self { world, .. }: &Self| {
             Some(world.bank.rows.borrow().get(&id)?.outcome(world.now_ms()))
         };

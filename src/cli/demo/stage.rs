@@ -13,7 +13,7 @@ use crate::cli::run::await_drained;
 use crate::cli::wiring::Wiring;
 use crate::client::{self, Answer, Correlation, Replies};
 use crate::config::Settings;
-use crate::gateway::HttpGateway;
+use crate::gateway;
 use crate::kafka::{Cluster, MockBroker, Publisher};
 use crate::payment::{Command, Message};
 use crate::protocol::Epoch;
@@ -69,7 +69,7 @@ impl Stage {
             backends: self.wiring.backends.clone(),
             group: self.wiring.cluster.join(Duration::from_secs(1))?,
             publisher: self.wiring.cluster.publisher()?,
-            gateway: Rc::new(HttpGateway::new(&self.settings.gateway)?),
+            gateway: gateway::open(&self.settings.gateway)?,
             concurrency: self.settings.gateway.concurrency,
             shutdown_grace: self.settings.shutdown_grace,
         })

@@ -1,0 +1,82 @@
+//! How soon the gateway may be called: the rate limit, and its own `Retry-After`.
+
+use std::cell::Cell;
+use std::time::Duration;
+
+use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
+use tokio::time::{Instant, sleep_until};
+
+/// Timers are coarse, so a turn that was missed by this little is made up for.
+const CATCH_UP: Duration = Duration::from_millis(5);
+/// The line holds the calls of this long, which is time enough to claim their keys.
+const LINE_SECONDS: f64 = 0.25;
+
+/// An endpoint tells it of `Retry-After`. The worker does the waiting: for a place in the line
+/// before it claims a key, and for its turn before it calls.
+pub struct Pace {
+    interval: Option<Duration>,
+    line: Semaphore,
+    next_turn: Mutex<Instant>,
+    held_until: Cell<Option<Instant>>,
+}
+
+/// A place among the few calls that are next. Without a rate limit there is no line.
+pub type Place<'a> = Option<SemaphorePermit<'a>>;
+
+impl Pace {
+    pub fn new(calls_per_second: Option<f64>) -> Self {
+        let places = calls_per_second.map_or(0.0, |rate| (rate * LINE_SECONDS).ceil());
+        Self {
+            interval: calls_per_second.map(|rate| Duration::from_secs_f64(1.0 / rate)),
+            line: Semaphore::new(places as usize),
+            next_turn: Mutex::new(Instant::now()),
+            held_until: Cell::new(None),
+        }
+    }
+
+    pub fn is_limited(&self) -> bool {
+        self.interval.is_some()
+    }
+
+    /// Holds every call back.
+    pub fn hold(&self, pause: Duration) {
+        let until = Some(Instant::now() + pause);
+        self.held_until.set(self.held_until.get().max(until));
+    }
+
+    pub fn is_held(&self) -> bool {
+        let until = self.held_until.get();
+        self.held_until
+            .set(until.filter(|until| Instant::now() < *until));
+        self.held_until.get().is_some()
+    }
+
+    /// Waits until a turn is near, and nothing holds calls back.
+    pub async fn join_line(&self) -> Place<'_> {
+        let mut place = None;
+        if self.is_limited() {
+            place = self.line.acquire().await.ok();
+            let next_turn = *self.next_turn.lock().await;
+            if self.line.available_permits() == 0 && next_turn > Instant::now() {
+                sleep_until(next_turn).await;
+            }
+        }
+        while let Some(until) = self.held_until.get().filter(|_| self.is_held()) {
+            sleep_until(until).await;
+        }
+        place
+    }
+
+    /// Waits until the rate limit allows one more call.
+    pub async fn take_turn(&self) {
+        let Some(interval) = self.interval else {
+            return;
+        };
+        let mut next_turn = self.next_turn.lock().await;
+        if *next_turn > Instant::now() {
+            sleep_until(*next_turn).await;
+        }
+        let missed = next_turn.elapsed().saturating_sub(CATCH_UP);
+        *next_turn += missed + interval;
+    }
+}
