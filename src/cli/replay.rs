@@ -190,6 +190,13 @@ impl<Out: Write> Printer<Out> {
             if arguments.send_replies {
                 writeln!(self.out, "\nReplies sent again: {}", summary.replies_sent)?;
             }
+            if summary.copies_failed > 0 {
+                writeln!(
+                    self.out,
+                    "Not copied to their callers' topics: {}",
+                    summary.copies_failed
+                )?;
+            }
         }
         self.out.flush()
     }

@@ -2,6 +2,7 @@
 
 mod gateway;
 mod load;
+mod replies;
 mod secret;
 
 use std::collections::BTreeMap;
@@ -10,6 +11,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+pub use self::replies::ReplySettings;
 use crate::protocol::{Windows, millis};
 pub use gateway::*;
 pub use secret::Secret;
@@ -24,6 +26,7 @@ pub struct Settings {
     pub redis: RedisSettings,
     pub gateway: GatewaySettings,
     pub keys: KeySettings,
+    pub replies: ReplySettings,
     pub admin: AdminSettings,
     pub log: LogSettings,
 }
@@ -37,6 +40,7 @@ impl Default for Settings {
             redis: RedisSettings::default(),
             gateway: GatewaySettings::default(),
             keys: KeySettings::default(),
+            replies: ReplySettings::default(),
             admin: AdminSettings::default(),
             log: LogSettings::default(),
         }

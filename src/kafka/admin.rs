@@ -79,6 +79,7 @@ impl Cluster {
                 self.topic(topic)
             );
         }
+        plan += &self.allowed.acls();
         plan + &format!("group {}: Read, Describe\n", self.group)
     }
 

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::allowed::AllowedTopics;
 use super::group::Membership;
 use super::logs::KafkaLogs;
 use super::probe::Probe;
@@ -33,10 +34,14 @@ impl Name {
         })
     }
 
-    fn of_topic(text: &str) -> Option<Self> {
+    pub fn of_topic(text: &str) -> Option<Self> {
+        Self::new(text).filter(|_| Self::is_legal_for_topic(text))
+    }
+
+    pub fn is_legal_for_topic(text: &str) -> bool {
         let legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
-        let fits = text.len() <= LONGEST_TOPIC_NAME && !matches!(text, "." | "..");
-        Self::new(text).filter(|_| fits && text.bytes().all(legal))
+        let fits = text.len() <= LONGEST_TOPIC_NAME && !matches!(text, "" | "." | "..");
+        fits && text.bytes().all(legal)
     }
 
     pub fn as_str(&self) -> &str {
@@ -103,6 +108,7 @@ impl Topics {
 pub struct Cluster {
     pub(super) settings: KafkaSettings,
     pub(super) topics: Topics,
+    pub(super) allowed: AllowedTopics,
     pub(super) group: Name,
     pub(super) properties: Properties,
     probe: OnceCell<Probe>,
@@ -116,6 +122,7 @@ impl Cluster {
         Ok(Self {
             properties: Properties::new(&settings.kafka, group.as_str())?,
             settings: settings.kafka.clone(),
+            allowed: AllowedTopics::new(&settings.replies, &topics)?,
             topics,
             group,
             probe: OnceCell::new(),
@@ -126,6 +133,7 @@ impl Cluster {
         Some(Self {
             settings: self.settings.clone(),
             topics: self.topics.clone(),
+            allowed: self.allowed.clone(),
             group: Name::new(group)?,
             properties: self.properties.for_group(group),
             probe: self.probe.clone(),

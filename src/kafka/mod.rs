@@ -1,8 +1,10 @@
 //! Kafka, as the worker needs it: logs to append to and read, partitions to consume, replies to publish.
 
 mod admin;
+mod allowed;
 mod client;
 mod cluster;
+mod courier;
 mod feed;
 mod group;
 mod logs;
@@ -24,7 +26,7 @@ pub use self::admin::Commit;
 pub use self::cluster::Cluster;
 pub use self::mock::MockBroker;
 pub use self::neighbours::Neighbour;
-use crate::payment::Message;
+use crate::payment::{Caller, Message};
 use crate::protocol::Stamp;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -104,6 +106,12 @@ pub trait Publisher {
     /// Publishes all of them, partitioned by key, and waits for each acknowledgement. They are
     /// queued in the first poll, so calls that overlap keep their order.
     async fn publish(&self, records: &[Outgoing]) -> Vec<Result<(), KafkaError>>;
+
+    /// Starts a copy of a reply on its way to the caller's topic, if that is allowed. A failure is logged.
+    fn copy(&self, reply: &Message, to: Caller<'_>);
+
+    /// Waits until no copy is under way, and returns how many were given up so far.
+    async fn await_copies(&self) -> u64;
 }
 
 /// This worker's membership of the consumer group.

@@ -15,8 +15,9 @@ use tokio::sync::oneshot;
 
 use super::client::{self, Reporter, lock};
 use super::cluster::{Cluster, Name, Topics};
+use super::courier::Courier;
 use super::{KafkaError, Outgoing, Publisher, native};
-use crate::payment::Message;
+use crate::payment::{Caller, Message};
 
 /// Long enough for the brokers' threads to notice, and over before the next batch is queued.
 const HURRY_SPAN: Duration = Duration::from_millis(2);
@@ -167,12 +168,16 @@ pub struct KafkaPublisher {
     writer: Writer,
     topics: Topics,
     hurry: SyncSender<()>,
+    courier: Courier,
 }
 
 impl KafkaPublisher {
     pub fn new(
         Cluster {
-            properties, topics, ..
+            properties,
+            topics,
+            allowed,
+            ..
         }: &Cluster,
     ) -> Result<Self, KafkaError> {
         let writer = Writer::new(&properties.publisher(), properties.reporter.clone())?;
@@ -187,6 +192,7 @@ impl KafkaPublisher {
             writer,
             topics: topics.clone(),
             hurry,
+            courier: Courier::new(allowed, properties),
         })
     }
 
@@ -217,5 +223,13 @@ impl Publisher for KafkaPublisher {
             );
         }
         results
+    }
+
+    fn copy(&self, reply: &Message, to: Caller<'_>) {
+        self.courier.copy(reply, to);
+    }
+
+    async fn await_copies(&self) -> u64 {
+        self.courier.idle().await
     }
 }

@@ -236,6 +236,21 @@ impl Properties {
         config
     }
 
+    /// Gives a record up after `patience`. An idempotent producer would then pause all its topics, so
+    /// order is kept by sending one request at a time.
+    pub fn courier(&self, patience: Duration) -> ClientConfig {
+        let mut config = self.publisher();
+        config
+            .remove("enable.gapless.guarantee")
+            .remove("max.in.flight")
+            .set("enable.idempotence", "false")
+            .set("max.in.flight.requests.per.connection", "1")
+            .set("linger.ms", "1")
+            .set("queue.buffering.max.kbytes", "65536")
+            .set("message.timeout.ms", patience.as_millis().to_string());
+        config
+    }
+
     /// For a consumer that never joins the group, though librdkafka wants its name.
     pub fn outsider(&self) -> ClientConfig {
         let mut config = self.build(&[CONSUMER_TUNING], &[CONSUMER_RULES]);

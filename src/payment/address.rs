@@ -9,6 +9,10 @@ const MOST_KEY_BYTES: usize = 4096;
 const MOST_HEADER_BYTES: usize = 8192;
 const MOST_HEADERS: usize = 32;
 
+/// Spring and NestJS say in these where they wait.
+const REPLY_TOPIC: &str = "kafka_replyTopic";
+const REPLY_PARTITION: &str = "kafka_replyPartition";
+
 /// In lower case, without `-`, `_` and `.`.
 const ECHOED_NAMES: [&str; 17] = [
     "kafkacorrelationid",
@@ -69,6 +73,13 @@ impl Source {
     }
 }
 
+/// Where a caller waits for its reply. The topic is as the record gave it, and may be anything.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Caller<'a> {
+    pub topic: &'a [u8],
+    pub partition: Option<u32>,
+}
+
 /// All that a reply needs of its delivery. It is a stored format.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ReturnAddress {
@@ -86,17 +97,52 @@ impl ReturnAddress {
             room_bytes = left.unwrap_or(room_bytes);
             left.is_some()
         };
-        let echoed = message
+        let kept = message
             .headers
             .iter()
-            .filter(|header| is_echoed(&header.name));
+            .filter(|header| is_echoed(&header.name) || is_route(header));
         let key = message.key.as_ref();
         Self {
             source,
             key: key.map(|key| key.slice(..key.len().min(MOST_KEY_BYTES))),
-            headers: echoed.filter(fits).take(MOST_HEADERS).cloned().collect(),
+            headers: kept.filter(fits).take(MOST_HEADERS).cloned().collect(),
         }
     }
+
+    pub fn caller(&self) -> Option<Caller<'_>> {
+        let last = |name| {
+            let header = self.headers.iter().rfind(|header| header.is_named(name))?;
+            header.value.as_deref()
+        };
+        Some(Caller {
+            topic: Some(unquoted(last(REPLY_TOPIC)?)).filter(|topic| !topic.is_empty())?,
+            partition: last(REPLY_PARTITION).and_then(partition_number),
+        })
+    }
+
+    /// A reply names no reply topic, or whoever reads it might answer it.
+    pub(super) fn echoed(&self) -> impl Iterator<Item = &Header> {
+        self.headers.iter().filter(|header| !is_route(header))
+    }
+}
+
+fn is_route(header: &Header) -> bool {
+    header.is_named(REPLY_TOPIC) || header.is_named(REPLY_PARTITION)
+}
+
+/// Spring may write a header's text as JSON.
+fn unquoted(value: &[u8]) -> &[u8] {
+    match value.trim_ascii() {
+        [b'"', text @ .., b'"'] | text => text,
+    }
+}
+
+/// NestJS sends decimal text, and Spring four bytes. Four bytes that read as text are no partition's number.
+fn partition_number(value: &[u8]) -> Option<u32> {
+    let text = str::from_utf8(unquoted(value)).ok();
+    let number = (text.and_then(|text| text.parse().ok()))
+        .or_else(|| value.try_into().ok().map(i32::from_be_bytes))?;
+    number.try_into().ok()
 }
 
 fn is_echoed(name: &[u8]) -> bool {

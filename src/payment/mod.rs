@@ -11,7 +11,7 @@ mod outcome;
 mod read;
 pub mod reply;
 
-pub use address::{ReturnAddress, Source};
+pub use address::{Caller, ReturnAddress, Source};
 pub use command::{Command, Fingerprint, Invalid, Kind, Subject};
 pub use key::{KeyId, canonical_key};
 pub use message::{Header, Message};

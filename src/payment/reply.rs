@@ -8,6 +8,8 @@ use super::json::ObjectWriter;
 use super::{Header, Invalid, Kind, Message, Outcome, ReturnAddress, Source, Status, Subject};
 
 const REPLAYED: &str = "idempotent-replayed";
+/// NestJS waits for more replies until one has this header.
+const NEST_IS_DISPOSED: &str = "kafka_nest-is-disposed";
 
 /// Never change these bytes: a duplicate is answered by rendering the stored outcome again.
 pub fn value(subject: &Subject, outcome: &Outcome) -> Bytes {
@@ -60,7 +62,10 @@ pub fn message(value: Bytes, to: &ReturnAddress, command_topic: &str, replayed: 
         if replayed { "true" } else { "false" },
     ));
     headers.push(to.source.header(command_topic));
-    headers.extend_from_slice(&to.headers);
+    headers.extend(to.echoed().cloned());
+    if to.caller().is_some() {
+        headers.push(Header::new(NEST_IS_DISPOSED, &[0][..]));
+    }
     Message {
         key: to.key.clone(),
         value: Some(value),

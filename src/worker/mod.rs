@@ -106,7 +106,9 @@ pub async fn run(
         worker.drain(),
     )
     .await;
-    let left = timeout_at(deadline - Duration::from_millis(100), parts.group.leave()).await;
+    let last_moment = deadline - Duration::from_millis(100);
+    let left = timeout_at(last_moment, parts.group.leave()).await;
+    let _out_of_time = timeout_at(last_moment, worker.outbox.await_copies()).await;
     stopped?;
     let stalls = health.stalls().join("; ");
     drained.map_err(|_| {

@@ -114,6 +114,7 @@ impl Operator {
             return Resolution::NoRecord;
         };
         self.books.pay(&self.outbox, id, seen, None).await;
+        self.outbox.await_copies().await;
         if outcome == *wanted {
             Resolution::Settled(outcome)
         } else {

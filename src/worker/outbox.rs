@@ -20,6 +20,7 @@ const MOST_RECORDS: usize = 4096;
 /// wait holds none of them up, so replies gather for this long.
 const GATHER_STEP: Duration = Duration::from_millis(3);
 const GATHER_STEPS: u32 = 8;
+const COPY_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Outbox {
     publisher: Rc<dyn Publisher>,
@@ -57,6 +58,9 @@ impl Outbox {
         replayed: bool,
     ) -> impl Future<Output = ()> + use<> {
         let message = reply::message(value, to, &self.command_topic, replayed);
+        if let Some(caller) = to.caller() {
+            self.publisher.copy(&message, caller);
+        }
         self.records.ask(Outgoing {
             topic: Topic::Replies,
             message,
@@ -68,6 +72,16 @@ impl Outbox {
             topic: Topic::DeadLetters,
             message,
         })
+    }
+
+    /// Before the process ends, since nothing else waits for the copies to callers' topics.
+    pub async fn await_copies(&self) {
+        if timeout(COPY_PATIENCE, self.publisher.await_copies())
+            .await
+            .is_err()
+        {
+            tracing::warn!("some replies were not yet copied to their callers' topics");
+        }
     }
 
     pub fn is_stuck(&self) -> bool {

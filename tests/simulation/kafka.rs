@@ -287,6 +287,14 @@ impl Reader for Reading {
 
 #[async_trait(?Send)]
 impl Publisher for Link {
+    fn copy(&self, _: &Message, _: payonce::payment::Caller<'_>) {
+        unreachable!("no simulated record names a reply topic");
+    }
+
+    async fn await_copies(&self) -> u64 {
+        0
+    }
+
     async fn publish(&self, records: &[Outgoing]) -> Vec<Result<(), KafkaError>> {
         let sent = records.to_vec();
         let receive = move |link: &Self| sent.iter().for_each(|record| link.receive(record));

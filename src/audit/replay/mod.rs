@@ -120,7 +120,9 @@ impl Replay {
                 let record = decode::<Record>(value.flatten().flatten())?;
                 let prospect = judge.foresee(parsed, record.as_ref(), now_ms);
                 summary.count(prospect.fate);
-                replies.extend(self.stored_reply(parsed, &prospect));
+                replies.extend(
+                    publisher.and_then(|publisher| self.stored_reply(publisher, parsed, &prospect)),
+                );
                 if let ControlFlow::Break(stop) = each(parsed, &prospect) {
                     return Ok(ControlFlow::Break(stop));
                 }
@@ -130,6 +132,7 @@ impl Replay {
                 (send(publisher, &replies).await)
                     .map_err(|cause| ReplayError::Unsent { sent, cause })?;
                 summary.replies_sent += replies.len() as u64;
+                summary.copies_failed = publisher.await_copies().await;
             }
             // The connection to Redis runs on this thread, and has the next request to write.
             tokio::task::yield_now().await;
@@ -175,12 +178,22 @@ impl Replay {
         Ok((Vec::from_iter(values).into_iter(), applied.now_ms))
     }
 
-    fn stored_reply(&self, parsed: &Parsed, prospect: &Prospect<'_>) -> Option<Outgoing> {
+    /// Also starts the copy for the caller's topic, if the record names one.
+    fn stored_reply(
+        &self,
+        publisher: &dyn Publisher,
+        parsed: &Parsed,
+        prospect: &Prospect<'_>,
+    ) -> Option<Outgoing> {
         let (address, command) = (parsed.address.as_ref()?, parsed.command.as_ref().ok()?);
         let value = reply::value(&command.subject, prospect.stored?);
+        let message = reply::message(value, address, &self.topic, true);
+        if let Some(caller) = address.caller() {
+            publisher.copy(&message, caller);
+        }
         Some(Outgoing {
             topic: Topic::Replies,
-            message: reply::message(value, address, &self.topic, true),
+            message,
         })
     }
 }

@@ -16,6 +16,8 @@ pub struct Summary {
     /// Results that did not occur are left out.
     pub results: BTreeMap<Fate, u64>,
     pub replies_sent: u64,
+    /// Of those, how many did not reach the topic that their record names.
+    pub copies_failed: u64,
     /// Records that would run or fail, met after [`super::MOST_KEYS`] others. Some may be copies.
     pub past_key_limit: u64,
     pub partitions: Vec<Covered>,
@@ -46,6 +48,7 @@ impl Summary {
             records: 0,
             results: BTreeMap::new(),
             replies_sent: 0,
+            copies_failed: 0,
             past_key_limit: 0,
             partitions: spans.iter().map(covered).collect(),
         }

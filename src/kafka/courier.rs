@@ -1,0 +1,264 @@
+//! Copies of replies, for the topics that callers name.
+//!
+//! Nothing waits for a copy, and copies have a thread and a producer of their own, so that no
+//! caller's topic can hold up a payment. librdkafka never forgets a topic, so it is only given
+//! those that the cluster lists: made-up names cost no memory.
+
+use std::cell::OnceCell;
+use std::fmt::Display;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use foldhash::{HashMap, HashSet};
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::producer::{BaseProducer, DeliveryResult, Producer, ProducerContext};
+use rdkafka::{ClientContext, Message as _};
+
+use super::allowed::AllowedTopics;
+use super::client::{self, REQUEST_TIMEOUT, Reporter, lock};
+use super::cluster::Name;
+use super::properties::Properties;
+use super::{KafkaError, native};
+use crate::payment::{Caller, Message};
+
+/// How long a copy is tried again: while its topic is looked for, and then while it is written.
+const PATIENCE: Duration = Duration::from_secs(30);
+const MOST_QUEUED: usize = 32_768;
+const MOST_UNPLACED: usize = 8192;
+/// The producer is replaced once it remembers this many topics that were deleted.
+const MOST_DELETED_TOPICS: usize = 256;
+const LISTING_INTERVAL: Duration = Duration::from_millis(500);
+const WARNING_INTERVAL: Duration = Duration::from_secs(1);
+const IDLE_CHECK_INTERVAL: Duration = Duration::from_millis(5);
+
+struct Parcel {
+    topic: String,
+    partition: Option<u32>,
+    message: Message,
+    since: Instant,
+}
+
+#[derive(Default)]
+struct Counts {
+    under_way: AtomicU64,
+    given_up: AtomicU64,
+    last_warning: Mutex<Option<Instant>>,
+}
+
+impl Counts {
+    fn finish(&self) {
+        self.under_way.fetch_sub(1, SeqCst);
+    }
+
+    fn give_up(&self, topic: &str, reason: impl Display) {
+        let so_far = self.given_up.fetch_add(1, SeqCst) + 1;
+        let mut last = lock(&self.last_warning);
+        if last.is_none_or(|last| last.elapsed() >= WARNING_INTERVAL) {
+            *last = Some(Instant::now());
+            tracing::warn!(topic, %reason, so_far, "a reply was not copied to its caller's topic");
+        }
+        self.finish();
+    }
+}
+
+pub(super) struct Courier {
+    allowed: AllowedTopics,
+    properties: Properties,
+    counts: Arc<Counts>,
+    /// The thread starts with the first copy.
+    parcels: OnceCell<SyncSender<Parcel>>,
+}
+
+impl Courier {
+    pub fn new(allowed: &AllowedTopics, properties: &Properties) -> Self {
+        Self {
+            allowed: allowed.clone(),
+            properties: properties.clone(),
+            counts: Arc::default(),
+            parcels: OnceCell::new(),
+        }
+    }
+
+    pub fn copy(&self, reply: &Message, Caller { topic, partition }: Caller<'_>) {
+        self.counts.under_way.fetch_add(1, SeqCst);
+        let topic = match self.allowed.admit(topic) {
+            Ok(topic) => topic,
+            Err(reason) => {
+                let shown = str::from_utf8(topic).ok();
+                let shown = shown.filter(|name| Name::is_legal_for_topic(name));
+                return self.counts.give_up(shown.unwrap_or_default(), reason);
+            }
+        };
+        if partition.is_none() && self.allowed.is_reply_topic(topic) {
+            return self.counts.finish();
+        }
+        let parcel = Parcel {
+            topic: topic.into(),
+            partition,
+            message: reply.clone(),
+            since: Instant::now(),
+        };
+        if let Err(reason) = self.queue(parcel) {
+            self.counts.give_up(topic, reason);
+        }
+    }
+
+    fn queue(&self, parcel: Parcel) -> Result<(), KafkaError> {
+        if self.parcels.get().is_none() {
+            let (sender, receiver) = sync_channel(MOST_QUEUED);
+            let round = Round::new(self.properties.clone(), self.counts.clone())?;
+            client::spawn("kafka-copies", move || round.run(&receiver))?;
+            self.parcels.get_or_init(|| sender);
+        }
+        let queued = (self.parcels.get()).and_then(|parcels| parcels.try_send(parcel).ok());
+        queued.ok_or_else(|| KafkaError::Unavailable("too many copies are waiting".into()))
+    }
+
+    pub async fn idle(&self) -> u64 {
+        while self.counts.under_way.load(SeqCst) > 0 {
+            tokio::time::sleep(IDLE_CHECK_INTERVAL).await;
+        }
+        self.counts.given_up.load(SeqCst)
+    }
+}
+
+struct Receipts {
+    reporter: Reporter,
+    counts: Arc<Counts>,
+}
+
+impl ClientContext for Receipts {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, text: &str) {
+        self.reporter.log(level, facility, text);
+    }
+
+    fn error(&self, error: rdkafka::error::KafkaError, reason: &str) {
+        self.reporter.error(error, reason);
+    }
+}
+
+impl ProducerContext for Receipts {
+    type DeliveryOpaque = usize;
+
+    fn delivery(&self, result: &DeliveryResult<'_>, _: usize) {
+        match result {
+            Ok(_) => self.counts.finish(),
+            Err((error, record)) => self.counts.give_up(record.topic(), error),
+        }
+    }
+}
+
+/// What the courier's thread keeps.
+struct Round {
+    properties: Properties,
+    counts: Arc<Counts>,
+    producer: Arc<BaseProducer<Receipts>>,
+    /// The topics that the cluster listed last, with their numbers of partitions.
+    listed: HashMap<String, (Name, usize)>,
+    listed_at: Option<Instant>,
+    /// The topics that this producer was given.
+    used: HashSet<Name>,
+    /// Copies for places that are not listed. The next listing decides.
+    unplaced: Vec<Parcel>,
+}
+
+impl Round {
+    fn new(properties: Properties, counts: Arc<Counts>) -> Result<Self, KafkaError> {
+        Ok(Self {
+            producer: producer(&properties, &counts)?,
+            properties,
+            counts,
+            listed: HashMap::default(),
+            listed_at: None,
+            used: HashSet::default(),
+            unplaced: Vec::new(),
+        })
+    }
+
+    fn run(mut self, parcels: &Receiver<Parcel>) {
+        loop {
+            let wait = match self.unplaced.is_empty() {
+                true => Duration::MAX,
+                false => self.until_listing(),
+            };
+            match parcels.recv_timeout(wait) {
+                Ok(parcel) if self.send(&parcel).is_err() => self.unplaced.push(parcel),
+                Ok(_) | Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return,
+            }
+            let is_due = !self.unplaced.is_empty() && self.until_listing().is_zero();
+            if is_due || self.unplaced.len() >= MOST_UNPLACED {
+                self.place();
+            }
+        }
+    }
+
+    fn until_listing(&self) -> Duration {
+        (self.listed_at).map_or(Duration::ZERO, |at| {
+            LISTING_INTERVAL.saturating_sub(at.elapsed())
+        })
+    }
+
+    /// Fails if the place is not listed.
+    fn send(&mut self, parcel: &Parcel) -> Result<(), &'static str> {
+        let (topic, partitions) = (self.listed.get(&parcel.topic))
+            .ok_or("there is no such topic, or payonce may not describe it")?;
+        if (parcel.partition).is_some_and(|partition| partition as usize >= *partitions) {
+            return Err("the topic has no such partition");
+        }
+        self.used.insert(topic.clone());
+        let (name, message) = (topic.as_c_str(), &parcel.message);
+        if let Err(code) = native::produce(&self.producer, name, parcel.partition, message, 0) {
+            self.counts.give_up(&parcel.topic, code);
+        }
+        Ok(())
+    }
+
+    fn place(&mut self) {
+        let listing = self.list();
+        self.listed_at = Some(Instant::now());
+        let has_room = self.unplaced.len() < MOST_UNPLACED;
+        for parcel in std::mem::take(&mut self.unplaced) {
+            match &listing {
+                Ok(()) => (self.send(&parcel))
+                    .unwrap_or_else(|reason| self.counts.give_up(&parcel.topic, reason)),
+                Err(_) if has_room && parcel.since.elapsed() < PATIENCE => {
+                    self.unplaced.push(parcel);
+                }
+                Err(error) => self.counts.give_up(&parcel.topic, error),
+            }
+        }
+    }
+
+    fn list(&mut self) -> Result<(), KafkaError> {
+        let is_deleted = |name: &&Name| !self.listed.contains_key(name.as_str());
+        if self.used.iter().filter(is_deleted).count() >= MOST_DELETED_TOPICS
+            && self.producer.in_flight_count() == 0
+        {
+            self.producer = producer(&self.properties, &self.counts)?;
+            self.used.clear();
+        }
+        let metadata = (self.producer.client().fetch_metadata(None, REQUEST_TIMEOUT))
+            .map_err(|error| KafkaError::Unavailable(format!("listing topics: {error}")))?;
+        let topics = metadata.topics().iter().filter_map(|topic| {
+            let place = (Name::of_topic(topic.name())?, topic.partitions().len());
+            Some((topic.name().to_owned(), place))
+        });
+        self.listed = topics.collect();
+        Ok(())
+    }
+}
+
+fn producer(
+    properties: &Properties,
+    counts: &Arc<Counts>,
+) -> Result<Arc<BaseProducer<Receipts>>, KafkaError> {
+    let receipts = Receipts {
+        reporter: properties.reporter.clone(),
+        counts: counts.clone(),
+    };
+    let producer = client::create(&properties.courier(PATIENCE), receipts)?;
+    client::serve(producer, BaseProducer::poll)
+}
