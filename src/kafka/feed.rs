@@ -18,7 +18,7 @@ pub struct Feed {
     /// Reported after the records before it, and for ever if it is fatal.
     failure: Option<KafkaError>,
     /// Whether that failure is a broker's word that it lacks the offset.
-    pub is_out_of_range: bool,
+    is_out_of_range: bool,
 }
 
 impl Feed {
@@ -60,6 +60,22 @@ impl Feed {
         let ahead = offset > self.next_offset;
         self.next_offset = self.next_offset.max(offset);
         ahead
+    }
+
+    /// The offset that a broker said it lacks, until that is settled.
+    pub fn denied_offset(&self) -> Option<u64> {
+        self.is_out_of_range.then_some(self.next_offset)
+    }
+
+    /// If fetching has begun anew, the denial is reported once, as a passing failure.
+    pub fn settle_denial(&mut self, is_fetching: bool) {
+        self.is_out_of_range = false;
+        if is_fetching {
+            self.failure = Some(KafkaError::Unavailable(format!(
+                "a broker wrongly denied having {}/{} at offset {}",
+                self.topic, self.partition, self.next_offset
+            )));
+        }
     }
 
     /// `None` if nothing is waiting.

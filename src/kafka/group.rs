@@ -156,6 +156,9 @@ impl Member {
                 // Other errors were logged, and librdkafka tries again.
                 Some(Err(_)) | None => {}
             }
+            for tenure in lock(&self.tenures).iter() {
+                self.check_denial(consumer, tenure);
+            }
             // Storing again each time also repairs a stored offset that a seek has wiped.
             let finished = self.finished(&lock(&self.tenures));
             if let Err(error) = finished.and_then(|list| consumer.store_offsets(&list)) {
@@ -164,6 +167,25 @@ impl Member {
         }
         self.give_up(consumer, |_| true);
         lock(&self.failed_commit).take().map_or(Ok(()), Err)
+    }
+
+    /// librdkafka stops fetching at an offset that is out of range, and only a new assignment restarts it.
+    fn check_denial(&self, consumer: &BaseConsumer<Self>, tenure: &Tenure) {
+        let Some(offset) = tenure.denied_offset() else {
+            return;
+        };
+        let partition = tenure.position.partition;
+        let restart = || {
+            let mut list = TopicPartitionList::new();
+            let offset = Offset::Offset(offset.cast_signed());
+            list.add_partition_offset(self.topic.as_str(), partition.cast_signed(), offset)?;
+            consumer.incremental_unassign(&list)?;
+            consumer.incremental_assign(&list)
+        };
+        match client::block_on(self.probe.holds(&self.topic, partition, offset)) {
+            Err(KafkaError::Unavailable(cause)) => self.reporter.warn_seldom(&cause),
+            holds => tenure.settle_denial(matches!(holds, Ok(true)) && restart().is_ok()),
+        }
     }
 
     fn is_stopping(&self) -> bool {

@@ -103,12 +103,13 @@ struct RangeReader {
 }
 
 impl RangeReader {
-    /// A leader that was replaced and does not know it yet denies having the newest offsets. So an
-    /// offset counts as gone only if it lies outside the partition's confirmed bounds.
     async fn recover(&mut self, denial: KafkaError) -> Result<(), KafkaError> {
-        let start = self.probe.start(&self.topic, self.partition).await?;
-        let end = self.probe.end(&self.topic, self.partition).await?;
-        if !(start..=end).contains(&self.unread.start) {
+        let offset = self.unread.start;
+        if !self
+            .probe
+            .holds(&self.topic, self.partition, offset)
+            .await?
+        {
             return Err(denial);
         }
         tokio::time::sleep(client::RETRY_PAUSE).await;
@@ -150,7 +151,7 @@ impl Reader for RangeReader {
                     filled.await;
                     continue;
                 }
-                Err(denial) if feed.is_out_of_range => {
+                Err(denial) if feed.denied_offset().is_some() => {
                     self.recover(denial).await?;
                     continue;
                 }

@@ -94,6 +94,18 @@ impl Probe {
         self.offset(topic, partition, Wanted::Start).await
     }
 
+    /// A leader that was replaced and does not know it yet denies having the newest offsets. So an
+    /// offset counts as gone only if it lies outside the partition's confirmed bounds.
+    pub async fn holds(
+        &self,
+        topic: &Name,
+        partition: u32,
+        offset: u64,
+    ) -> Result<bool, KafkaError> {
+        let start = self.start(topic, partition).await?;
+        Ok((start..=self.end(topic, partition).await?).contains(&offset))
+    }
+
     pub async fn end(&self, topic: &Name, partition: u32) -> Result<u64, KafkaError> {
         let route = self.route(topic, partition).await?;
         let leader = route.placement.leader;

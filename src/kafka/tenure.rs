@@ -69,6 +69,17 @@ impl Tenure {
         !waited.unwrap_or_else(PoisonError::into_inner).0.held
     }
 
+    pub fn denied_offset(&self) -> Option<u64> {
+        lock(&self.state).source.as_ref()?.0.denied_offset()
+    }
+
+    pub fn settle_denial(&self, is_fetching: bool) {
+        if let Some((feed, _)) = &mut lock(&self.state).source {
+            feed.settle_denial(is_fetching);
+        }
+        self.filled.notify_waiters();
+    }
+
     /// From here on the worker can neither fetch nor commit.
     pub fn end(&self) {
         lock(&self.state).source = None;
@@ -86,10 +97,13 @@ impl Assignment for Held {
     async fn fetch(&self, most: usize) -> Result<Fetched, KafkaError> {
         loop {
             let filled = self.0.filled.notified();
-            if let Some((feed, _)) = &mut lock(&self.0.state).source
-                && let Some(fetched) = feed.take(most)?
-            {
-                return Ok(fetched);
+            if let Some((feed, _)) = &mut lock(&self.0.state).source {
+                match feed.take(most).transpose() {
+                    // The group's thread finds out whether it is true.
+                    Some(Err(_)) if feed.denied_offset().is_some() => {}
+                    Some(fetched) => return fetched,
+                    None => {}
+                }
             }
             filled.await;
         }

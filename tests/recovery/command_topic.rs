@@ -84,6 +84,24 @@ fn records_deleted_before_their_answer_stop_the_worker_until_it_is_told_to_go_on
 }
 
 #[test]
+fn a_broker_that_wrongly_denies_an_offset_does_not_stop_the_worker() {
+    let stack = Stack::start(&[]);
+    let tap = Tap::before_kafka(&kafka_brokers());
+    // A fetch's answer for partition 0: its error code, and that it ends at 77.
+    let end = 77_u64.to_be_bytes();
+    let answer = |code: u8| [&[2, 0, 0, 0, 0, 0, code][..], &end, &end].concat();
+    tap.edit_answers(&answer(0), &answer(1));
+    let mut worker = stack.spawn(&["run"], &[("kafka.brokers", &tap.address().to_string())]);
+    serve(&stack, &charges("before", 76, 1));
+    stack.send(&[charge("denied")]);
+    worker.await_log("wrongly denied");
+    stack.send(&[charge("after")]);
+    assert_eq!(stack.finish().statuses(), [Succeeded]);
+    assert_eq!((stack.charges(), stack.reply_count()), (78, 78));
+    worker.stop();
+}
+
+#[test]
 fn a_batch_that_cannot_be_read_is_not_skipped() {
     let stack = Stack::start(&[]);
     for key in ["before", "garbled", "after"] {
