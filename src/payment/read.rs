@@ -18,6 +18,7 @@ impl Command {
     pub const MOST_BODY_BYTES: usize = 64 * 1024;
 
     pub fn read(message: &Message) -> Result<Self, Invalid> {
+        super::reply::refuse_if_returned(message)?;
         let invalid = |reason, fields: &Fields| Invalid {
             reason,
             account: fields.account().ok(),

@@ -5,7 +5,9 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::json::ObjectWriter;
-use super::{Header, Invalid, Kind, Message, Outcome, ReturnAddress, Source, Status, Subject};
+use super::{
+    Header, Invalid, Kind, Message, Money, Outcome, ReturnAddress, Source, Status, Subject,
+};
 
 const REPLAYED: &str = "idempotent-replayed";
 /// NestJS waits for more replies until one has this header.
@@ -73,6 +75,33 @@ pub fn message(value: Bytes, to: &ReturnAddress, command_topic: &str, replayed: 
     }
 }
 
+/// Whether this record is itself a reply, byte for byte. Most replies would pass for commands, and an
+/// answer to one would come back the same way.
+pub fn is_returned(message: &Message) -> bool {
+    let Some(bytes) = &message.value else {
+        return false;
+    };
+    let may_be = bytes.starts_with(br#"{"idempotency_key":"#)
+        && str::from_utf8(bytes).is_ok_and(|text| text.contains(r#","status":""#));
+    may_be
+        && Reply::read(message).is_ok_and(|reply| {
+            // A producer's own row may well say `pending`.
+            (reply.status != Status::Pending || message.header(REPLAYED).is_some())
+                && reply.written_again().as_ref() == Some(bytes)
+        })
+}
+
+pub(super) fn refuse_if_returned(message: &Message) -> Result<(), Invalid> {
+    match is_returned(message) {
+        false => Ok(()),
+        true => Err(Invalid {
+            reason: "the record is a reply, not a command".into(),
+            account: None,
+            key: None,
+        }),
+    }
+}
+
 /// A reply, as a consumer sees it.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Reply {
@@ -94,6 +123,30 @@ pub struct Reply {
 }
 
 impl Reply {
+    fn written_again(self) -> Option<Bytes> {
+        let Some(kind) = self.kind else {
+            return Some(invalid_value(&Invalid {
+                key: self.idempotency_key,
+                account: self.account,
+                reason: self.reason?,
+            }));
+        };
+        let currency = self.currency.and_then(|code| code.parse().ok());
+        let subject = Subject {
+            key: self.idempotency_key?,
+            account: self.account?,
+            kind,
+            money: (self.amount.zip(currency)).map(|(amount, currency)| Money { amount, currency }),
+        };
+        let outcome = Outcome {
+            status: self.status,
+            payment_id: self.payment_id,
+            reason: self.reason,
+            result: self.result.map(|result| result.get().into()),
+        };
+        Some(value(&subject, &outcome))
+    }
+
     pub fn read(message: &Message) -> Result<Self, serde_json::Error> {
         Ok(Self {
             source: Source::named_in(message),

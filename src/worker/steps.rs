@@ -39,9 +39,10 @@ impl Worker {
             Err(invalid) => {
                 let outcome = Outcome::because(Status::Invalid, invalid.reason.as_str());
                 Box::pin(self.refuse(partition, delivery, &outcome)).await?;
-                self.outbox
-                    .reply(reply::invalid_value(invalid), &address, false)
-                    .await;
+                if !reply::is_returned(&delivery.message) {
+                    let value = reply::invalid_value(invalid);
+                    self.outbox.reply(value, &address, false).await;
+                }
                 return Some(());
             }
         };

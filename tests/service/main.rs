@@ -4,6 +4,7 @@
 mod support;
 
 mod bad_input;
+mod callers;
 mod checkers;
 mod duplicates;
 mod gateway_faults;

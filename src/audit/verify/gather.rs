@@ -17,7 +17,7 @@ use crate::audit::threads::share;
 use crate::audit::{AuditError, Span};
 use crate::config::Settings;
 use crate::kafka::{Cluster, Delivery, KafkaError, Logs, Topic};
-use crate::payment::{Command, KeyId, Source, Status};
+use crate::payment::{Command, KeyId, Source, Status, reply};
 use crate::protocol::{Entry, Epoch, Fold, Record, State};
 use crate::worker::books::read_journal;
 
@@ -280,6 +280,7 @@ impl Gatherer<'_> {
                 };
                 self.facts.push(group_of(id), &Fact::Delivered(delivered));
             }
+            Err(_) if reply::is_returned(&record.message) => {}
             Err(invalid) => {
                 let (account, key) = (invalid.account.as_deref(), invalid.key.as_deref());
                 let group = match account.zip(key) {
