@@ -50,14 +50,17 @@ pub async fn initialise(
     settings: &Settings,
     from: Option<Start>,
 ) -> anyhow::Result<Current> {
-    if let Some(current) = read_current(wiring.logs()).await? {
-        return Ok(current);
-    }
-    let books = wiring.books();
-    books.await_the_lock().await?;
-    books
-        .holding_the_lock(begin(wiring, &books, settings, from))
-        .await
+    let current = match read_current(wiring.logs()).await? {
+        Some(current) => current,
+        None => {
+            let books = wiring.books();
+            books.await_the_lock().await?;
+            let begin = begin(wiring, &books, settings, from);
+            books.holding_the_lock(begin).await?
+        }
+    };
+    (current.epoch.check_keys(&settings.commands)).map_err(Misconfigured)?;
+    Ok(current)
 }
 
 async fn begin(
@@ -121,6 +124,7 @@ async fn begin(
     Ok(books
         .rebuild(Epoch {
             forgotten_before_ms,
+            key_recipe: settings.commands.key_recipe(),
             ..epoch
         })
         .await?

@@ -7,6 +7,7 @@ mod key;
 mod list;
 mod publish;
 mod rebuild;
+mod remap;
 mod replay;
 mod report;
 mod resolve;

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use anyhow::ensure;
 
-use super::Exit;
 use super::init::{Start, check_retention, origin, usable_journal};
 use super::wiring::Wiring;
+use super::{Exit, remap};
 use crate::config::{Misconfigured, Settings};
 use crate::kafka::{Commit, Topic};
 use crate::protocol::{Epoch, Floor, Windows};
@@ -27,6 +27,9 @@ pub struct Arguments {
     /// Go on without the journal's history. No command published or created before now will run
     #[arg(long, conflicts_with = "new_command_topic")]
     accept_lost_journal: bool,
+    /// Adopt the `commands` settings that find the key and the account, once no retry of an earlier key can come
+    #[arg(long, conflicts_with_all = ["new_command_topic", "accept_lost_journal"])]
+    new_key_mapping: bool,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
@@ -79,6 +82,9 @@ async fn rebuild(
     epoch.store = books.store_name();
     if arguments.expire_backlog {
         epoch.expire_backlog_before_ms = now_ms;
+    }
+    if arguments.new_key_mapping {
+        remap::adopt(wiring, &earlier, &mut epoch, &settings.commands).await?;
     }
     if let Some(from) = arguments.new_command_topic {
         take_new_command_topic(wiring, books, &mut epoch, from).await?;

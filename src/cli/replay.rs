@@ -7,12 +7,14 @@ use std::rc::Rc;
 
 use indicatif::ProgressBar;
 use serde::Serialize;
+use serde_json::value::RawValue;
 
 use super::Exit;
 use super::report::{escaped, progress_bar, table};
 use super::verify::RangeArguments;
 use crate::audit::replay::{Covered, Fate, MOST_KEYS, Parsed, Prospect, Replay, Summary};
-use crate::config::Settings;
+use crate::config::{Misconfigured, Settings};
+use crate::input::commands::spelled_out;
 use crate::kafka::Cluster;
 use crate::payment::{Kind, Money};
 use crate::store::RedisStore;
@@ -30,6 +32,9 @@ pub struct Arguments {
     /// Print only the summary
     #[arg(long)]
     summary: bool,
+    /// Show the whole command that each record was read as, payment details included
+    #[arg(long, conflicts_with = "summary")]
+    show_commands: bool,
     /// Publish the stored outcomes to the reply topic again
     #[arg(long)]
     send_replies: bool,
@@ -39,6 +44,11 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
     let store = Rc::new(RedisStore::new(&settings.name, &settings.redis)?);
     let RangeArguments { from, to } = &arguments.range;
     let replay = Replay::fix(settings, store, from, to).await?;
+    match replay.check_keys() {
+        Err(cause) if arguments.send_replies => return Err(Misconfigured(cause).into()),
+        Err(cause) => tracing::warn!("{cause}"),
+        Ok(()) => {}
+    }
     let publisher = match arguments.send_replies {
         true => Some(Cluster::new(settings)?.publisher()?),
         false => None,
@@ -58,7 +68,9 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
         if records % RECORDS_PER_TICK == 0 {
             bar.set_position(records);
         }
-        match prints_lines.then(|| printer.line(&Line::of(parsed, prospect))) {
+        match prints_lines
+            .then(|| printer.line(&Line::of(parsed, prospect, arguments.show_commands)))
+        {
             // `| head` must not leave half the replies unsent.
             Some(Err(error)) if is_closed(&error) && arguments.send_replies => prints_lines = false,
             Some(Err(error)) => return ControlFlow::Break(error),
@@ -101,10 +113,13 @@ struct Line<'a> {
     payment_id: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    command: Option<Box<RawValue>>,
 }
 
 impl<'a> Line<'a> {
-    fn of(parsed: &'a Parsed, prospect: &'a Prospect<'_>) -> Self {
+    fn of(parsed: &'a Parsed, prospect: &'a Prospect<'_>, shows_command: bool) -> Self {
+        let shown = parsed.command.as_ref().ok().filter(|_| shows_command);
         let subject = parsed.command.as_ref().map(|command| &command.subject);
         let (account, idempotency_key) = match subject {
             Ok(subject) => (Some(&*subject.account), Some(&*subject.key)),
@@ -123,6 +138,7 @@ impl<'a> Line<'a> {
             currency: money.map(|money| money.currency.as_str()),
             payment_id: (prospect.stored).and_then(|outcome| outcome.payment_id.as_deref()),
             reason: prospect.reason.as_deref(),
+            command: shown.and_then(|command| RawValue::from_string(spelled_out(command)?).ok()),
         }
     }
 
@@ -137,6 +153,7 @@ impl<'a> Line<'a> {
         }
         write_cell(out, self.payment_id)?;
         write_cell(out, self.reason)?;
+        write_cell(out, self.command.as_deref().map(RawValue::get))?;
         out.write_all(b"\n")
     }
 }

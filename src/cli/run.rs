@@ -60,6 +60,7 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
         backends: wiring.backends,
         publisher,
         gateway,
+        mapping: settings.commands.clone(),
         concurrency: settings.gateway.concurrency,
         shutdown_grace: settings.shutdown_grace,
     };
@@ -76,17 +77,17 @@ pub async fn await_drained(cluster: &Cluster, logs: &dyn Logs) {
         ))
     })
     .await;
-    poll(async || {
-        let commits = cluster.committed().await?;
-        let is_drained = |Span {
-                              partition, offsets, ..
-                          }: &Span| {
-            let commit = commits.get(*partition as usize).and_then(Option::as_ref);
-            offsets.is_empty() || commit.is_some_and(|commit| commit.offset >= offsets.end)
-        };
-        Ok(spans.iter().all(is_drained).then_some(()))
-    })
-    .await;
+    poll(async || Ok(has_committed(cluster, &spans).await?.then_some(()))).await;
+}
+
+pub async fn has_committed(cluster: &Cluster, spans: &[Span]) -> Result<bool, KafkaError> {
+    let commits = cluster.committed().await?;
+    Ok(spans.iter().all(|span| {
+        let commit = commits
+            .get(span.partition as usize)
+            .and_then(Option::as_ref);
+        span.offsets.is_empty() || commit.is_some_and(|commit| commit.offset >= span.offsets.end)
+    }))
 }
 
 async fn poll<T>(look: impl AsyncFn() -> anyhow::Result<Option<T>>) -> T {

@@ -12,6 +12,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 pub use self::replies::ReplySettings;
+use crate::payment::Mapping;
 use crate::protocol::{Windows, millis};
 pub use gateway::*;
 pub use secret::Secret;
@@ -23,6 +24,7 @@ pub struct Settings {
     #[serde(with = "humantime_serde")]
     pub shutdown_grace: Duration,
     pub kafka: KafkaSettings,
+    pub commands: Mapping,
     pub redis: RedisSettings,
     pub gateway: GatewaySettings,
     pub keys: KeySettings,
@@ -37,6 +39,7 @@ impl Default for Settings {
             name: "payments".into(),
             shutdown_grace: Duration::from_secs(45),
             kafka: KafkaSettings::default(),
+            commands: Mapping::default(),
             redis: RedisSettings::default(),
             gateway: GatewaySettings::default(),
             keys: KeySettings::default(),

@@ -99,9 +99,13 @@ impl Draft {
     }
 }
 
-/// What the gateway would get for this record, followed by its times. `None` if it is invalid.
+/// `None` if the record is invalid.
 pub fn as_understood(message: &Message) -> Option<String> {
-    let command = Command::read(message).ok()?;
+    spelled_out(&Command::read(message).ok()?)
+}
+
+/// The plain twin of a command: what the gateway would get, followed by its times.
+pub fn spelled_out(command: &Command) -> Option<String> {
     let mut json = str::from_utf8(&command.body)
         .ok()?
         .strip_suffix('}')?

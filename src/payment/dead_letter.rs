@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use jiff::Timestamp;
 
-use super::{Header, Message, Source, Status};
+use super::{Header, Mapping, Message, Source, Status};
 
 pub const STATUS: &str = "payonce-status";
 pub const REASON: &str = "payonce-reason";
@@ -33,10 +33,12 @@ pub fn message(
         source.header(command_topic),
         Header::new(ORIGINAL_TIME, original_time),
     ];
+    // Without its mark, a plain command that is published again would be read through the mapping.
+    let plain = Mapping::is_plain(original).then(Mapping::plain_header);
     Message {
         key: original.key.clone(),
         value: original.value.clone(),
-        headers: theirs.cloned().chain(ours).collect(),
+        headers: theirs.cloned().chain(ours).chain(plain).collect(),
     }
 }
 

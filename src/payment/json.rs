@@ -45,6 +45,29 @@ impl<'a> Members<'a> {
             false => format!("is not JSON: {error}"),
         })
     }
+
+    /// An object's members, or an array's items under their positions.
+    pub(super) fn within(json: &'a str) -> Option<Self> {
+        if !json.starts_with('[') {
+            return Self::parse(json).ok();
+        }
+        let items: Vec<&RawValue> = serde_json::from_str(json).ok()?;
+        let positions = (0_usize..).map(|position| position.to_string().into());
+        Some(Self(positions.zip(items).collect()))
+    }
+
+    pub(super) fn get(&self, name: &str) -> Result<Option<&'a RawValue>, &'static str> {
+        let mut named = self.0.iter().filter(|member| member.0 == name);
+        match (named.next(), named.next()) {
+            (_, Some(_)) => Err("has a repeated member"),
+            (member, None) => Ok(member.map(|member| member.1)),
+        }
+    }
+}
+
+/// The text of a JSON string, or anything else as it is.
+pub(super) fn unquoted(text: &str) -> Cow<'_, str> {
+    string(text).unwrap_or(text.into())
 }
 
 /// The text of a JSON string. `None` for another value, or half a surrogate pair.

@@ -19,6 +19,31 @@ pub struct Money {
 #[error("is not the ISO 4217 code of a currency, such as USD")]
 pub struct UnknownCurrency;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Inexact {
+    TooFine,
+    TooLarge,
+}
+
+/// The number that these ASCII digits spell, times ten to a power, if that is a whole number.
+pub fn times_power_of_ten(
+    mut digits: impl Iterator<Item = u8> + Clone,
+    power: i64,
+) -> Result<u64, Inexact> {
+    let whole_digits = (digits.clone().count() as i64 + power.min(0)).max(0) as usize;
+    // Twenty zeros overflow any number but zero.
+    let zeros = std::iter::repeat_n(b'0', power.clamp(0, 20) as usize);
+    let mut whole = digits.by_ref().take(whole_digits).chain(zeros);
+    let sum = whole.try_fold(0_u64, |sum, digit| {
+        sum.checked_mul(10)?.checked_add(u64::from(digit - b'0'))
+    });
+    let sum = sum.ok_or(Inexact::TooLarge)?;
+    match digits.all(|digit| digit == b'0') {
+        true => Ok(sum),
+        false => Err(Inexact::TooFine),
+    }
+}
+
 impl Currency {
     pub fn as_str(&self) -> &str {
         str::from_utf8(&self.0).unwrap_or_default()

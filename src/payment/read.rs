@@ -5,47 +5,34 @@ use std::borrow::Cow;
 use serde_json::value::RawValue;
 
 use super::dead_letter::ORIGINAL_TIME;
-use super::json::{self, Members, ObjectWriter};
+use super::envelope::Opened;
+use super::field::Field;
+use super::json::{self, ObjectWriter};
+use super::mapping::{KEY, TimeUnit};
+use super::schema::Declared;
 use super::{
-    Command, Currency, Fingerprint, Invalid, Kind, Message, Money, Subject, canonical_key,
+    Command, Currency, Fingerprint, Kind, Mapping, Message, Money, Subject, canonical_key,
 };
 
 const MOST_NAME_BYTES: usize = 255;
+/// An object is measured as written first, to spare the work of sorting one that is far too large.
+const MOST_WRITTEN_OBJECT_BYTES: usize = 1 << 20;
 const KEY_HEADERS: [&str; 2] = ["Idempotency-Key", "X-Idempotency-Key"];
 
 impl Command {
     /// A parked key carries the body into the journal, where it must fit a record.
-    pub const MOST_BODY_BYTES: usize = 64 * 1024;
-
-    pub fn read(message: &Message) -> Result<Self, Invalid> {
-        super::reply::refuse_if_returned(message)?;
-        let invalid = |reason, fields: &Fields| Invalid {
-            reason,
-            account: fields.account().ok(),
-            key: fields.key(message).ok(),
-        };
-        let fields = Fields::of(message).map_err(|reason| invalid(reason, &Fields::default()))?;
-        // It may be a mangled `Idempotency-Key` that would have disagreed with the body.
-        if (message.headers.iter()).any(|header| str::from_utf8(&header.name).is_err()) {
-            return Err(invalid("headers: a name is not UTF-8 text".into(), &fields));
-        }
-        fields
-            .command(message)
-            .map_err(|reason| invalid(reason, &fields))
-    }
+    pub const MOST_BODY_BYTES: usize = 256 * 1024;
 }
 
-/// One member of a command. Null is the same as absent.
-#[derive(Clone, Copy, Default)]
-enum Field<'a> {
-    #[default]
-    Absent,
-    Once(&'a RawValue),
-    Repeated,
+pub struct Fields<'a> {
+    mapping: &'a Mapping,
+    opened: Option<Opened<'a>>,
+    values: Values<'a>,
+    repeats_another: bool,
 }
 
 #[derive(Default)]
-struct Fields<'a> {
+struct Values<'a> {
     account: Field<'a>,
     amount: Field<'a>,
     created_at: Field<'a>,
@@ -61,62 +48,71 @@ struct Fields<'a> {
     payment_id: Field<'a>,
     payment_method: Field<'a>,
     reference: Field<'a>,
-    repeats_another: bool,
 }
 
 impl<'a> Fields<'a> {
-    fn of(message: &'a Message) -> Result<Self, String> {
-        let value = message.value.as_deref().filter(|value| !value.is_empty());
-        let value = value.ok_or("value: the record has none")?;
-        let json = str::from_utf8(value).map_err(|_| "value: is not UTF-8 text")?;
-        let json = json.strip_prefix('\u{feff}').unwrap_or(json);
-        let Members(members) = Members::parse(json).map_err(|cause| format!("value: {cause}"))?;
-
-        let mut fields = Self::default();
+    /// Each field under its own name in the root.
+    pub fn of(mapping: &'a Mapping, opened: Option<Opened<'a>>) -> Self {
+        let mut fields = Self {
+            mapping,
+            opened,
+            values: Values::default(),
+            repeats_another: false,
+        };
         let mut others = Vec::new();
-        for (name, value) in members {
-            let field = match &*name {
-                "account" => &mut fields.account,
-                "amount" => &mut fields.amount,
-                "created_at" => &mut fields.created_at,
-                "currency" => &mut fields.currency,
-                "customer" => &mut fields.customer,
-                "description" => &mut fields.description,
-                "destination" => &mut fields.destination,
-                "execute_before" => &mut fields.execute_before,
-                "idempotency_key" => &mut fields.idempotency_key,
-                "metadata" => &mut fields.metadata,
-                "params" => &mut fields.params,
-                "payment_id" => &mut fields.payment_id,
-                "payment_method" => &mut fields.payment_method,
-                "reference" => &mut fields.reference,
-                "type" => &mut fields.kind,
-                _ => {
-                    others.push(name);
-                    continue;
-                }
-            };
-            *field = match field {
-                Field::Absent => Field::Once(value),
-                _ => Field::Repeated,
-            };
+        for (name, value) in opened.map_or(&[][..], |opened| &opened.root.members.0) {
+            match fields.named(name) {
+                Some(field @ Field::Absent) => *field = Field::Json(value),
+                Some(field) => *field = Field::Faulty("is repeated"),
+                None => others.push(name),
+            }
         }
         others.sort_unstable();
         fields.repeats_another = others.windows(2).any(|pair| pair[0] == pair[1]);
-        Ok(fields)
+        fields
     }
 
-    fn command(&self, message: &Message) -> Result<Command, String> {
+    pub fn named(&mut self, name: &str) -> Option<&mut Field<'a>> {
+        let values = &mut self.values;
+        Some(match name {
+            "account" => &mut values.account,
+            "amount" => &mut values.amount,
+            "created_at" => &mut values.created_at,
+            "currency" => &mut values.currency,
+            "customer" => &mut values.customer,
+            "description" => &mut values.description,
+            "destination" => &mut values.destination,
+            "execute_before" => &mut values.execute_before,
+            "idempotency_key" => &mut values.idempotency_key,
+            "metadata" => &mut values.metadata,
+            "params" => &mut values.params,
+            "payment_id" => &mut values.payment_id,
+            "payment_method" => &mut values.payment_method,
+            "reference" => &mut values.reference,
+            "type" => &mut values.kind,
+            _ => return None,
+        })
+    }
+
+    pub fn command(&self, message: &Message) -> Result<Command, String> {
+        // It may be a mangled `Idempotency-Key` that would have disagreed with the body.
+        if (message.headers.iter()).any(|header| str::from_utf8(&header.name).is_err()) {
+            return Err("headers: a name is not UTF-8 text".into());
+        }
         if self.repeats_another {
             return Err("value: has a repeated member".into());
         }
         let (key, account, kind) = (self.key(message)?, self.account()?, self.kind()?);
         let currency = self.currency()?;
-        let money = match (self.amount()?, currency) {
-            (Some(amount), Some(currency)) => Some(Money { amount, currency }),
-            (Some(_), None) => return Err("currency: is missing".into()),
-            (None, _) if matches!(kind, Kind::Cancel | Kind::Custom) => None,
-            (None, _) => return Err("amount: is missing".into()),
+        let money = match (self.values.amount.is_given(), currency) {
+            (true, Some(currency)) => {
+                let amount = self.amount(currency);
+                let amount = amount.map_err(|cause| format!("amount: {cause}"))?;
+                Some(Money { amount, currency })
+            }
+            (true, None) => return Err("currency: is missing".into()),
+            (false, _) if matches!(kind, Kind::Cancel | Kind::Custom) => None,
+            (false, _) => return Err("amount: is missing".into()),
         };
         self.check_target(kind)?;
         let subject = Subject {
@@ -129,7 +125,7 @@ impl<'a> Fields<'a> {
         let mut body = Vec::with_capacity(256);
         self.write_body(&mut body, &subject, currency)?;
         if body.len() > Command::MOST_BODY_BYTES {
-            return Err("value: the payment's fields are larger than 64 KiB".into());
+            return Err(too_large(&body));
         }
         let original_ms = message
             .header(ORIGINAL_TIME)
@@ -140,26 +136,30 @@ impl<'a> Fields<'a> {
             fingerprint: Fingerprint::of(&body),
             subject,
             body: body.into(),
-            reference: self.reference.text("reference")?.map(Cow::into_owned),
-            created_ms: self.created_at.time_ms("created_at")?,
+            reference: self
+                .values
+                .reference
+                .text_of("reference")?
+                .map(Cow::into_owned),
+            created_ms: self.time_ms("created_at", self.values.created_at)?,
             original_ms,
-            execute_before_ms: self.execute_before.time_ms("execute_before")?,
+            execute_before_ms: self.time_ms("execute_before", self.values.execute_before)?,
         })
     }
 
-    fn key(&self, message: &Message) -> Result<String, String> {
-        let in_body = self.idempotency_key.text("idempotency_key")?;
+    pub fn key(&self, message: &Message) -> Result<String, String> {
+        let in_body = self.values.idempotency_key.text_of("idempotency_key")?;
         let mut key = in_body
             .filter(|key| !key.is_empty())
             .map(|key| canonical_key(&key));
         for header in &message.headers {
-            if !KEY_HEADERS.iter().any(|name| header.is_named(name)) {
+            if !KEY_HEADERS.iter().any(|name| header.is_named(name)) || self.mapping.maps(KEY) {
                 continue;
             }
             let text = str::from_utf8(header.value.as_deref().unwrap_or_default())
                 .map_err(|_| "idempotency_key: its header is not UTF-8 text")?
                 .trim_ascii();
-            let in_header = canonical_key(&json::string(text).unwrap_or(text.into()));
+            let in_header = canonical_key(&json::unquoted(text));
             if !in_header.is_empty() && *key.get_or_insert_with(|| in_header.clone()) != in_header {
                 return Err("idempotency_key: is given twice, with different values".into());
             }
@@ -167,59 +167,86 @@ impl<'a> Fields<'a> {
         identifier("idempotency_key", key)
     }
 
-    fn account(&self) -> Result<String, String> {
+    pub fn account(&self) -> Result<String, String> {
         identifier(
             "account",
-            self.account.text("account")?.map(Cow::into_owned),
+            self.values.account.text_of("account")?.map(Cow::into_owned),
         )
     }
 
     fn kind(&self) -> Result<Kind, String> {
-        let name = self.kind.text("type")?.ok_or("type: is missing")?;
-        Kind::named(&name).ok_or_else(|| {
+        let name = self
+            .values
+            .kind
+            .text_of("type")?
+            .ok_or("type: is missing")?;
+        self.mapping.kind_named(&name).ok_or_else(|| {
             format!(
-                "type: must be one of {}",
+                "type: must be one of {}, or a word in commands.types",
                 Kind::ALL.map(Kind::as_str).join(", ")
             )
         })
     }
 
     fn currency(&self) -> Result<Option<Currency>, String> {
-        let code = self.currency.text("currency")?;
+        let code = self.values.currency.text_of("currency")?;
         code.map(|code| code.parse().map_err(|cause| format!("currency: {cause}")))
             .transpose()
     }
 
-    fn amount(&self) -> Result<Option<u64>, String> {
-        let Some(value) = self.amount.value("amount")? else {
+    fn amount(&self, currency: Currency) -> Result<u64, &'static str> {
+        let unit = self.mapping.amounts;
+        let Field::Json(value) = self.values.amount else {
+            return unit.read_text(&self.values.amount.text()?.unwrap_or_default(), currency);
+        };
+        match value.get().as_bytes() {
+            [b'{', ..] => unit.read_scaled(value.get(), currency),
+            // Base64 can look like digits, so the schema comes first.
+            [b'"', ..] if let Some(Declared::Decimal { scale }) = self.declared("amount") => {
+                unit.read_decimal(value, scale, currency)
+            }
+            _ => unit.read_text(&json::unquoted(value.get()), currency),
+        }
+    }
+
+    fn declared(&self, name: &str) -> Option<Declared> {
+        self.mapping.declared(name, self.opened?)
+    }
+
+    fn time_ms(&self, name: &str, field: Field) -> Result<Option<u64>, String> {
+        let Some(text) = field.text_of(name)? else {
             return Ok(None);
         };
-        let digits = json::string(value.get()).unwrap_or(value.get().into());
-        let cause = match digits.parse::<i64>() {
-            Ok(amount @ 1..) => return Ok(Some(amount.unsigned_abs())),
-            Ok(_) => "must be more than zero",
-            Err(error) if *error.kind() == std::num::IntErrorKind::PosOverflow => "is too large",
-            Err(_) => {
-                "must be a whole number of minor units (1999 for 19.99 USD), \
-                 with no decimal point, exponent or separator"
+        let Ok(count) = text.parse::<i64>() else {
+            return time_ms(name, &text).map(Some);
+        };
+        let time = match (self.declared(name), self.mapping.times) {
+            (Some(Declared::Milliseconds), _) | (_, Some(TimeUnit::Milliseconds)) => {
+                jiff::Timestamp::from_millisecond(count)
+            }
+            (_, Some(TimeUnit::Seconds)) => jiff::Timestamp::from_second(count),
+            (_, Some(TimeUnit::Microseconds)) => jiff::Timestamp::from_microsecond(count),
+            (_, None) => {
+                return Err(format!(
+                    "{name}: must be an RFC 3339 time, unless commands.times gives a number's unit"
+                ));
             }
         };
-        Err(format!("amount: {cause}"))
+        let time = time.map_err(|_| format!("{name}: is out of range: check commands.times"))?;
+        Ok(Some(since_1970_ms(time)))
     }
 
     /// Some gateways find the target by a `reference` or in `params`, so either will do instead.
     fn check_target(&self, kind: Kind) -> Result<(), String> {
         let (name, target) = match kind {
-            Kind::Capture | Kind::Cancel | Kind::Refund => ("payment_id", self.payment_id),
-            Kind::Transfer => ("destination", self.destination),
+            Kind::Capture | Kind::Cancel | Kind::Refund => ("payment_id", self.values.payment_id),
+            Kind::Transfer => ("destination", self.values.destination),
             Kind::Charge | Kind::Authorize | Kind::Custom => return Ok(()),
         };
-        let given = (target.value(name)?)
-            .or(self.reference.value("reference")?)
-            .or(self.params.value("params")?);
-        match given {
-            Some(_) => Ok(()),
-            None => Err(format!("{name}: is missing, and a {kind} needs it")),
+        let targets = [target, self.values.reference, self.values.params];
+        match targets.into_iter().any(Field::is_given) {
+            true => Ok(()),
+            false => Err(format!("{name}: is missing, and a {kind} needs it")),
         }
     }
 
@@ -238,67 +265,61 @@ impl<'a> Fields<'a> {
         if let Some(currency) = currency {
             object.text("currency", currency.as_str());
         }
-        self.customer.write_text("customer", &mut object)?;
-        self.description.write_text("description", &mut object)?;
-        self.destination.write_text("destination", &mut object)?;
+        write_text("customer", self.values.customer, &mut object)?;
+        write_text("description", self.values.description, &mut object)?;
+        write_text("destination", self.values.destination, &mut object)?;
         object.text("idempotency_key", &subject.key);
-        self.metadata.write_object("metadata", &mut object)?;
-        self.params.write_object("params", &mut object)?;
-        self.payment_id.write_text("payment_id", &mut object)?;
-        self.payment_method
-            .write_text("payment_method", &mut object)?;
-        self.reference.write_text("reference", &mut object)?;
+        self.write_object("metadata", self.values.metadata, &mut object)?;
+        self.write_object("params", self.values.params, &mut object)?;
+        write_text("payment_id", self.values.payment_id, &mut object)?;
+        write_text("payment_method", self.values.payment_method, &mut object)?;
+        write_text("reference", self.values.reference, &mut object)?;
         object.text("type", subject.kind.as_str());
         object.end();
         Ok(())
     }
+
+    fn write_object(
+        &self,
+        name: &str,
+        field: Field,
+        object: &mut ObjectWriter,
+    ) -> Result<(), String> {
+        let text;
+        let value: Option<&RawValue> = match field {
+            _ if !field.is_given() => return Ok(()),
+            Field::Json(value) if !value.get().starts_with('"') => Some(value),
+            // A column or a header can hold JSON only as text.
+            _ => {
+                text = field.text_of(name)?.unwrap_or_default();
+                (serde_json::from_str(&text).ok()).filter(|_| self.mapping.maps(name))
+            }
+        };
+        let written = match value.filter(|value| value.get().starts_with('{')) {
+            None => Err("must be a JSON object"),
+            Some(value) if value.get().len() > MOST_WRITTEN_OBJECT_BYTES => {
+                Err("is larger than 1 MiB as written")
+            }
+            Some(value) => json::write_canonical(object.member(name), value, 0),
+        };
+        written.map_err(|cause| format!("{name}: {cause}"))
+    }
 }
 
-impl<'a> Field<'a> {
-    fn value(self, name: &str) -> Result<Option<&'a RawValue>, String> {
-        match self {
-            Self::Once(value) if value.get() != "null" => Ok(Some(value)),
-            Self::Once(_) | Self::Absent => Ok(None),
-            Self::Repeated => Err(format!("{name}: is repeated")),
-        }
+fn write_text(name: &str, field: Field, object: &mut ObjectWriter) -> Result<(), String> {
+    if let Some(text) = field.text_of(name)? {
+        object.text(name, &text);
     }
+    Ok(())
+}
 
-    /// A whole number counts as its digits, as order and account numbers are often sent that way.
-    fn text(self, name: &str) -> Result<Option<Cow<'a, str>>, String> {
-        let Some(value) = self.value(name)?.map(RawValue::get) else {
-            return Ok(None);
-        };
-        if value.bytes().all(|byte| byte.is_ascii_digit()) {
-            return Ok(Some(value.into()));
-        }
-        let text = json::string(value)
-            .ok_or_else(|| format!("{name}: must be a string of Unicode text"))?;
-        Ok(Some(text))
-    }
-
-    fn time_ms(self, name: &str) -> Result<Option<u64>, String> {
-        self.text(name)?
-            .map(|text| time_ms(name, &text))
-            .transpose()
-    }
-
-    fn write_text(self, name: &str, object: &mut ObjectWriter) -> Result<(), String> {
-        if let Some(text) = self.text(name)? {
-            object.text(name, &text);
-        }
-        Ok(())
-    }
-
-    fn write_object(self, name: &str, object: &mut ObjectWriter) -> Result<(), String> {
-        match self.value(name)? {
-            None => Ok(()),
-            Some(value) if value.get().starts_with('{') => {
-                json::write_canonical(object.member(name), value, 0)
-                    .map_err(|cause| format!("{name}: {cause}"))
-            }
-            Some(_) => Err(format!("{name}: must be a JSON object")),
-        }
-    }
+/// Names the field that takes the most room.
+fn too_large(body: &[u8]) -> String {
+    let members = json::Members::parse(str::from_utf8(body).unwrap_or_default());
+    let members = members.map(|members| members.0).unwrap_or_default();
+    let largest = members.iter().max_by_key(|(_, value)| value.get().len());
+    let name = largest.map_or("value", |(name, _)| name);
+    format!("{name}: makes the payment's fields larger than 256 KiB")
 }
 
 fn identifier(name: &str, text: Option<String>) -> Result<String, String> {
@@ -315,10 +336,14 @@ fn identifier(name: &str, text: Option<String>) -> Result<String, String> {
     }
 }
 
-/// A time before 1970 counts as 1970, which is just as long past.
 fn time_ms(name: &str, text: &str) -> Result<u64, String> {
     let time: jiff::Timestamp = text.parse().map_err(|_| {
         format!("{name}: must be an RFC 3339 time with its offset, such as 2027-01-01T12:00:00Z")
     })?;
-    Ok(time.as_millisecond().max(0).unsigned_abs())
+    Ok(since_1970_ms(time))
+}
+
+/// A time before 1970 counts as 1970, which is just as long past.
+fn since_1970_ms(time: jiff::Timestamp) -> u64 {
+    time.as_millisecond().max(0).unsigned_abs()
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Floor, SeenEnd, Stored, Windows};
-use crate::payment::KeyId;
+use crate::payment::{KeyId, Mapping};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Epoch {
@@ -27,6 +27,8 @@ pub struct Epoch {
     pub begun_ms: u64,
     /// Why it was begun.
     pub cause: String,
+    /// How records get their key and account: see [`Mapping::key_recipe`].
+    pub key_recipe: String,
 }
 
 impl Stored for Epoch {}
@@ -90,7 +92,25 @@ impl Epoch {
             begun_ms: origin.at_ms,
             origin,
             cause: "first start".into(),
+            key_recipe: String::new(),
         }
+    }
+
+    /// Under another recipe a retry, or a record whose call is in doubt, would look new.
+    pub fn check_keys(&self, mapping: &Mapping) -> Result<(), String> {
+        let recipes = [mapping.key_recipe(), self.key_recipe.clone()];
+        if recipes[0] == recipes[1] {
+            return Ok(());
+        }
+        let [here, recorded] = recipes.map(|recipe| match recipe.is_empty() {
+            true => "the defaults".into(),
+            false => recipe,
+        });
+        Err(format!(
+            "the `commands` settings find keys by {here}, but the epoch's were found by {recorded}, so a \
+             payment that has run could look new. Set them as they were, or change them with \
+             `payonce rebuild --new-key-mapping`, which checks that it is safe"
+        ))
     }
 
     pub fn with_windows(self, windows: Windows) -> Self {

@@ -98,7 +98,7 @@ impl Worker {
         let jobs: Vec<_> = (deliveries.into_iter())
             .map(|delivery| {
                 Box::new(Job {
-                    command: Command::read(&delivery.message),
+                    command: self.mapping.read(&delivery.message),
                     ticket: partition.watermark.borrow_mut().begin(delivery.offset),
                     delivery,
                 })

@@ -35,6 +35,7 @@ pub use health::{Backoff, Health, Stopped};
 
 use crate::gateway::{Abilities, Gateway};
 use crate::kafka::{Group, KafkaError, Publisher};
+use crate::payment::Mapping;
 use crate::protocol::{Claimant, millis};
 use books::{Books, Current};
 use gate::Gate;
@@ -49,6 +50,7 @@ pub struct Parts {
     pub group: Rc<dyn Group>,
     pub publisher: Rc<dyn Publisher>,
     pub gateway: Rc<dyn Gateway>,
+    pub mapping: Mapping,
     /// The most calls at the gateway at once.
     pub concurrency: usize,
     pub shutdown_grace: Duration,
@@ -58,6 +60,7 @@ struct Worker {
     books: Rc<Books>,
     outbox: Rc<Outbox>,
     gateway: Rc<dyn Gateway>,
+    mapping: Rc<Mapping>,
     abilities: Abilities,
     gate: Rc<Gate>,
     concurrency: usize,
@@ -77,6 +80,8 @@ pub async fn run(
     stop: impl Future<Output = ()>,
 ) -> Result<(), Stopped> {
     let books = Books::new(parts.backends, health.clone());
+    let mapping = Rc::new(parts.mapping);
+    books.serve_only(mapping.clone());
     books.keep();
     let gate = Rc::new(Gate::new(parts.concurrency));
     let watched = gate.clone();
@@ -85,6 +90,7 @@ pub async fn run(
         books,
         abilities: parts.gateway.abilities(),
         gateway: parts.gateway,
+        mapping,
         gate,
         concurrency: parts.concurrency,
         shutdown_grace: parts.shutdown_grace,

@@ -118,7 +118,7 @@ fn a_reason_names_the_field_and_quotes_nothing() {
         "[".repeat(9999),
         "]".repeat(9999)
     );
-    let large = format!(r#""description":"{}""#, "secret".repeat(20_000));
+    let large = format!(r#""description":"{}""#, "secret".repeat(50_000));
     for (members, start) in [
         (r#""amount":5"#, "amount: is repeated"),
         (r#""secret":1,"secret":2"#, "value: has a repeated"),
@@ -130,7 +130,7 @@ fn a_reason_names_the_field_and_quotes_nothing() {
         (r#""customer":"secret\ud800""#, "customer: must be"),
         (r#""created_at":"secret""#, "created_at: must be"),
         (&deep, "params: is nested"),
-        (&large, "value: the payment"),
+        (&large, "description: makes the payment"),
         ("secret", "value: is not JSON"),
     ] {
         let reason = reason(&charge_with(&format!(

@@ -2,11 +2,13 @@
 
 mod commands;
 mod demo;
+mod envelopes;
 mod filling;
 mod fingerprints;
 mod ledgers;
 mod ledgers_amounts;
 mod ledgers_edges;
+mod mappings;
 mod publishing;
 mod reading;
 mod replies;

@@ -100,7 +100,9 @@ fn a_floor_and_an_epoch() {
     let installation = "808080808080808080808080808080808080 02";
     assert_stored(
         epoch(),
-        &format!("01 {installation} 0173 64 14 2f 30 02 31 32 33 34 01 {FLOOR} 35 36 2e 37 0163"),
+        &format!(
+            "01 {installation} 0173 64 14 2f 30 02 31 32 33 34 01 {FLOOR} 35 36 2e 37 0163 016b"
+        ),
     );
     assert_eq!(
         epoch().commit_tag(),

@@ -151,5 +151,6 @@ pub fn epoch() -> Epoch {
         follows: 46,
         begun_ms: 55,
         cause: "c".into(),
+        key_recipe: "k".into(),
     }
 }

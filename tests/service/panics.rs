@@ -69,6 +69,7 @@ fn run_worker() -> anyhow::Result<()> {
             group: cluster.join(Duration::from_secs(5))?,
             publisher: cluster.publisher()?,
             gateway: Rc::new(Panicking(HttpGateway::new(&settings.gateway)?)),
+            mapping: settings.commands.clone(),
             concurrency: settings.gateway.concurrency,
             shutdown_grace: Duration::from_secs(5),
         };

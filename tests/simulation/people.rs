@@ -25,6 +25,7 @@ impl World {
                 group: Rc::new(link.clone()),
                 publisher: Rc::new(link.clone()),
                 gateway: Rc::new(link.clone()),
+                mapping: payonce::payment::Mapping::default(),
                 concurrency: world.plan.concurrency,
                 shutdown_grace: Duration::from_secs(8),
             };

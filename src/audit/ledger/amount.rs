@@ -1,7 +1,7 @@
 //! Amounts as they are written, turned into minor units exactly or not at all.
 
 use crate::input::{ROUNDED_BY_SPREADSHEET, is_rounded_by_spreadsheet};
-use crate::payment::Currency;
+use crate::payment::{Currency, Inexact, times_power_of_ten};
 
 const NOT_AN_AMOUNT: &str = "is not an amount such as 1999, 19.99 or -1.234,50 EUR";
 const NO_UNIT: &str = "looks like major units: give --amounts major, or --amounts minor if not";
@@ -186,15 +186,12 @@ impl<'a> Amount<'a> {
             }
             _ => 0,
         };
-        if fraction.trim_end_matches('0').len() > places {
-            return Err(TOO_FINE);
-        }
-        let fraction = fraction.bytes().chain(std::iter::repeat(b'0')).take(places);
-        let mut digits = whole.bytes().filter(u8::is_ascii_digit).chain(fraction);
-        let sum = digits.try_fold(0_u64, |sum, digit| {
-            sum.checked_mul(10)?.checked_add(u64::from(digit - b'0'))
-        });
-        sum.ok_or("is too large for an amount")
+        let digits = whole.bytes().filter(u8::is_ascii_digit);
+        let power = places as i64 - fraction.len() as i64;
+        times_power_of_ten(digits.chain(fraction.bytes()), power).map_err(|cause| match cause {
+            Inexact::TooFine => TOO_FINE,
+            Inexact::TooLarge => "is too large for an amount",
+        })
     }
 }
 

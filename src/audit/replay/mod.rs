@@ -88,6 +88,11 @@ impl Replay {
         })
     }
 
+    /// Fails if the settings give records other keys than the workers gave them.
+    pub fn check_keys(&self) -> Result<(), String> {
+        self.epoch.check_keys(&self.settings.commands)
+    }
+
     /// For a progress bar. Transaction markers and compacted records count too.
     pub fn offset_count(&self) -> u64 {
         let lengths = (self.spans.iter()).map(|span| span.offsets.end - span.offsets.start);
@@ -202,7 +207,10 @@ impl Replay {
 fn supposed_first_epoch(settings: &Settings, spans: &[Span]) -> Epoch {
     let offsets = spans.iter().map(|span| (0, span.readable.end));
     let origin = Origin::new(0, system_clock()(), offsets);
-    Epoch::first(0, String::new(), settings.keys.windows(), 0, 0, origin)
+    Epoch {
+        key_recipe: settings.commands.key_recipe(),
+        ..Epoch::first(0, String::new(), settings.keys.windows(), 0, 0, origin)
+    }
 }
 
 fn decode<Value: Stored>(bytes: Option<Bytes>) -> Result<Option<Value>, ReplayError> {

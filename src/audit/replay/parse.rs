@@ -6,7 +6,7 @@ use tokio::sync::mpsc;
 use crate::audit::{AuditError, Span};
 use crate::config::Settings;
 use crate::kafka::{Cluster, Delivery, Topic};
-use crate::payment::{Command, Invalid, ReturnAddress, Source};
+use crate::payment::{Command, Invalid, Mapping, ReturnAddress, Source};
 use crate::protocol::Stamp;
 use crate::store::MAX_BATCH;
 
@@ -21,12 +21,12 @@ pub struct Parsed {
 }
 
 impl Parsed {
-    fn of(partition: u32, delivery: &Delivery, keeps_address: bool) -> Self {
+    fn of(mapping: &Mapping, partition: u32, delivery: &Delivery, keeps_address: bool) -> Self {
         let offset = delivery.offset;
         let source = Source { partition, offset };
         Self {
             source,
-            command: Command::read(&delivery.message),
+            command: mapping.read(&delivery.message),
             stamp: delivery.stamp,
             address: keeps_address.then(|| Box::new(ReturnAddress::of(&delivery.message, source))),
         }
@@ -64,7 +64,14 @@ async fn read(
     let logs = Cluster::new(settings)?.logs_to_read()?;
     for span in spans {
         let mut reader = logs.read(Topic::Commands, span.partition, span.offsets);
-        let parse = |delivery: &Delivery| Parsed::of(span.partition, delivery, keeps_addresses);
+        let parse = |delivery: &Delivery| {
+            Parsed::of(
+                &settings.commands,
+                span.partition,
+                delivery,
+                keeps_addresses,
+            )
+        };
         while let Some(deliveries) = reader.next().await? {
             for batch in deliveries.chunks(MAX_BATCH) {
                 let batch = batch.iter().map(parse).collect();

@@ -17,7 +17,7 @@ use crate::audit::threads::share;
 use crate::audit::{AuditError, Span};
 use crate::config::Settings;
 use crate::kafka::{Cluster, Delivery, KafkaError, Logs, Topic};
-use crate::payment::{Command, KeyId, Source, Status, reply};
+use crate::payment::{Command, KeyId, Mapping, Source, Status, reply};
 use crate::protocol::{Entry, Epoch, Fold, Record, State};
 use crate::worker::books::read_journal;
 
@@ -127,6 +127,7 @@ pub fn gather(
         let logs = Cluster::new(settings)?.logs_to_read()?;
         let mut reader = Gatherer {
             scope,
+            mapping: &settings.commands,
             gathered: &gathered,
             facts: facts.writer(),
             progress,
@@ -146,6 +147,7 @@ pub fn gather(
 
 struct Gatherer<'a> {
     scope: &'a Scope,
+    mapping: &'a Mapping,
     gathered: &'a Gathered,
     facts: SpillWriter<'a>,
     progress: &'a (dyn Fn(u64) + Sync),
@@ -258,7 +260,7 @@ impl Gatherer<'_> {
             key: None,
             payment: None,
         };
-        match Command::read(&record.message) {
+        match self.mapping.read(&record.message) {
             Ok(Command {
                 id,
                 fingerprint,

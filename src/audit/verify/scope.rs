@@ -77,6 +77,13 @@ impl Scope {
             gaps: Vec::new(),
         };
         scope.epoch = scope.usable_epoch(logs).await?;
+        if let Some(epoch) = &scope.epoch
+            && let Err(cause) = epoch.check_keys(&settings.commands)
+        {
+            (scope.gaps).push(format!(
+                "Commands may be read under the wrong keys: {cause}."
+            ));
+        }
         let windows = scope
             .epoch
             .as_ref()

@@ -70,6 +70,7 @@ impl Stage {
             group: self.wiring.cluster.join(Duration::from_secs(1))?,
             publisher: self.wiring.cluster.publisher()?,
             gateway: gateway::open(&self.settings.gateway)?,
+            mapping: self.settings.commands.clone(),
             concurrency: self.settings.gateway.concurrency,
             shutdown_grace: self.settings.shutdown_grace,
         })

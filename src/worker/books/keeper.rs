@@ -119,6 +119,9 @@ impl Books {
         let current =
             Rc::new(current.ok_or_else(|| RebuildError::Stop(epochs::went_back(&*self.logs)))?);
         epochs::check_topics(&*self.logs, &current.epoch).await?;
+        if let Some(mapping) = &*self.mapping.borrow() {
+            (current.epoch.check_keys(mapping)).map_err(RebuildError::Stop)?;
+        }
         if let Some(last) = rivalry.last.replace(current.clone()) {
             if (last.epoch.installation, last.epoch.origin.at_ms)
                 != (current.epoch.installation, current.epoch.origin.at_ms)

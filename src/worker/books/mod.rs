@@ -27,6 +27,7 @@ use super::clock::{Clock, WallClock};
 use super::health::{Health, Stopped};
 use super::queue::Queue;
 use crate::kafka::Logs;
+use crate::payment::Mapping;
 use crate::protocol::FormatError;
 use crate::store::Store;
 
@@ -51,6 +52,8 @@ pub struct Books {
     /// The epoch that the store is known to be built for. `None` while it is not trusted.
     trust: RefCell<Option<Rc<Current>>>,
     trust_changed: Notify,
+    /// What the holder of these books reads commands through, if it reads any.
+    mapping: RefCell<Option<Rc<Mapping>>>,
     /// The highest epoch that Kafka has reported.
     newest_epoch: Cell<u64>,
     /// For each journal partition, an offset that the next entry cannot come before.
@@ -72,12 +75,18 @@ impl Books {
             store: backends.store,
             trust: RefCell::default(),
             trust_changed: Notify::new(),
+            mapping: RefCell::default(),
             newest_epoch: Cell::default(),
             journal_ends: RefCell::default(),
             slots: Queue::default(),
             entries: Queue::default(),
             scans: Queue::default(),
         })
+    }
+
+    /// From now on, an epoch whose keys are found in another way stops the worker.
+    pub fn serve_only(&self, mapping: Rc<Mapping>) {
+        self.mapping.replace(Some(mapping));
     }
 
     /// Starts the tasks that serve the other methods, and that rebuild the store whenever it needs it.

@@ -1,0 +1,79 @@
+//! `payonce rebuild --new-key-mapping`: changing how keys are found, when none that ran can come again.
+
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use bytes::Bytes;
+
+use super::wiring::Wiring;
+use crate::audit::{Bound, fix_span};
+use crate::kafka::Topic;
+use crate::payment::Mapping;
+use crate::protocol::slot::{self, Content};
+use crate::protocol::{Epoch, Record, State, Stored};
+use crate::worker::books::Current;
+
+const UNTRUSTED: &str = "Redis is not trusted, so it cannot say which keys have run: run a plain `payonce rebuild` first";
+
+pub async fn adopt(
+    wiring: &Wiring,
+    earlier: &Current,
+    epoch: &mut Epoch,
+    mapping: &Mapping,
+) -> anyhow::Result<()> {
+    epoch.key_recipe = mapping.key_recipe();
+    if epoch.key_recipe == earlier.epoch.key_recipe {
+        return Ok(());
+    }
+    wiring.require_stopped_group().await?;
+    let checked = wiring.backends.store.apply(earlier.marker(), &[]).await;
+    let now_ms = checked.context(UNTRUSTED)?.now_ms;
+    let Some(last_outcome_ms) = last_outcome_ms(wiring, earlier).await? else {
+        return Ok(());
+    };
+    ensure!(
+        is_drained(wiring).await?,
+        "the command topic has unanswered records, which may be retries. Pause the producers, and run \
+         `payonce run --until-drained` with the earlier settings"
+    );
+    let wait_ms = (last_outcome_ms + earlier.epoch.windows.retry_window_ms).saturating_sub(now_ms);
+    ensure!(
+        wait_ms == 0,
+        "a producer may still retry a key that has run, and the retry would be charged again. Keep the \
+         producers paused for another {}, the rest of keys.retry_window. Or leave this topic as it is, and \
+         send new payments to a new topic under a new `name`",
+        humantime::format_duration(Duration::from_secs(wait_ms.div_ceil(1000)))
+    );
+    epoch.forgotten_before_ms = now_ms;
+    Ok(())
+}
+
+/// `None` if no key has an outcome. Fails if one is open.
+async fn last_outcome_ms(wiring: &Wiring, current: &Current) -> anyhow::Result<Option<u64>> {
+    let (mut last_ms, mut has_open_key) = (None, false);
+    let note = async |slot, bytes: Bytes| {
+        if let Content::Key(_) = slot::content(slot) {
+            match Record::decode(&bytes).map(|record| (record.version, record.state)) {
+                Ok((version, State::Final(settled))) => {
+                    last_ms = last_ms.max(Some(version.born_ms + settled.aging_after_ms));
+                }
+                Ok((_, State::Released)) => {}
+                Ok((_, State::Open(_))) | Err(_) => has_open_key = true,
+            }
+        }
+    };
+    let walked = wiring.books().walk(current, note).await;
+    walked.context(UNTRUSTED)?;
+    ensure!(
+        !has_open_key,
+        "some keys are still open, and their records would look new. Run a worker with the earlier settings, \
+         and settle what `payonce list` shows"
+    );
+    Ok(last_ms)
+}
+
+async fn is_drained(wiring: &Wiring) -> anyhow::Result<bool> {
+    let (from, to) = (&Bound::Earliest, &Bound::Latest);
+    let spans = fix_span(&wiring.cluster, wiring.logs(), Topic::Commands, from, to).await?;
+    Ok(super::run::has_committed(&wiring.cluster, &spans).await?)
+}
