@@ -28,7 +28,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const MOST_QUEUED: usize = 32_768;
 const MOST_UNPLACED: usize = 8192;
 /// The producer is replaced once it remembers this many topics that were deleted.
-const MOST_DELETED_TOPICS: usize = 256;
+const MOST_DELETED_TOPICS: usize = 64;
 const LISTING_INTERVAL: Duration = Duration::from_millis(500);
 const WARNING_INTERVAL: Duration = Duration::from_secs(1);
 const IDLE_CHECK_INTERVAL: Duration = Duration::from_millis(5);
@@ -234,11 +234,17 @@ impl Round {
 
     fn list(&mut self) -> Result<(), KafkaError> {
         let is_deleted = |name: &&Name| !self.listed.contains_key(name.as_str());
-        if self.used.iter().filter(is_deleted).count() >= MOST_DELETED_TOPICS
-            && self.producer.in_flight_count() == 0
-        {
-            self.producer = producer(&self.properties, &self.counts)?;
+        if self.used.iter().filter(is_deleted).count() >= MOST_DELETED_TOPICS {
+            let fresh = producer(&self.properties, &self.counts)?;
+            let worn = self.producer.clone();
+            client::spawn("kafka-flush", move || {
+                while worn.in_flight_count() > 0 {
+                    std::thread::sleep(client::RETRY_PAUSE);
+                }
+            })?;
+            self.producer = fresh;
             self.used.clear();
+            tracing::info!("forgot the deleted topics of callers");
         }
         let metadata = (self.producer.client().fetch_metadata(None, REQUEST_TIMEOUT))
             .map_err(|error| KafkaError::Unavailable(format!("listing topics: {error}")))?;

@@ -1,5 +1,7 @@
 //! Replies for callers that name a topic of their own, as Spring and NestJS do.
 
+use payonce::config::Settings;
+use payonce::kafka::Cluster;
 use payonce::payment::Status::Succeeded;
 use payonce::sandbox::Behaviour;
 
@@ -182,6 +184,61 @@ fn a_copy_that_hangs_holds_up_no_commit_and_is_sent_again() {
     tap.cut();
     tap.release();
     assert_eq!(status(&scene.await_copies(1)[0]), "succeeded");
+}
+
+#[test]
+fn a_refusal_to_write_one_topic_leaves_the_others_alone() {
+    let scene @ Scene { stack, inbox } = &Scene::new();
+    let forbidden = stack.topic("forbidden");
+    stack.kafka.create_topic(&forbidden, 1, &[]);
+    let tap = Tap::before_kafka(&kafka_brokers());
+    // A write's answer for partition 0, up to its error code. 29 is TOPIC_AUTHORIZATION_FAILED.
+    let answer = |code: u8| [forbidden.as_bytes(), &[2, 0, 0, 0, 0, 0, code]].concat();
+    tap.edit_answers(&answer(0), &answer(29));
+    let mut worker = stack.spawn(&["run"], &[("kafka.brokers", &tap.address().to_string())]);
+    stack.send(&[asking(0, &forbidden)]);
+    worker.await_log("authorization failed");
+    stack.send(&[asking(1, &forbidden), asking(2, inbox)]);
+    scene.await_copies(1);
+    assert_eq!(stack.finish().statuses(), [Succeeded]);
+    stack.kafka.delete(&[&forbidden], &forbidden);
+}
+
+#[test]
+fn topics_that_come_and_go_are_forgotten() {
+    let scene @ Scene { stack, inbox } = &Scene::new();
+    let mut worker = stack.worker();
+    stack.send(&[asking("same", inbox)]);
+    scene.await_copies(1);
+    let topics = Vec::from_iter((0..64).map(|index| stack.topic(&format!("brief-{index}"))));
+    let topics = Vec::from_iter(topics.iter().map(String::as_str));
+    for topic in &topics {
+        stack.kafka.create_topic(topic, 1, &[]);
+        stack.send(&[asking("same", topic)]);
+    }
+    wait::until("a copy in each topic", || {
+        topics.iter().all(|topic| stack.kafka.end(topic, 0) == 1)
+    });
+    stack.kafka.delete(&topics, inbox);
+    wait::until("the topics to be forgotten", || {
+        stack.send(&[asking("same", "test-missing")]);
+        worker.log().contains("forgot the deleted topics")
+    });
+    stack.send(&[asking("same", inbox)]);
+    scene.await_copies(2);
+    worker.stop();
+}
+
+#[test]
+fn the_documented_setting_allows_its_topics() {
+    let page = include_str!("../../docs/commands-and-replies.md");
+    let (_, rest) = page.split_once("```toml\n").unwrap();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, rest.split_once("```").unwrap().0).unwrap();
+    let settings = Settings::from_sources(Some(file.path()), std::iter::empty()).unwrap();
+    let plan = Cluster::new(&settings).unwrap().plan();
+    assert!(plan.contains("topic checkout.replies: Write"), "{plan}");
+    assert!(plan.contains("prefix orders.replies.: Write"), "{plan}");
 }
 
 #[test]
