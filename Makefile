@@ -1,4 +1,4 @@
-.PHONY: build demo up down test lint bench chaos chaos-servers chaos-outages chaos-simulation
+.PHONY: build demo up down test lint fuzz bench chaos chaos-servers chaos-outages chaos-simulation
 
 INSTALL := tests/servers/install.sh
 # The tests mostly wait for servers, so more of them run at once than there are cores.
@@ -9,6 +9,8 @@ SERVERS := $(if $(and $(KAFKA_BROKERS),$(REDIS_URL)),,up)
 GATEWAY ?= plain deduplicating
 OUTAGE_SECONDS ?= 60
 SEEDS ?= 0..100000
+FUZZ_TARGETS ?= amount command ledger stored
+FUZZ_SECONDS ?= 600
 PEER_FOLDERS := benches/peers/go benches/peers/jvm
 # Where $(INSTALL) puts Go on a machine that has no recent one.
 export PATH := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/payonce/go/bin:$(PATH)
@@ -36,9 +38,14 @@ lint:
 	@$(INSTALL) build lint peers
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
-	cargo clippy --locked --test chaos -- -D warnings
+	cargo clippy --locked --test chaos --example fuzz --features libfuzzer-sys -- -D warnings
 	shellcheck --external-sources .ci/run $(wildcard */*.sh */*/*.sh $(PEER_FOLDERS:=/*.sh))
 	for peer in $(PEER_FOLDERS); do $$peer/lint.sh || exit; done
+
+fuzz:
+	@$(INSTALL) build
+	RUSTC_WORKSPACE_WRAPPER=$(CURDIR)/tests/fuzz/instrument.sh cargo build --locked --example fuzz --features libfuzzer-sys
+	for target in $(FUZZ_TARGETS); do tests/fuzz/run.sh $$target $(FUZZ_SECONDS) || exit; done
 
 # benches/harness/main.rs explains QUICK, ONLY, RUNS and BINARIES.
 bench: $(SERVERS)

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::format::are_plausible;
 use super::{Floor, SeenEnd, Stored, Windows};
 use crate::payment::{KeyId, Mapping};
 
@@ -31,7 +32,20 @@ pub struct Epoch {
     pub key_recipe: String,
 }
 
-impl Stored for Epoch {}
+impl Stored for Epoch {
+    fn is_sound(&self) -> bool {
+        let times_ms = [
+            self.windows.lifetime_ms(),
+            self.longest_tolerance_ms,
+            self.origin.at_ms,
+            self.begun_ms,
+        ];
+        are_plausible(times_ms)
+            && self.windows.checkpoint_period_ms() > 0
+            && !self.key_partitions().is_empty()
+            && self.origin.floors.iter().all(Floor::is_sound)
+    }
+}
 
 /// Where and when payonce took the command topic over.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

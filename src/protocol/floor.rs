@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::format::are_plausible;
 use super::{Stamp, Stored};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,7 +16,11 @@ pub struct Floor {
     pub seen_end: SeenEnd,
 }
 
-impl Stored for Floor {}
+impl Stored for Floor {
+    fn is_sound(&self) -> bool {
+        are_plausible([self.seen_end.at_ms])
+    }
+}
 
 /// At that time the partition ended at that offset, so records from there on arrived later.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -19,7 +19,15 @@ pub enum FormatError {
     Foreign,
 }
 
+/// No clock reads this much, and sums of many such times cannot overflow.
+pub(super) fn are_plausible(times_ms: impl IntoIterator<Item = u64>) -> bool {
+    times_ms.into_iter().all(|ms| ms < 1 << 56)
+}
+
 pub trait Stored: Serialize + DeserializeOwned {
+    /// Whether payonce could have written this. Damaged bytes may decode all the same.
+    fn is_sound(&self) -> bool;
+
     fn encode(&self) -> Bytes {
         let mut bytes = Vec::with_capacity(128);
         bytes.push(VERSION);
@@ -27,8 +35,8 @@ pub trait Stored: Serialize + DeserializeOwned {
     }
 
     fn decode(bytes: &[u8]) -> Result<Self, FormatError> {
-        match postcard::take_from_bytes(after_version(bytes)?) {
-            Ok((value, [])) => Ok(value),
+        match postcard::take_from_bytes::<Self>(after_version(bytes)?) {
+            Ok((value, [])) if value.is_sound() => Ok(value),
             _ => Err(FormatError::Damaged),
         }
     }

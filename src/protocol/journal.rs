@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::format::{self, FormatError};
-use super::{Epoch, Floor, Record};
+use super::{Epoch, Floor, Record, Stored};
 use crate::payment::{KeyId, Source, Subject};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,6 +56,17 @@ impl Checkpoint {
 }
 
 impl Entry<'_> {
+    fn is_sound(&self) -> bool {
+        match self {
+            Self::Key { record, .. } => record.is_sound(),
+            Self::Floor { floor, .. } => floor.is_sound(),
+            Self::Checkpoint(checkpoint) => {
+                format::are_plausible([checkpoint.at_ms])
+                    && checkpoint.floors.iter().all(|(_, floor)| floor.is_sound())
+            }
+        }
+    }
+
     pub fn encode(&self) -> Vec<u8> {
         format::append(self, Vec::with_capacity(192))
     }
@@ -94,8 +105,9 @@ impl Batch {
             return Err(FormatError::Foreign);
         }
         while !rest.is_empty() {
-            let (entry, tail) =
-                postcard::take_from_bytes(rest).map_err(|_| FormatError::Damaged)?;
+            let (entry, tail) = (postcard::take_from_bytes::<Entry>(rest).ok())
+                .filter(|(entry, _)| entry.is_sound())
+                .ok_or(FormatError::Damaged)?;
             visit(entry);
             rest = tail;
         }

@@ -10,6 +10,7 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use super::format::are_plausible;
 use super::{Stored, Windows};
 use crate::payment::{Command, Fingerprint, Outcome, ReturnAddress, Status, Subject};
 
@@ -20,7 +21,20 @@ pub struct Record {
     pub state: State,
 }
 
-impl Stored for Record {}
+impl Stored for Record {
+    /// Times that come from a command are not judged: a producer must not make a record unreadable.
+    fn is_sound(&self) -> bool {
+        let is_state_sound = match &self.state {
+            State::Open(open) => {
+                are_plausible([open.changed_ms, open.last_send_ms()])
+                    && (open.doubt.as_ref()).is_none_or(|doubt| !doubt.outcome.status.is_final())
+            }
+            State::Released => true,
+            State::Final(settled) => settled.outcome.status.is_final(),
+        };
+        is_state_sound && are_plausible([self.version.born_ms]) && self.version.sequence < u32::MAX
+    }
+}
 
 /// The order of the fields is the order in which records win a merge.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -436,7 +450,8 @@ impl Record {
 
     pub fn expires_ms(&self, windows: Windows) -> Option<u64> {
         let aging_after_ms = self.as_final().map_or(0, |settled| settled.aging_after_ms);
-        let expires_ms = self.version.born_ms + aging_after_ms + windows.lifetime_ms();
+        let expires_ms =
+            (self.version.born_ms + windows.lifetime_ms()).saturating_add(aging_after_ms);
         self.needs_journal_from().is_none().then_some(expires_ms)
     }
 }

@@ -2,6 +2,7 @@
 
 mod ages;
 mod breaker;
+mod damage;
 mod formats;
 mod merging;
 mod samples;

@@ -376,7 +376,7 @@ impl Gatherer<'_> {
             State::Final(settled) => (
                 settled.outcome.status,
                 settled.outcome.payment_id.as_deref(),
-                born_ms + settled.aging_after_ms,
+                born_ms.saturating_add(settled.aging_after_ms),
             ),
         };
         let journalled = Journalled {

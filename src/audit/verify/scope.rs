@@ -167,7 +167,7 @@ impl Scope {
                 .is_none_or(|from_ms| from_ms + EDGE_MS <= begun_ms)
             && self
                 .ledger_to_ms
-                .is_none_or(|to_ms| settled_ms + EDGE_MS < to_ms)
+                .is_none_or(|to_ms| settled_ms.saturating_add(EDGE_MS) < to_ms)
     }
 
     /// Whether the row was surely booked before the range's first moment.
