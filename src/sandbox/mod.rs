@@ -4,6 +4,7 @@ mod behaviour;
 mod ledger;
 mod payments;
 mod server;
+mod stripe;
 
 use std::io;
 use std::net::SocketAddr;

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use serde::Serialize;
 
 use super::ledger::Ledger;
-use super::{Behaviour, Call, LedgerRow, Options, Payment};
+use super::{Behaviour, Call, LedgerRow, Options, Payment, stripe};
 use crate::payment::Status;
 
 pub(super) struct Payments {
@@ -27,6 +27,13 @@ pub(super) struct State {
     pub connections: u64,
     arrivals: u64,
     keys: foldhash::HashMap<String, History>,
+}
+
+/// How a call is written and answered.
+#[derive(Clone, Copy)]
+pub(super) enum Dialect {
+    Plain,
+    Stripe,
 }
 
 #[derive(Default)]
@@ -86,14 +93,18 @@ impl Payments {
     }
 
     /// Does all that comes before the answer, and says how to answer.
-    pub async fn post(self: Arc<Self>, key: String, body: Bytes) -> Behaviour {
-        let (command, unreadable) = match serde_json::from_slice(&body) {
+    pub async fn post(self: Arc<Self>, dialect: Dialect, key: String, body: Bytes) -> Behaviour {
+        let command = match dialect {
+            Dialect::Plain => serde_json::from_slice(&body).map_err(|error| error.to_string()),
+            Dialect::Stripe => stripe::read(&body),
+        };
+        let (command, unreadable) = match command {
             Ok(command) => (command, None),
             Err(error) => (Payment::default(), Some(error)),
         };
         let call = self.receive(key, command, body);
         if let Some(error) = unreadable {
-            let body = serde_json::json!({ "error": error.to_string() });
+            let body = serde_json::json!({ "error": error });
             return Behaviour::default().answer(400, body.to_string());
         }
         // The script runs unlocked, as it may wait for a thread that reads the ledger.
@@ -112,14 +123,14 @@ impl Payments {
 
         behaviour.before_booking.pass().await;
         let row = self.row(call, status);
-        let description = self.book(&row);
+        let description = self.book(dialect, &row);
         behaviour.body.get_or_insert(description);
         if let Some((status, wait)) = behaviour.turn.take() {
             let (payments, mut row) = (self.clone(), row.clone());
             tokio::task::spawn_local(async move {
                 wait.pass().await;
                 row.status = status;
-                payments.book(&row);
+                payments.book(dialect, &row);
                 payments.flush();
             });
         }
@@ -182,8 +193,11 @@ impl Payments {
         }
     }
 
-    fn book(&self, row: &LedgerRow) -> Bytes {
-        let description = describe(row);
+    fn book(&self, dialect: Dialect, row: &LedgerRow) -> Bytes {
+        let description = match dialect {
+            Dialect::Plain => describe(row),
+            Dialect::Stripe => stripe::describe(row),
+        };
         let mut state = self.state();
         state.ledger.append(row);
         state.history(&row.key).booked = Some(description.clone());

@@ -29,8 +29,8 @@ use tokio::time::Instant;
 use tokio_rustls::TlsAcceptor;
 
 use super::behaviour::Ending;
-use super::payments::Payments;
-use super::{Behaviour, HEALTH_PATH, Options, PAYMENTS_PATH, Tls, naming};
+use super::payments::{Dialect, Payments};
+use super::{Behaviour, HEALTH_PATH, Options, PAYMENTS_PATH, Tls, naming, stripe};
 use crate::gateway::{LocalExecutor, cryptography};
 
 const LARGEST_REQUEST_BYTES: usize = 16 << 20;
@@ -231,11 +231,15 @@ impl Link {
 async fn route(payments: Arc<Payments>, request: Request<Incoming>) -> Behaviour {
     let (head, body) = request.into_parts();
     match (head.method, head.uri.path()) {
-        (Method::POST, PAYMENTS_PATH) => {
+        (Method::POST, path @ (PAYMENTS_PATH | stripe::PATH)) => {
+            let dialect = match path {
+                PAYMENTS_PATH => Dialect::Plain,
+                _ => Dialect::Stripe,
+            };
             let key = head.headers.get("idempotency-key");
             let key = key.and_then(|key| key.to_str().ok()).unwrap_or_default();
             match Limited::new(body, LARGEST_REQUEST_BYTES).collect().await {
-                Ok(body) => payments.post(key.into(), body.to_bytes()).await,
+                Ok(body) => payments.post(dialect, key.into(), body.to_bytes()).await,
                 Err(_) => Behaviour::refuse(400),
             }
         }
