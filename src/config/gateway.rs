@@ -36,6 +36,7 @@ pub struct GatewaySettings {
     /// An HTTP/1.1 connection that has been idle this long is not used again.
     #[serde(with = "humantime_serde")]
     pub idle_timeout: Duration,
+    pub stripe: super::StripeSettings,
 }
 
 impl Default for GatewaySettings {
@@ -53,6 +54,7 @@ impl Default for GatewaySettings {
             http2: false,
             ca_file: None,
             idle_timeout: Duration::from_millis(500),
+            stripe: super::StripeSettings::default(),
         }
     }
 }

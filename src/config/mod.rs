@@ -4,6 +4,7 @@ mod gateway;
 mod load;
 mod replies;
 mod secret;
+mod stripe;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -16,6 +17,7 @@ use crate::payment::Mapping;
 use crate::protocol::{Windows, millis};
 pub use gateway::*;
 pub use secret::Secret;
+pub use stripe::StripeSettings;
 
 #[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]

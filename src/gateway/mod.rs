@@ -8,6 +8,7 @@ mod http_gateway;
 mod pace;
 mod pool;
 mod secrets;
+pub mod stripe;
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -26,7 +27,7 @@ pub use pace::{Pace, Place};
 pub fn open(settings: &GatewaySettings) -> Result<Rc<dyn Gateway>, Misconfigured> {
     match settings.kind {
         GatewayKind::Http => Ok(Rc::new(HttpGateway::new(settings)?)),
-        GatewayKind::Stripe => Err(Misconfigured("this build has no Stripe gateway".into())),
+        GatewayKind::Stripe => Ok(Rc::new(stripe::StripeGateway::new(settings)?)),
     }
 }
 

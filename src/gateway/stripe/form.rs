@@ -1,0 +1,234 @@
+//! A command as one of Stripe's forms. The same command always gives the same bytes.
+
+use std::borrow::Cow;
+
+use bytes::Bytes;
+use serde_json::value::RawValue;
+use url::form_urlencoded::Serializer;
+
+use super::objects::is_id;
+use super::{CAPTURE_KEY_MARK, KEY_MARK, units};
+use crate::gateway::Request;
+use crate::payment::Kind;
+use crate::payment::json::{self, Members};
+
+/// These would change how much moves, from where, or how the answer is to be read.
+const RESERVED_PARAMS: [&str; 10] = [
+    "amount",
+    "amount_to_capture",
+    "capture_method",
+    "charge",
+    "confirm",
+    "currency",
+    "expand",
+    "final_capture",
+    "metadata",
+    "payment_intent",
+];
+
+/// The fields of a canonical command that its subject lacks.
+pub(super) struct Details<'a> {
+    payment_id: Option<&'a RawValue>,
+    destination: Option<&'a RawValue>,
+    payment_method: Option<&'a RawValue>,
+    customer: Option<&'a RawValue>,
+    description: Option<&'a RawValue>,
+    reference: Option<&'a RawValue>,
+    metadata: Option<Members<'a>>,
+    params: Option<Members<'a>>,
+}
+
+impl<'a> Details<'a> {
+    pub fn of(request: Request<'a>) -> Result<Self, String> {
+        let body = str::from_utf8(request.body).map_err(|error| error.to_string())?;
+        let Members(fields) = Members::parse(body)?;
+        let field = |wanted| Some(fields.iter().find(|(name, _)| name == wanted)?.1);
+        let object = |name| field(name).map(|it| Members::parse(it.get())).transpose();
+        Ok(Self {
+            payment_id: field("payment_id"),
+            destination: field("destination"),
+            payment_method: field("payment_method"),
+            customer: field("customer"),
+            description: field("description"),
+            reference: field("reference"),
+            metadata: object("metadata")?,
+            params: object("params")?,
+        })
+    }
+
+    /// The PaymentIntent that a capture, a cancel or a refund is about. A refund may name a charge.
+    pub fn earlier_payment(&self) -> Result<Cow<'a, str>, String> {
+        let id = self.payment_id.map(text).filter(|id| is_id(id));
+        id.ok_or_else(|| "payment_id must be the id of a payment at Stripe".into())
+    }
+
+    pub fn destination(&self) -> Option<Cow<'a, str>> {
+        self.destination.or(self.param("destination")).map(text)
+    }
+
+    fn param(&self, wanted: &str) -> Option<&'a RawValue> {
+        let found = members(&self.params).find(|(name, _)| name == wanted);
+        found.map(|(_, value)| *value)
+    }
+}
+
+/// The name of a payment in a form or a query, and the path under which it is read.
+pub(super) fn payment_kind(payment_id: &str) -> (&'static str, &'static str) {
+    match payment_id.split_once('_') {
+        Some(("ch" | "py", _)) => ("charge", "/v1/charges"),
+        _ => ("payment_intent", "/v1/payment_intents"),
+    }
+}
+
+/// The path and the body, or why the command cannot be sent. The errors quote no values.
+pub(super) fn write(
+    request: Request<'_>,
+    details: &Details<'_>,
+    marks_captures: bool,
+) -> Result<(Cow<'static, str>, Bytes), String> {
+    let subject = request.subject;
+    let mut form = Form(Serializer::new(String::with_capacity(512)));
+    let path = match subject.kind {
+        Kind::Charge | Kind::Authorize => {
+            form.money(request, "amount", true)?;
+            form.add("confirm", "true");
+            if details.param("off_session").is_none() {
+                form.add("off_session", "true");
+            }
+            if subject.kind == Kind::Authorize {
+                form.add("capture_method", "manual");
+            }
+            form.field("payment_method", details.payment_method, details)?;
+            form.field("customer", details.customer, details)?;
+            form.field("description", details.description, details)?;
+            form.marks(request, details);
+            "/v1/payment_intents".into()
+        }
+        Kind::Capture => {
+            form.money(request, "amount_to_capture", false)?;
+            if marks_captures {
+                form.entry(CAPTURE_KEY_MARK, &request.id.to_string());
+            }
+            format!("/v1/payment_intents/{}/capture", details.earlier_payment()?).into()
+        }
+        Kind::Cancel => format!("/v1/payment_intents/{}/cancel", details.earlier_payment()?).into(),
+        Kind::Refund => {
+            let payment_id = details.earlier_payment()?;
+            form.money(request, "amount", false)?;
+            form.add(payment_kind(&payment_id).0, &payment_id);
+            form.marks(request, details);
+            "/v1/refunds".into()
+        }
+        Kind::Transfer => {
+            form.money(request, "amount", true)?;
+            form.field("destination", details.destination, details)?;
+            form.field("description", details.description, details)?;
+            form.marks(request, details);
+            "/v1/transfers".into()
+        }
+        Kind::Custom => return Err("Stripe has no call for the type custom".into()),
+    };
+    // Stripe takes no metadata with a cancel.
+    for (name, value) in members(&details.metadata).filter(|_| subject.kind != Kind::Cancel) {
+        if name.starts_with("payonce_") {
+            return Err("metadata names that begin with payonce_ are reserved".into());
+        }
+        form.entry(inner_name(name)?, &text(value));
+    }
+    for (name, value) in members(&details.params) {
+        if let Some(reserved) = RESERVED_PARAMS.iter().find(|it| **it == name) {
+            return Err(format!("params cannot set {reserved}"));
+        }
+        let is_plain = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_');
+        if name.is_empty() || !name.bytes().all(is_plain) {
+            return Err("a name in params must be lower-case letters, digits and _".into());
+        }
+        form.nest(name, value)?;
+    }
+    Ok((path, form.0.finish().into()))
+}
+
+struct Form(Serializer<'static, String>);
+
+impl Form {
+    fn add(&mut self, name: &str, value: &str) {
+        self.0.append_pair(name, value);
+    }
+
+    fn entry(&mut self, name: &str, value: &str) {
+        self.add(&["metadata[", name, "]"].concat(), value);
+    }
+
+    fn money(
+        &mut self,
+        request: Request<'_>,
+        name: &str,
+        names_currency: bool,
+    ) -> Result<(), String> {
+        let money = request.subject.money.ok_or("amount is missing")?;
+        self.add(name, itoa::Buffer::new().format(units::to_stripe(money)?));
+        if names_currency {
+            self.add("currency", &money.currency.as_str().to_ascii_lowercase());
+        }
+        Ok(())
+    }
+
+    fn field(
+        &mut self,
+        name: &str,
+        value: Option<&RawValue>,
+        details: &Details<'_>,
+    ) -> Result<(), String> {
+        let Some(value) = value else { return Ok(()) };
+        if details.param(name).is_some() {
+            return Err(format!("{name} is given both as a field and in params"));
+        }
+        self.add(name, &text(value));
+        Ok(())
+    }
+
+    /// Lookups and `verify` go by the key. The rest is for people who search the Dashboard.
+    fn marks(&mut self, request: Request<'_>, details: &Details<'_>) {
+        self.entry(KEY_MARK, &request.id.to_string());
+        self.entry("payonce_account", &request.subject.account);
+        self.entry("payonce_idempotency_key", &request.subject.key);
+        if let Some(reference) = details.reference {
+            self.entry("payonce_reference", &text(reference));
+        }
+    }
+
+    /// Writes `name[member]` for an object and `name[0]` for an array.
+    fn nest(&mut self, name: &str, value: &RawValue) -> Result<(), String> {
+        if let Ok(Members(members)) = Members::parse(value.get()) {
+            for (member, value) in members {
+                self.nest(&format!("{name}[{}]", inner_name(&member)?), value)?;
+            }
+        } else if let Ok(items) = serde_json::from_str::<Vec<&RawValue>>(value.get()) {
+            for (index, item) in items.into_iter().enumerate() {
+                self.nest(&format!("{name}[{index}]"), item)?;
+            }
+        } else {
+            self.add(name, &text(value));
+        }
+        Ok(())
+    }
+}
+
+fn members<'a, 'b>(
+    object: &'b Option<Members<'a>>,
+) -> impl Iterator<Item = &'b (Cow<'a, str>, &'a RawValue)> {
+    object.iter().flat_map(|members| &members.0)
+}
+
+/// Stripe reads brackets after unescaping, so one in a name would reach another field.
+fn inner_name(name: &str) -> Result<&str, &'static str> {
+    if name.is_empty() || name.contains(['[', ']']) {
+        return Err("a name in metadata or params is empty or has a square bracket");
+    }
+    Ok(name)
+}
+
+/// A string's content, or any other value as JSON.
+fn text(value: &RawValue) -> Cow<'_, str> {
+    json::string(value.get()).unwrap_or(value.get().into())
+}
