@@ -31,16 +31,17 @@ down:
 
 # Fault tests start private servers, so those are installed in any case.
 test: $(SERVERS)
-	@$(INSTALL) build browser python servers other-stores
+	@$(INSTALL) build browser clients python servers other-stores
 	cargo test --locked --no-fail-fast -- --test-threads $(TEST_THREADS)
 
 lint:
-	@$(INSTALL) build lint peers
+	@$(INSTALL) build clients lint peers python
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
 	cargo clippy --locked --test chaos --example fuzz --features libfuzzer-sys -- -D warnings
 	shellcheck --external-sources .ci/run $(wildcard */*.sh */*/*.sh $(PEER_FOLDERS:=/*.sh))
 	for peer in $(PEER_FOLDERS); do $$peer/lint.sh || exit; done
+	tests/clients/lint.sh
 
 fuzz:
 	@$(INSTALL) build

@@ -21,15 +21,18 @@ debian_packages() {
   DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}"
 }
 
-kafka() {
-  [ ! -d "$kafka_jars" ] || return 0
+# FOLDER POM
+jars() {
+  ! cmp --silent "$2" "$1/pom.xml" || return 0
   debian_packages mvn:maven
-  echo "Fetching Apache Kafka"
+  echo "Fetching $(basename "$1")"
   mkdir -p "$cache"
   local partial
   partial="$(mktemp -d "$cache/partial.XXXXXX")"
-  mvn --batch-mode --quiet --file "$here/pom.xml" dependency:copy-dependencies -DoutputDirectory="$partial"
-  mv "$partial" "$kafka_jars"
+  mvn --batch-mode --quiet --file "$2" dependency:copy-dependencies -DoutputDirectory="$partial"
+  cp "$2" "$partial/pom.xml"
+  rm -rf "$1"
+  mv "$partial" "$1"
 }
 
 # FOLDER PROGRAM VERSIONS
@@ -66,6 +69,11 @@ for part in "$@"; do
     build) debian_packages g++:g++ make:make pkg-config:pkg-config openssl.pc:libssl-dev zlib.pc:zlib1g-dev ;;
     browser) debian_packages chromium:chromium ;;
     bench) debian_packages kcat:kcat redis-benchmark:redis-tools ;;
+    clients)
+      debian_packages javac:default-jdk-headless kcat:kcat
+      jars "$cache/spring-jars" "$here/../../examples/spring/pom.xml"
+      jars "$cache/connect-jars" "$here/../clients/pom.xml"
+      ;;
     lint) debian_packages shellcheck:shellcheck ;;
     peers)
       debian_packages javac:default-jdk-headless mvn:maven
@@ -74,12 +82,12 @@ for part in "$@"; do
     python) python_packages ;;
     servers)
       debian_packages java:default-jre-headless redis-server:redis-server setsid:util-linux
-      kafka
+      [ -d "$kafka_jars" ] || jars "$kafka_jars" "$here/pom.xml"
       ;;
     other-stores)
       conda_package redis-8 redis-server '>=8'
       conda_package valkey valkey-server ''
       ;;
-    *) fail "usage: $0 [build] [browser] [bench] [lint] [peers] [python] [servers] [other-stores]" ;;
+    *) fail "usage: $0 [build] [browser] [bench] [clients] [lint] [peers] [python] [servers] [other-stores]" ;;
   esac
 done

@@ -27,15 +27,20 @@ pub enum Flavor {
     Valkey,
 }
 
+/// Where `tests/servers/install.sh` puts what it fetches.
+pub fn cache() -> PathBuf {
+    let cache = env::var_os("XDG_CACHE_HOME")
+        .filter(|path| !path.is_empty())
+        .map_or_else(|| env::home_dir().unwrap().join(".cache"), PathBuf::from);
+    cache.join("payonce")
+}
+
 impl Flavor {
     fn program(self) -> PathBuf {
-        let cache = env::var_os("XDG_CACHE_HOME")
-            .filter(|path| !path.is_empty())
-            .map_or_else(|| env::home_dir().unwrap().join(".cache"), PathBuf::from);
         match self {
             Self::System => "redis-server".into(),
-            Self::Redis8 => cache.join("payonce/redis-8/bin/redis-server"),
-            Self::Valkey => cache.join("payonce/valkey/bin/valkey-server"),
+            Self::Redis8 => cache().join("redis-8/bin/redis-server"),
+            Self::Valkey => cache().join("valkey/bin/valkey-server"),
         }
     }
 }
