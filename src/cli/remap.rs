@@ -3,15 +3,14 @@
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use bytes::Bytes;
 
 use super::wiring::Wiring;
 use crate::audit::{Bound, fix_span};
 use crate::kafka::Topic;
 use crate::payment::Mapping;
 use crate::protocol::slot::{self, Content};
-use crate::protocol::{Epoch, Record, State, Stored};
-use crate::worker::books::Current;
+use crate::protocol::{Entry, Epoch};
+use crate::worker::books::{Current, read_journal};
 
 const UNTRUSTED: &str = "Redis is not trusted, so it cannot say which keys have run: run a plain `payonce rebuild` first";
 
@@ -28,7 +27,8 @@ pub async fn adopt(
     wiring.require_stopped_group().await?;
     let checked = wiring.backends.store.apply(earlier.marker(), &[]).await;
     let now_ms = checked.context(UNTRUSTED)?.now_ms;
-    let Some(last_outcome_ms) = last_outcome_ms(wiring, earlier).await? else {
+    require_no_open_key(wiring, earlier).await?;
+    let Some(last_outcome_ms) = last_outcome_ms(wiring, &earlier.epoch).await? else {
         return Ok(());
     };
     ensure!(
@@ -48,20 +48,10 @@ pub async fn adopt(
     Ok(())
 }
 
-/// `None` if no key has an outcome. Fails if one is open.
-async fn last_outcome_ms(wiring: &Wiring, current: &Current) -> anyhow::Result<Option<u64>> {
-    let (mut last_ms, mut has_open_key) = (None, false);
-    let note = async |slot, bytes: Bytes| {
-        if let Content::Key(_) = slot::content(slot) {
-            match Record::decode(&bytes).map(|record| (record.version, record.state)) {
-                Ok((version, State::Final(settled))) => {
-                    last_ms = last_ms.max(Some(version.born_ms + settled.aging_after_ms));
-                }
-                Ok((_, State::Released)) => {}
-                Ok((_, State::Open(_))) | Err(_) => has_open_key = true,
-            }
-        }
-    };
+/// A walk of the store meets only the keys that are open, or whose outcome is yet to be told.
+async fn require_no_open_key(wiring: &Wiring, current: &Current) -> anyhow::Result<()> {
+    let mut has_open_key = false;
+    let note = async |slot, _| has_open_key |= matches!(slot::content(slot), Content::Key(_));
     let walked = wiring.books().walk(current, note).await;
     walked.context(UNTRUSTED)?;
     ensure!(
@@ -69,6 +59,24 @@ async fn last_outcome_ms(wiring: &Wiring, current: &Current) -> anyhow::Result<O
         "some keys are still open, and their records would look new. Run a worker with the earlier settings, \
          and settle what `payonce list` shows"
     );
+    Ok(())
+}
+
+/// `None` if the journal has no outcome.
+async fn last_outcome_ms(wiring: &Wiring, epoch: &Epoch) -> anyhow::Result<Option<u64>> {
+    let mut last_ms = None;
+    let mut note = |_: &_, entry| {
+        if let Entry::Key { record, .. } = entry
+            && let Some(settled) = record.as_final()
+        {
+            last_ms = last_ms.max(Some(record.version.born_ms + settled.aging_after_ms));
+        }
+    };
+    let extents = wiring.extents(Topic::Journal).await?;
+    for (partition, offsets) in (0..).zip(extents) {
+        let mut reader = read_journal(wiring.logs(), epoch, partition, offsets);
+        while reader.visit(&mut note).await? {}
+    }
     Ok(last_ms)
 }
 

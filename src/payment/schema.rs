@@ -1,9 +1,9 @@
 //! What a Kafka Connect schema says about a field that JSON alone cannot.
 
-use std::borrow::Cow;
+use std::cell::RefCell;
 
 use serde::Deserialize;
-use serde_json::value::RawValue;
+use serde_json::Value;
 
 use super::json;
 
@@ -22,42 +22,38 @@ pub enum Declared {
     Milliseconds,
 }
 
-#[derive(Deserialize)]
-struct Node<'a> {
-    #[serde(borrow, default)]
-    name: Option<Name<'a>>,
-    #[serde(borrow, default)]
-    field: Option<Name<'a>>,
-    #[serde(borrow, default)]
-    parameters: Option<Parameters<'a>>,
-    #[serde(default)]
-    fields: Vec<Node<'a>>,
-}
-
-#[derive(Deserialize)]
-struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
-
-#[derive(Deserialize)]
-struct Parameters<'a> {
-    #[serde(borrow)]
-    scale: Option<&'a RawValue>,
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Node {
+    name: Option<String>,
+    field: Option<String>,
+    parameters: Value,
+    fields: Vec<Node>,
 }
 
 impl Schema<'_> {
     pub fn declares<'s>(&'s self, steps: impl Iterator<Item = &'s str>) -> Option<Declared> {
-        let payload: Node = serde_json::from_str(self.json).ok()?;
-        let mut steps = self.path.iter().map(String::as_str).chain(steps);
-        let node = steps.try_fold(&payload, |node, step| {
-            (node.fields.iter()).find(|it| it.field.as_ref().is_some_and(|name| name.0 == step))
-        })?;
-        match &*node.name.as_ref()?.0 {
-            "org.apache.kafka.connect.data.Decimal" => {
-                let scale = node.parameters.as_ref().and_then(|it| it.scale);
-                let scale = scale.and_then(|scale| json::unquoted(scale.get()).parse().ok());
-                Some(Declared::Decimal { scale })
+        // A schema is longer than its payload, and the same in one record after another.
+        thread_local!(static LAST: RefCell<(String, Node)> = RefCell::default());
+        LAST.with_borrow_mut(|(json, payload)| {
+            if json != self.json {
+                self.json.clone_into(json);
+                *payload = serde_json::from_str(json).unwrap_or_default();
             }
-            "org.apache.kafka.connect.data.Timestamp" => Some(Declared::Milliseconds),
-            _ => None,
-        }
+            let mut steps = self.path.iter().map(String::as_str).chain(steps);
+            let node = steps.try_fold(&*payload, |node, step| {
+                (node.fields.iter()).find(|it| it.field.as_deref() == Some(step))
+            })?;
+            match node.name.as_deref()? {
+                "org.apache.kafka.connect.data.Decimal" => {
+                    let scale = json::unquoted(&node.parameters["scale"].to_string())
+                        .parse()
+                        .ok();
+                    Some(Declared::Decimal { scale })
+                }
+                "org.apache.kafka.connect.data.Timestamp" => Some(Declared::Milliseconds),
+                _ => None,
+            }
+        })
     }
 }

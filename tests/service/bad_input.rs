@@ -1,10 +1,10 @@
-//! Records that are not commands, and commands in unusual dress.
+//! Records that are not commands.
 
 use payonce::payment::Status::{Invalid, Succeeded};
 use serde_json::Value;
 
 use crate::support::history::Source;
-use crate::support::record::{Record, charge, charges};
+use crate::support::record::{Record, charge};
 use crate::support::stack::Stack;
 
 #[test]
@@ -111,21 +111,6 @@ fn a_header_name_that_is_not_utf_8_is_invalid_and_crashes_nothing() {
     assert_eq!(stack.calls(), ["after"]);
     assert_eq!(stack.dead_letters().len(), 2);
     worker.stop();
-}
-
-#[test]
-fn compressed_batches_are_read() {
-    let stack = Stack::start(&[]);
-    let _worker = stack.worker();
-    for codec in ["gzip", "snappy", "lz4", "zstd"] {
-        let producer = stack
-            .kafka
-            .producer(&[("compression.type", codec), ("linger.ms", "100")]);
-        stack.send_through(&producer, &charges(codec, 50, 1));
-    }
-
-    assert_eq!(stack.finish().tally(), [(Succeeded, 200)]);
-    assert_eq!(stack.charges(), 200);
 }
 
 fn letter_for(letters: &[Record], source: Source) -> &Record {

@@ -7,6 +7,7 @@ mod bad_input;
 mod callers;
 mod checkers;
 mod duplicates;
+mod existing_topics;
 mod gateway_faults;
 mod offsets;
 mod ordering;
