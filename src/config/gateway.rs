@@ -1,9 +1,12 @@
 //! The settings under `[gateway]`.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Deserialize;
+
+use super::{AnswerSettings, KeyChoice, RequestSettings, Secret};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -33,10 +36,25 @@ pub struct GatewaySettings {
     pub http2: bool,
     /// Trusted instead of the system's certificate authorities.
     pub ca_file: Option<PathBuf>,
+    pub client_certificate_file: Option<PathBuf>,
+    /// Not needed if the certificate's file has the key.
+    pub client_key_file: Option<PathBuf>,
     /// An HTTP/1.1 connection that has been idle this long is not used again.
     #[serde(with = "humantime_serde")]
     pub idle_timeout: Duration,
     pub stripe: super::StripeSettings,
+    /// Empty for none.
+    pub key_header: String,
+    pub key: KeyChoice,
+    /// Commands of any other account fail without a call.
+    pub only_account: Option<String>,
+    /// The operator's word that one key under two accounts is two keys to the gateway.
+    pub scopes_keys_by_account: bool,
+    pub headers: BTreeMap<String, String>,
+    pub secret_headers: BTreeMap<String, Secret>,
+    /// By type of command, or `default`.
+    pub requests: BTreeMap<String, RequestSettings>,
+    pub answers: AnswerSettings,
 }
 
 impl Default for GatewaySettings {
@@ -53,8 +71,18 @@ impl Default for GatewaySettings {
             health_url: None,
             http2: false,
             ca_file: None,
+            client_certificate_file: None,
+            client_key_file: None,
             idle_timeout: Duration::from_millis(500),
             stripe: super::StripeSettings::default(),
+            key_header: "Idempotency-Key".into(),
+            key: KeyChoice::Derived,
+            only_account: None,
+            scopes_keys_by_account: false,
+            headers: BTreeMap::new(),
+            secret_headers: BTreeMap::new(),
+            requests: BTreeMap::new(),
+            answers: AnswerSettings::default(),
         }
     }
 }

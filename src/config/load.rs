@@ -102,6 +102,10 @@ impl Settings {
                 "gateway.concurrency must be between 1 and 65536",
             ),
             (
+                gateway.client_key_file.is_none() || gateway.client_certificate_file.is_some(),
+                "gateway.client_key_file needs gateway.client_certificate_file",
+            ),
+            (
                 (gateway.rate_limit).is_none_or(|rate| (0.01..=1e6).contains(&rate)),
                 "gateway.rate_limit must be between 0.01 and 1000000 calls a second",
             ),

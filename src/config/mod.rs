@@ -1,6 +1,7 @@
 //! Settings: one TOML file, with any value overridden from the environment.
 
 mod gateway;
+mod http;
 mod load;
 mod replies;
 mod secret;
@@ -16,6 +17,7 @@ pub use self::replies::ReplySettings;
 use crate::payment::Mapping;
 use crate::protocol::{Windows, millis};
 pub use gateway::*;
+pub use http::{AmountUnit, AnswerSettings, KeyChoice, Meaning, RequestSettings};
 pub use secret::Secret;
 pub use stripe::StripeSettings;
 

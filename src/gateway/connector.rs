@@ -14,7 +14,7 @@ use hyper::client::conn::{http1, http2};
 use hyper_util::rt::TokioIo;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::{ClientConfig, RootCertStore};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
@@ -141,11 +141,33 @@ fn tls_connector(settings: &GatewaySettings) -> Result<TlsConnector, Misconfigur
     if roots.is_empty() {
         return Err(Misconfigured(if_none.into()));
     }
-    let mut config = ClientConfig::builder_with_provider(cryptography())
+    let builder = ClientConfig::builder_with_provider(cryptography())
         .with_safe_default_protocol_versions()
         .expect("ring has TLS 1.2 and 1.3")
-        .with_root_certificates(roots)
-        .with_no_client_auth();
+        .with_root_certificates(roots);
+    let mut config = match &settings.client_certificate_file {
+        None => builder.with_no_client_auth(),
+        Some(file) => {
+            // A PEM error can quote a line of the key.
+            let chain: Vec<_> = CertificateDer::pem_file_iter(file)
+                .and_then(Iterator::collect)
+                .unwrap_or_default();
+            let wrong = |why: &str| Misconfigured(format!("gateway.client_{why}"));
+            if chain.is_empty() {
+                return Err(wrong(
+                    "certificate_file cannot be read, or holds no PEM certificate",
+                ));
+            }
+            let key =
+                PrivateKeyDer::from_pem_file(settings.client_key_file.as_ref().unwrap_or(file))
+                    .map_err(|_| {
+                        wrong("key_file cannot be read, or holds no unencrypted PEM key")
+                    })?;
+            (builder.with_client_auth_cert(chain, key)).map_err(|error| {
+                wrong(&format!("key_file does not fit the certificate: {error}"))
+            })?
+        }
+    };
     config.alpn_protocols.push(b"h2".into());
     if !settings.http2 {
         config.alpn_protocols.push(b"http/1.1".into());

@@ -87,10 +87,6 @@ impl Endpoint {
         })
     }
 
-    pub fn path_and_query(&self) -> &str {
-        self.uri.path_and_query().map_or("/", |it| it.as_str())
-    }
-
     /// Its URI is only a path and query, until `exchange` knows the HTTP version.
     pub fn request(&self, method: Method, body: Bytes) -> Request<Full<Bytes>> {
         let mut request = Request::new(Full::new(body));
@@ -196,7 +192,8 @@ impl Endpoint {
         sent.map_err(|mut failure| {
             let is_unsent = failure.take_message().is_some();
             let cause = root_cause(failure.error()).to_string();
-            if is_unsent || peer_disclaims(failure.error()) {
+            if is_unsent || peer_disclaims(failure.error()) || refuses_certificate(failure.error())
+            {
                 Failure::NotRun(format!("the gateway did not take the call: {cause}"))
             } else {
                 Failure::Doubt(format!("the call broke off before its answer: {cause}"))
@@ -225,6 +222,24 @@ fn peer_disclaims(error: &hyper::Error) -> bool {
         cause.is_remote()
             && (cause.is_go_away() || cause.reason() == Some(h2::Reason::REFUSED_STREAM))
     })
+}
+
+/// In TLS 1.3 the server judges our certificate after our side of the handshake has ended, so the
+/// refusal arrives in the place of an answer. It has read nothing by then.
+fn refuses_certificate(error: &hyper::Error) -> bool {
+    use rustls::AlertDescription::*;
+    let alerts = [
+        CertificateRequired,
+        BadCertificate,
+        UnsupportedCertificate,
+        CertificateRevoked,
+        CertificateExpired,
+        CertificateUnknown,
+        UnknownCA,
+    ];
+    let cause = root_cause(error).downcast_ref::<std::io::Error>();
+    let cause = cause.and_then(|cause| cause.get_ref()?.downcast_ref());
+    matches!(cause, Some(rustls::Error::AlertReceived(alert)) if alerts.contains(alert))
 }
 
 async fn before<T>(deadline: Pin<&mut Sleep>, work: impl Future<Output = T>) -> Option<T> {

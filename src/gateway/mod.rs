@@ -1,10 +1,9 @@
 //! The system that moves the money.
 
-mod answers;
 mod connector;
 mod endpoint;
 mod executor;
-mod http_gateway;
+mod generic;
 mod pace;
 mod pool;
 mod secrets;
@@ -20,7 +19,7 @@ use crate::config::{GatewayKind, GatewaySettings, Misconfigured};
 use crate::payment::{KeyId, Outcome, Subject};
 pub use connector::cryptography;
 pub use executor::LocalExecutor;
-pub use http_gateway::HttpGateway;
+pub use generic::HttpGateway;
 pub use pace::{Pace, Place};
 
 /// The gateway that the settings describe. Its calls must run inside a `LocalSet`.
@@ -54,6 +53,8 @@ pub enum Answer {
     Said(Outcome),
     /// The gateway refused the request as malformed. The outcome is `failed`.
     Rejected(Outcome),
+    /// No request can be made of the command, so none was sent. The text names the field.
+    Unfit(String),
     /// There is proof that the call did not run.
     NotRun(Refusal),
     /// Money may have moved. The text goes into replies and logs, so it holds no payment details.

@@ -16,6 +16,8 @@ const LINE_SECONDS: f64 = 0.25;
 pub struct Pace {
     interval: Option<Duration>,
     line: Semaphore,
+    /// For resends and lookups, so that neither they nor first calls crowd the others out.
+    second_line: Semaphore,
     next_turn: Mutex<Instant>,
     held_until: Cell<Option<Instant>>,
 }
@@ -29,6 +31,7 @@ impl Pace {
         Self {
             interval: calls_per_second.map(|rate| Duration::from_secs_f64(1.0 / rate)),
             line: Semaphore::new(places as usize),
+            second_line: Semaphore::new(places as usize),
             next_turn: Mutex::new(Instant::now()),
             held_until: Cell::new(None),
         }
@@ -40,6 +43,10 @@ impl Pace {
 
     /// Holds every call back.
     pub fn hold(&self, pause: Duration) {
+        if !self.is_held() && !pause.is_zero() {
+            let pause = humantime::format_duration(pause);
+            tracing::warn!("the gateway asked for a pause: no calls for {pause}");
+        }
         let until = Some(Instant::now() + pause);
         self.held_until.set(self.held_until.get().max(until));
     }
@@ -53,11 +60,19 @@ impl Pace {
 
     /// Waits until a turn is near, and nothing holds calls back.
     pub async fn join_line(&self) -> Place<'_> {
+        self.join(&self.line).await
+    }
+
+    pub async fn join_second_line(&self) -> Place<'_> {
+        self.join(&self.second_line).await
+    }
+
+    async fn join<'a>(&self, line: &'a Semaphore) -> Place<'a> {
         let mut place = None;
         if self.is_limited() {
-            place = self.line.acquire().await.ok();
+            place = line.acquire().await.ok();
             let next_turn = *self.next_turn.lock().await;
-            if self.line.available_permits() == 0 && next_turn > Instant::now() {
+            if next_turn > Instant::now() {
                 sleep_until(next_turn).await;
             }
         }

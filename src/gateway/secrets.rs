@@ -1,8 +1,8 @@
 //! Keeps our credentials out of what we take from a gateway's answer, which may echo them.
 
 const MASK: &str = "[secret]";
-/// Anything shorter is a word or a version, and masking it would garble ordinary answers.
-const SHORTEST_BYTES: usize = 8;
+/// Anything shorter would turn up by chance, and masking it would garble ordinary answers.
+const SHORTEST_BYTES: usize = 6;
 
 #[derive(Default)]
 pub(super) struct Secrets(Vec<String>);

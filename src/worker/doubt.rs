@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
+use tokio::time::timeout;
+
 use super::Worker;
 use super::books::Current;
 use super::errand::Errand;
 use super::health::Backoff;
 use super::settle::{Held, Takeover};
-use crate::gateway::{Answer, Request};
+use crate::gateway::{Answer, Place, Request};
 use crate::payment::{KeyId, Outcome, Status};
 use crate::protocol::{CallResult, Case, Open};
 
@@ -112,8 +114,11 @@ impl Worker {
                 break;
             }
             backoff.wait().await;
+            let Some(place) = self.place_to_follow_up().await else {
+                break;
+            };
             // A refusal or rejection of this attempt says nothing of the earlier ones.
-            if let Some(Answer::Said(outcome)) = self.call(request, &may_resend).await {
+            if let Some(Answer::Said(outcome)) = self.call(request, place, &may_resend).await {
                 self.count_call(CallResult::Answered, false, "");
                 return outcome;
             }
@@ -131,9 +136,21 @@ impl Worker {
         if !self.abilities.looks_up || self.closing.is_cancelled() {
             return None;
         }
+        let place = self.place_to_follow_up().await?;
         let _slot = self.gate.call_slot().await;
+        self.gate.pace.take_turn().await;
+        drop(place);
+        if self.gate.pace.is_held() {
+            return None;
+        }
         let payment_id = standing.and_then(|outcome| outcome.payment_id.as_deref());
         self.gateway.look_up(request(id, case), payment_id).await
+    }
+
+    /// `None` if the wait is long. The key is then parked, and the resolver comes back to it.
+    async fn place_to_follow_up(&self) -> Option<Place<'_>> {
+        let place = timeout(self.books.lease.duration, self.gate.pace.join_second_line());
+        self.closing.run_until_cancelled(place).await?.ok()
     }
 
     /// Whether a resend would only replay the first answer, where a lookup gives the latest.

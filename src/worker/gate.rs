@@ -1,12 +1,14 @@
 //! Lets a command be claimed only when the gateway is about to take it.
 
 use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 
 use tokio::sync::{Mutex, MutexGuard, Notify, Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout_at};
 
 use super::Worker;
 use super::health::Stall;
+use crate::gateway::{Pace, Place};
 use crate::protocol::{Breaker, CallResult};
 
 pub struct Gate {
@@ -14,6 +16,7 @@ pub struct Gate {
     /// the keys that a crash can leave in doubt.
     claims: Semaphore,
     calls: Semaphore,
+    pub pace: Rc<Pace>,
     pub breaker: RefCell<Breaker>,
     /// Present while the breaker is open.
     outage: RefCell<Option<Stall>>,
@@ -26,11 +29,14 @@ pub struct Gate {
 pub struct Pass<'a> {
     _claim: SemaphorePermit<'a>,
     probe: Option<MutexGuard<'a, ()>>,
+    /// Given up when the call leaves.
+    pub place: Cell<Place<'a>>,
 }
 
 impl Gate {
-    pub fn new(concurrency: usize) -> Self {
+    pub fn new(concurrency: usize, pace: Rc<Pace>) -> Self {
         Self {
+            pace,
             claims: Semaphore::new(2 * concurrency),
             calls: Semaphore::new(concurrency),
             breaker: RefCell::default(),
@@ -65,10 +71,14 @@ impl Gate {
 
 impl Worker {
     pub(super) fn admit_now(&self) -> Option<Pass<'_>> {
+        if self.gate.pace.is_limited() || self.gate.pace.is_held() {
+            return None;
+        }
         let claim = self.gate.claims.try_acquire().ok()?;
         (self.gate.is_open_for_all() && !self.outbox.is_stuck()).then_some(Pass {
             _claim: claim,
             probe: None,
+            place: Cell::new(None),
         })
     }
 
@@ -90,6 +100,7 @@ impl Worker {
             let pass = Pass {
                 _claim: claim,
                 probe,
+                place: Cell::new(Box::pin(self.gate.pace.join_line()).await),
             };
             if self.gate.lets_through(&pass) && !self.outbox.is_stuck() {
                 return pass;

@@ -83,7 +83,7 @@ pub async fn run(
     let mapping = Rc::new(parts.mapping);
     books.serve_only(mapping.clone());
     books.keep();
-    let gate = Rc::new(Gate::new(parts.concurrency));
+    let gate = Rc::new(Gate::new(parts.concurrency, parts.gateway.pace()));
     let watched = gate.clone();
     let worker = Rc::new(Worker {
         outbox: Outbox::start(parts.publisher, &books, move || watched.is_crowded()),

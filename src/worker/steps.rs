@@ -3,6 +3,8 @@
 //! A function here returns `None` when the partition is given up. That happens only while the
 //! delivery holds no claim, and leaves its offset unfinished for the next worker.
 
+use std::cell::Cell;
+
 use bytes::Bytes;
 
 use super::Worker;
@@ -12,7 +14,7 @@ use super::gate::Pass;
 use super::intake::Job;
 use super::partition::Partition;
 use super::settle::Held;
-use crate::gateway::{Answer, Refusal, Request};
+use crate::gateway::{Answer, Place, Refusal, Request};
 use crate::payment::{Outcome, ReturnAddress, Source, Status, reply};
 use crate::protocol::{CallResult, Note, Verdict, judge};
 use crate::store::{Effect, Expect};
@@ -171,7 +173,7 @@ impl Worker {
             subject: &command.subject,
             body: &command.body,
         };
-        let answer = self.call(request, &may_send).await;
+        let answer = self.call(request, pass.place.take(), &may_send).await;
         let is_first_call = errand.refusals.is_none();
 
         let outcome = match answer {
@@ -179,6 +181,7 @@ impl Worker {
                 self.report(&pass, is_first_call, CallResult::Answered, "");
                 outcome
             }
+            Some(Answer::Unfit(cause)) => Outcome::because(Status::Failed, cause),
             Some(Answer::Doubt(cause)) => {
                 self.report(&pass, true, CallResult::Doubtful, &cause);
                 let case = errand.case();
@@ -264,18 +267,28 @@ impl Worker {
         Some(Held::new(id, claim, receipt.offset, stretch))
     }
 
-    /// Takes a gateway slot and calls. `None` if `may_send` forbade it, so that nothing was sent.
+    /// Takes a gateway slot and calls. `None` if `may_send` or a pause forbade it, so that nothing was sent.
     pub(super) async fn call(
         &self,
         request: Request<'_>,
+        place: Place<'_>,
         may_send: &dyn Fn() -> bool,
     ) -> Option<Answer> {
         let _slot = self.gate.call_slot().await;
-        if !may_send() {
+        if place.is_some() {
+            Box::pin(self.gate.pace.take_turn()).await;
+        }
+        drop(place);
+        let was_held = Cell::new(false);
+        let may_send_now = || {
+            was_held.set(self.gate.pace.is_held());
+            !was_held.get() && may_send()
+        };
+        if !may_send_now() {
             return None;
         }
-        let answer = self.gateway.call(request, may_send).await;
-        (!matches!(answer, Answer::NotRun(_)) || may_send()).then_some(answer)
+        let answer = self.gateway.call(request, &may_send_now).await;
+        (!matches!(answer, Answer::NotRun(_)) || (!was_held.get() && may_send())).then_some(answer)
     }
 
     pub(super) async fn conclude(

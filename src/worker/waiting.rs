@@ -65,6 +65,10 @@ impl Worker {
 
     /// Waits for a gateway slot. Before the first look at the key, it waits only briefly and then looks.
     pub(super) async fn await_pass(&self, errand: &mut Errand<'_>) -> Option<Option<Pass<'_>>> {
+        if self.gate.pace.is_limited() && !errand.looked {
+            // A duplicate must not wait in a slow line.
+            return self.look(errand).await.map(|()| None);
+        }
         let abandon = &errand.partition.abandon;
         let mut admission = std::pin::pin!(self.admit());
         if let Ok(pass) = timeout(LOOK_AFTER, &mut admission).await {

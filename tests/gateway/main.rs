@@ -2,7 +2,13 @@
 
 mod answers;
 mod connections;
+mod fitted;
 mod rig;
+mod rules;
 mod sandbox;
+#[path = "../support/service.rs"]
+#[expect(dead_code, reason = "other tests use the rest")]
+mod service;
 mod settings;
+mod templates;
 mod wire;

@@ -11,6 +11,7 @@ mod existing_topics;
 mod gateway_faults;
 mod offsets;
 mod ordering;
+mod other_services;
 mod panics;
 mod redis_faults;
 mod shutdown;

@@ -13,6 +13,7 @@ pub mod process;
 pub mod proxy;
 pub mod record;
 pub mod redis;
+pub mod service;
 pub mod stack;
 pub mod tap;
 pub mod wait;

@@ -1,0 +1,98 @@
+//! The settings that fit the HTTP gateway to a service.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+/// Which key the gateway gets.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum KeyChoice {
+    /// A UUID made from the account and the caller's key.
+    #[default]
+    Derived,
+    Caller,
+}
+
+/// How one type of command is sent. Its texts are templates.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RequestSettings {
+    pub method: Option<String>,
+    pub url: Option<String>,
+    pub headers: BTreeMap<String, String>,
+    pub json: Option<serde_json::Value>,
+    pub form: Option<BTreeMap<String, String>>,
+    /// In the place of the gateway's.
+    pub answers: Option<AnswerSettings>,
+}
+
+/// What an HTTP status says of a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Meaning {
+    /// The status word in the body decides.
+    Body,
+    Succeeded,
+    Pending,
+    Declined,
+    Failed,
+    NotRun,
+    Doubt,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum AmountUnit {
+    Minor,
+    Major,
+}
+
+/// How answers are read. Places are JSON pointers, and an empty one means that there is no such field.
+#[derive(Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AnswerSettings {
+    /// By status, or `2xx`. It is laid over the usual table.
+    pub http: BTreeMap<String, Meaning>,
+    /// Statuses that usually leave doubt, but that this gateway sends only before it acts.
+    pub proves_nothing_ran: Vec<u16>,
+    pub id: String,
+    pub status: String,
+    pub amount: String,
+    pub amount_unit: AmountUnit,
+    pub currency: String,
+    pub reason: Vec<String>,
+    pub result: BTreeMap<String, String>,
+    pub succeeded: Vec<String>,
+    pub declined: Vec<String>,
+    pub pending: Vec<String>,
+    /// Where a lookup's answer has what a call's has at its top.
+    pub lookup_root: String,
+}
+
+impl Default for AnswerSettings {
+    fn default() -> Self {
+        let reasons = [
+            "/reason",
+            "/message",
+            "/error",
+            "/error/message",
+            "/decline_code",
+        ];
+        Self {
+            http: BTreeMap::new(),
+            proves_nothing_ran: Vec::new(),
+            id: "/id".into(),
+            status: "/status".into(),
+            amount: "/amount".into(),
+            amount_unit: AmountUnit::Minor,
+            currency: "/currency".into(),
+            reason: reasons.map(String::from).into(),
+            result: BTreeMap::new(),
+            succeeded: vec!["succeeded".into()],
+            declined: vec!["declined".into()],
+            pending: vec!["pending".into()],
+            lookup_root: String::new(),
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! Any gateway that speaks HTTP, as the settings describe it. By default it takes commands as they are.
+
+mod answers;
+mod body;
+mod document;
+mod headers;
+mod identity;
+mod route;
+mod table;
+mod target;
+mod template;
+
+use std::cell::OnceCell;
+use std::rc::Rc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use http::{HeaderMap, Method};
+
+use super::endpoint::{Endpoint, Failure};
+use super::secrets::Secrets;
+use super::{Abilities, Answer, Gateway, Pace, Request};
+use crate::config::{GatewaySettings, KeyChoice, Misconfigured};
+use crate::payment::{Kind, Outcome};
+use answers::{Reader, Rules};
+use route::{Planner, Route};
+use template::Values;
+
+/// Its calls must run inside a `LocalSet`.
+pub struct HttpGateway {
+    abilities: Abilities,
+    pace: Rc<Pace>,
+    key: KeyChoice,
+    only_account: Option<String>,
+    secrets: Secrets,
+    /// The one without a type is for all the other types.
+    operations: Vec<(Option<Kind>, Operation)>,
+    lookup: Option<Route>,
+    health: Option<(Endpoint, HeaderMap)>,
+}
+
+struct Operation {
+    route: Route,
+    rules: Rules,
+}
+
+impl HttpGateway {
+    pub fn new(settings: &GatewaySettings) -> Result<Self, Misconfigured> {
+        let mut planner = Planner::new(settings)?;
+        let operations = operations(&mut planner)?;
+        let lookup = settings.lookup_url.as_ref().map(|url| planner.lookup(url));
+        let lookup = lookup.transpose()?;
+        let health = settings.health_url.as_ref().map(|url| {
+            if url.contains('{') {
+                return Err(Misconfigured(
+                    "gateway.health_url can have no fields".into(),
+                ));
+            }
+            let route = planner.get("gateway.health_url", url)?;
+            let origin = route.target.url.origin();
+            let mut headers = HeaderMap::new();
+            // A status page elsewhere has no use for our credentials.
+            if (operations.iter()).any(|(_, it)| it.route.target.url.origin() == origin) {
+                planner.headers.write_constant(&mut headers);
+            }
+            Ok((route.endpoint, headers))
+        });
+        Ok(Self {
+            abilities: Abilities {
+                identity: identity::identity(settings),
+                deduplicates_for: settings.deduplicates_for,
+                looks_up: lookup.is_some(),
+                timeout: settings.timeout,
+            },
+            health: health.transpose()?,
+            pace: planner.pace,
+            key: settings.key,
+            only_account: settings.only_account.clone(),
+            secrets: planner.secrets,
+            operations,
+            lookup,
+        })
+    }
+
+    fn operation(&self, request: Request<'_>) -> Result<&Operation, String> {
+        let subject = request.subject;
+        if (self.only_account.as_ref()).is_some_and(|only| *only != subject.account) {
+            return Err("the account is not gateway.only_account".into());
+        }
+        let named = |kind| self.operations.iter().find(|(it, _)| *it == kind);
+        let found = named(Some(subject.kind)).or_else(|| named(None));
+        let unknown = || format!("gateway.requests has no request for {}", subject.kind);
+        found.map(|(_, operation)| operation).ok_or_else(unknown)
+    }
+
+    fn values<'a>(&self, request: Request<'a>) -> Values<'a> {
+        Values {
+            request,
+            key: self.key,
+            looked_up_id: None,
+            fields: OnceCell::new(),
+        }
+    }
+
+    fn reader<'a>(&'a self, operation: &'a Operation, request: Request<'a>) -> Reader<'a> {
+        Reader {
+            rules: &operation.rules,
+            secrets: &self.secrets,
+            request,
+        }
+    }
+}
+
+fn operations(planner: &mut Planner<'_>) -> Result<Vec<(Option<Kind>, Operation)>, Misconfigured> {
+    let settings = planner.settings;
+    let mut requests = settings.requests.clone();
+    if let Some(url) = &settings.url {
+        target::Target::parse("gateway.url", url)?;
+        requests.entry("default".into()).or_default();
+    }
+    if requests.is_empty() {
+        return Err(Misconfigured(
+            "gateway.url is not set: put it in the settings file or in PAYONCE_GATEWAY__URL".into(),
+        ));
+    }
+    let operations = requests.iter().map(|(name, request)| {
+        let setting = format!("gateway.requests.{name}");
+        let kind = Kind::ALL.into_iter().find(|kind| kind.as_str() == name);
+        if kind.is_none() && name != "default" {
+            let kinds = Kind::ALL.map(Kind::as_str).join(", ");
+            return Err(Misconfigured(format!(
+                "{setting} must be named {kinds} or default"
+            )));
+        }
+        let rules = match &request.answers {
+            Some(answers) => Rules::new(&format!("{setting}.answers"), answers)?,
+            None => Rules::new("gateway.answers", &settings.answers)?,
+        };
+        let route = planner.call(&setting, request)?;
+        Ok((kind, Operation { route, rules }))
+    });
+    operations.collect()
+}
+
+#[async_trait(?Send)]
+impl Gateway for HttpGateway {
+    fn abilities(&self) -> Abilities {
+        self.abilities
+    }
+
+    fn pace(&self) -> Rc<Pace> {
+        self.pace.clone()
+    }
+
+    async fn call(&self, request: Request<'_>, may_send: &dyn Fn() -> bool) -> Answer {
+        let operation = match self.operation(request) {
+            Ok(operation) => operation,
+            Err(cause) => return Answer::Unfit(cause),
+        };
+        let outgoing = match operation.route.request(&self.values(request)) {
+            Ok(outgoing) => outgoing,
+            Err(cause) => return Answer::Unfit(cause),
+        };
+        match operation.route.endpoint.exchange(outgoing, may_send).await {
+            Ok(response) => self.reader(operation, request).call(response),
+            Err(failure) => failure.into(),
+        }
+    }
+
+    async fn look_up(&self, request: Request<'_>, payment_id: Option<&str>) -> Option<Outcome> {
+        let (lookup, operation) = (self.lookup.as_ref()?, self.operation(request).ok()?);
+        let values = Values {
+            looked_up_id: Some(payment_id),
+            ..self.values(request)
+        };
+        let outgoing = lookup.request(&values).ok()?;
+        let found = match lookup.endpoint.exchange(outgoing, &|| true).await {
+            Ok(response) => self.reader(operation, request).lookup(response),
+            Err(Failure::NotRun(cause) | Failure::Doubt(cause)) => Err(cause),
+        };
+        found.unwrap_or_else(|cause| {
+            tracing::warn!(key = %request.id, "a lookup failed: {cause}");
+            None
+        })
+    }
+
+    async fn seems_healthy(&self) -> bool {
+        let Some((health, headers)) = &self.health else {
+            return true;
+        };
+        let mut get = health.request(Method::GET, Bytes::new());
+        get.headers_mut().extend(headers.clone());
+        let response = health.exchange(get, &|| true).await;
+        response.is_ok_and(|response| response.status.is_success())
+    }
+}

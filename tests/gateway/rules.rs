@@ -1,0 +1,124 @@
+//! Answers that are read as the settings say.
+
+use payonce::gateway::{Answer, Gateway};
+use payonce::payment::Status::{Declined, Pending, Succeeded};
+use serde_json::json;
+
+use crate::fitted::Fitted;
+use crate::rig::{doubt, not_run, run, said};
+
+#[test]
+fn fields_and_words_are_found_where_the_settings_say() {
+    let fitted = Fitted::new(
+        r#"url = "http://HOST/"
+        [gateway.answers]
+        http = { 422 = "declined", 503 = "not_run", 404 = "doubt" }
+        proves_nothing_ran = [503]
+        id = "/data/0/ref"
+        status = "/ok"
+        amount = "/data/0/sum"
+        amount_unit = "major"
+        succeeded = ["true"]
+        declined = ["false"]
+        reason = ["/errors/0"]
+        result = { fee = "/fee", card = "/card", absent = "/absent" }"#,
+    );
+    let body =
+        |sum| format!(r#"{{"ok":true,"data":[{{"ref":7,"sum":{sum}}}],"fee":0.30,"card":{{}}}}"#);
+    run(async {
+        for sum in ["19.9", "\"19.90\""] {
+            let success = said(fitted.meet("201", body(sum)).await, Succeeded);
+            assert_eq!(success.payment_id.unwrap(), "7");
+            let result = r#"{"status":"succeeded","fee":0.30}"#;
+            assert_eq!(success.result.unwrap(), result);
+        }
+        for sum in ["1990", "19.09", "199"] {
+            doubt(fitted.meet("200", body(sum)).await, "amount differs");
+        }
+        let decline = fitted.meet("422", json!({"errors": ["no funds"]})).await;
+        assert_eq!(said(decline, Declined).reason.unwrap(), "no funds");
+        not_run(fitted.meet("503", "").await, "503");
+        doubt(fitted.meet("404", "").await, "404");
+        doubt(fitted.meet("500", "").await, "500");
+    });
+}
+
+#[test]
+fn a_bare_2xx_succeeds_only_where_nothing_speaks_against_it() {
+    let fitted = Fitted::new(
+        r#"url = "http://HOST/"
+        lookup_url = "http://HOST/?key={key}"
+        answers.http = { 2xx = "succeeded", 202 = "pending" }"#,
+    );
+    run(async {
+        assert_eq!(
+            said(fitted.meet("204", "").await, Succeeded).payment_id,
+            None
+        );
+        said(fitted.meet("200", "OK").await, Succeeded);
+        said(fitted.meet("202", "").await, Pending);
+        said(
+            fitted.meet("200", json!({"status": "declined"})).await,
+            Declined,
+        );
+        doubt(
+            fitted.meet("200", json!({"status": "error"})).await,
+            "without a status",
+        );
+        doubt(
+            fitted.meet("200", json!({"amount": 500})).await,
+            "amount differs",
+        );
+        for nothing_found in ["", "[]", "{}", r#"{"results":[]}"#] {
+            fitted.service.answer("200", nothing_found);
+            assert_eq!(fitted.look_up(None).await, None);
+        }
+    });
+}
+
+#[test]
+fn an_echoed_secret_is_masked_before_it_is_cut() {
+    let fitted = Fitted::new(
+        r#"url = "http://shop:s3cret-password@HOST/?api_key=s3cret-query"
+        secret_headers = { X-Auth = "Token s3cret/header" }
+        answers.result = { echo = "/message" }"#,
+    );
+    let basic = "c2hvcDpzM2NyZXQtcGFzc3dvcmQ=";
+    run(async {
+        for secret in [
+            "s3cret-password",
+            "s3cret-query",
+            r"s3cret\/header",
+            "s3cret%2Fheader",
+            basic,
+        ] {
+            let padding = "x".repeat(192);
+            let body = format!(r#"{{"id":"{secret}","message":"{padding}{secret}"}}"#);
+            for status in ["400", "402"] {
+                let answer = format!("{:?}", fitted.meet(status, &body).await);
+                assert!(answer.contains("x[secret]"), "{answer}");
+                assert!(
+                    !answer.contains("s3cret") && !answer.contains("c2hv"),
+                    "{answer}"
+                );
+            }
+        }
+    });
+}
+
+#[test]
+fn only_a_429_or_503_holds_all_calls_back() {
+    run(async {
+        for (head, holds) in [
+            ("429 \r\nretry-after: 60", true),
+            ("503 \r\nretry-after: Fri, 01 Jan 2100 00:00:00 GMT", true),
+            ("202 \r\nretry-after: 60", false),
+            ("429", false),
+        ] {
+            let fitted = Fitted::new("url = 'http://HOST/'");
+            let answer = fitted.meet(head, "").await;
+            assert_eq!(matches!(answer, Answer::NotRun(_)), head.starts_with("429"));
+            assert_eq!(fitted.gateway.pace().is_held(), holds, "{head}");
+        }
+    });
+}
