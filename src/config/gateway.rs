@@ -57,6 +57,26 @@ pub struct GatewaySettings {
     pub answers: AnswerSettings,
 }
 
+impl GatewaySettings {
+    /// A setting that is given, and that another kind of gateway would ignore.
+    pub fn first_for_http_only(&self) -> Option<&'static str> {
+        let usual = Self::default();
+        let given = [
+            ("key_header", self.key_header != usual.key_header),
+            ("key", self.key != usual.key),
+            ("only_account", self.only_account.is_some()),
+            ("scopes_keys_by_account", self.scopes_keys_by_account),
+            ("headers", !self.headers.is_empty()),
+            ("secret_headers", !self.secret_headers.is_empty()),
+            ("requests", !self.requests.is_empty()),
+            ("answers", self.answers != usual.answers),
+        ];
+        given
+            .into_iter()
+            .find_map(|(name, is_given)| is_given.then_some(name))
+    }
+}
+
 impl Default for GatewaySettings {
     fn default() -> Self {
         Self {

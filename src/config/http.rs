@@ -49,7 +49,7 @@ pub enum AmountUnit {
 }
 
 /// How answers are read. Places are JSON pointers, and an empty one means that there is no such field.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct AnswerSettings {
     /// By status, or `2xx`. It is laid over the usual table.

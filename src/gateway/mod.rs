@@ -26,7 +26,12 @@ pub use pace::{Pace, Place};
 pub fn open(settings: &GatewaySettings) -> Result<Rc<dyn Gateway>, Misconfigured> {
     match settings.kind {
         GatewayKind::Http => Ok(Rc::new(HttpGateway::new(settings)?)),
-        GatewayKind::Stripe => Ok(Rc::new(stripe::StripeGateway::new(settings)?)),
+        GatewayKind::Stripe => match settings.first_for_http_only() {
+            Some(setting) => Err(Misconfigured(format!(
+                "gateway.{setting} is not for Stripe: remove it"
+            ))),
+            None => Ok(Rc::new(stripe::StripeGateway::new(settings)?)),
+        },
     }
 }
 

@@ -170,3 +170,14 @@ fn the_identity_follows_the_request_but_not_its_secrets() {
         of("requests.charge.json = { a = '{amount}', b = 1 }")
     );
 }
+
+#[test]
+fn a_setting_that_stripe_would_ignore_is_refused() {
+    let wrong = GatewaySettings {
+        kind: payonce::config::GatewayKind::Stripe,
+        only_account: Some("shop".into()),
+        ..settings("http://127.0.0.1/")
+    };
+    let error = payonce::gateway::open(&wrong).err().unwrap().0;
+    assert!(error.contains("only_account is not for Stripe"), "{error}");
+}

@@ -187,3 +187,31 @@ fn a_client_certificate_is_shown_and_a_refused_one_ran_nothing() {
     let error = crate::fitted::open(&with.replace("HOST", "127.0.0.1")).err();
     assert!(error.unwrap().0.contains("client_key_file does not fit"));
 }
+
+#[test]
+fn the_settings_on_the_page_work() {
+    let token = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&token, "s3cret\n").unwrap();
+    let page = include_str!("../../docs/gateway.md");
+    let settings = page
+        .split("```")
+        .find_map(|block| block.strip_prefix("toml"))
+        .unwrap()
+        .replace("https://pay.example.com", "http://HOST")
+        .replace("/run/secrets/token", token.path().to_str().unwrap());
+    let fitted = Fitted::new(&settings);
+    run(async {
+        let charge = fitted.sent(json!({"payment_method": "pm"})).await;
+        assert_eq!(
+            charge.body,
+            r#"{"card":{"id":"pm"},"currency":"usd","total":19.90}"#
+        );
+        assert_eq!(charge.header("authorization"), Some("Bearer s3cret"));
+        let refund = fitted
+            .sent(json!({"type": "refund", "payment_id": "p1"}))
+            .await;
+        let key = refund.header("idempotency-key").unwrap();
+        assert_eq!(refund.line, format!("PUT /charges/p1/refunds/{key}"));
+        assert_eq!(refund.body, "cents=1990");
+    });
+}

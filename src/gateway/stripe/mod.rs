@@ -120,7 +120,7 @@ impl StripeGateway {
         let response = response.map_err(|cause| not_run(cause, false))?;
         if !response.status.is_success() {
             return Err(match answers::to_error(&response) {
-                answer @ (Answer::NotRun(_) | Answer::Rejected(_)) => answer,
+                answer @ (Answer::NotRun(_) | Answer::Rejected(_) | Answer::Unfit(_)) => answer,
                 Answer::Doubt(cause) => not_run(cause, true),
                 Answer::Said(_) => not_run("Stripe does not show the payment".into(), true),
             });
