@@ -190,7 +190,7 @@ fn another_key_mapping_is_refused_while_a_call_is_in_doubt() {
 
 #[test]
 fn the_key_mapping_changes_only_once_no_retry_can_come() {
-    let stack = Stack::start(&[("keys.retry_window", "10s")]);
+    let stack = Stack::start(&[]);
     let producer = stack.kafka.producer(&[]);
     let send = |record: &Record| {
         kafka::send(
@@ -207,8 +207,10 @@ fn the_key_mapping_changes_only_once_no_retry_can_come() {
     send(&first);
     assert_refused(&stack, REMAP, "unanswered records");
     stack.succeed(DRAIN);
-    std::thread::sleep(Duration::from_secs(10));
-    assert_eq!(stack.run(REMAP, BY_HEADER).0, 0);
+    let brief = [("keys.retry_window", "1s")];
+    assert_eq!(stack.run(&["rebuild", "--shorten-windows"], &brief).0, 0);
+    std::thread::sleep(Duration::from_secs(2));
+    assert_eq!(stack.run(REMAP, &[BY_HEADER, &brief].concat()).0, 0);
     assert_eq!(stack.run(DRAIN, &[]).0, 2);
 
     stack.succeed(&["rewind", "--to", "earliest"]);
