@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use fastrand::Rng;
-use payonce::payment::Command;
+use payonce::payment::{Command, Mapping};
+use serde_json::json;
 
 use crate::record;
 
@@ -125,10 +127,35 @@ fn payment(random: &mut Rng) -> Value {
     Value::Object(members)
 }
 
+fn seeded() -> Rng {
+    Rng::with_seed(std::env::var("SEED").map_or(1, |seed| seed.parse().unwrap()))
+}
+
+/// Up to three wrappers, whose own members differ from one delivery to the next.
+fn wrap(mut json: String, random: &mut Rng) -> String {
+    for _ in 0..random.u32(..4) {
+        let noise = spell(&value(random, 1), random);
+        let event = format!(
+            r#""specversion":"1.0","id":"{}","x":{noise}"#,
+            random.u32(..)
+        );
+        json = match random.u32(..4) {
+            0 => json!(json).to_string(),
+            1 => format!(r#"{{"payload":{json},"schema":{{"doc":{noise}}}}}"#),
+            2 => format!(r#"{{"data":{json},{event}}}"#),
+            _ => format!(
+                r#"{{{event},"data_base64":"{}"}}"#,
+                BASE64_STANDARD.encode(json)
+            ),
+        };
+    }
+    let start = random.choice(["", "\u{feff}", "\0\0\0\0\x07"]).unwrap();
+    format!("{start}{json}")
+}
+
 #[test]
 fn the_fingerprint_ignores_spelling_and_sees_every_change() {
-    let seed = std::env::var("SEED").map_or(1, |seed| seed.parse().unwrap());
-    let random = &mut Rng::with_seed(seed);
+    let random = &mut seeded();
     let read = |json: &str| Command::read(&record(json, &[])).expect(json);
     for _ in 0..2000 {
         let mut payment = payment(random);
@@ -143,5 +170,53 @@ fn the_fingerprint_ignores_spelling_and_sees_every_change() {
         change(&mut payment, random);
         let changed = spell(&payment, random);
         assert_ne!(first.fingerprint, read(&changed).fingerprint, "{changed}");
+    }
+}
+
+#[test]
+fn wrappers_neither_change_the_fingerprint_nor_hide_a_change() {
+    let random = &mut seeded();
+    let read = |json: &str| Command::read(&record(json, &[])).expect(json).fingerprint;
+    for _ in 0..500 {
+        let mut payment = payment(random);
+        let plain = read(&spell(&payment, random));
+        let wrapped = wrap(spell(&payment, random), random);
+        assert_eq!(plain, read(&wrapped), "{wrapped}");
+        change(&mut payment, random);
+        let changed = wrap(spell(&payment, random), random);
+        assert_ne!(plain, read(&changed), "{changed}");
+    }
+}
+
+#[test]
+fn a_mapped_command_has_the_fingerprint_of_its_plain_twin_and_no_other() {
+    let random = &mut seeded();
+    let fields = json!({"amount": "value:/sum", "currency": "header:currency", "idempotency_key": "header:id"});
+    let settings = json!({"root": "/after", "amounts": "major", "fields": fields});
+    let mapping: Mapping = serde_json::from_value(settings).unwrap();
+    for _ in 0..500 {
+        let (payment, key) = (payment(random), uuid::Uuid::from_u128(random.u128(..)));
+        let cents = random.i64(1..i64::MAX) >> random.u32(..55) | 1;
+        let mut mapped = |payment: &Value, cents| {
+            let sum = spell(&Value::Number(cents, -2), random);
+            let json = format!(r#"{{"sum":{sum},"after":{}}}"#, spell(payment, random));
+            let keys = [key.simple().to_string(), format!("\"{key:X}\"")];
+            let currency = random.choice(["usd", " USD", "\"Usd\""]).unwrap();
+            let headers = [
+                ("ID", &*random.choice(keys).unwrap()),
+                ("Currency", currency),
+            ];
+            let read = mapping.read(&record(&wrap(json.clone(), random), &headers));
+            read.expect(&json).fingerprint
+        };
+        let (same, less) = (mapped(&payment, cents), mapped(&payment, cents ^ 2));
+        let Value::Object(mut twin) = payment else {
+            unreachable!()
+        };
+        twin.insert("amount".into(), Value::Text(cents.to_string()));
+        twin.insert("idempotency_key".into(), Value::Text(key.to_string()));
+        let twin = spell(&Value::Object(twin), random);
+        let plain = Command::read(&record(&twin, &[])).unwrap().fingerprint;
+        assert!(plain == same && plain != less, "{twin}");
     }
 }

@@ -2,6 +2,8 @@
 
 #![no_main]
 
+mod amount;
+mod command;
 mod ledger;
 #[allow(dead_code, reason = "the protocol tests use more of them")]
 #[path = "../protocol/samples.rs"]
@@ -18,6 +20,8 @@ struct Target {
 }
 
 static TARGET: LazyLock<Target> = LazyLock::new(|| match env::var("FUZZ_TARGET").as_deref() {
+    Ok("amount") => amount::TARGET,
+    Ok("command") => command::TARGET,
     Ok("ledger") => ledger::TARGET,
     Ok("stored") => stored::TARGET,
     _ => panic!("FUZZ_TARGET must be amount, command, ledger or stored"),
