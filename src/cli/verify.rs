@@ -17,7 +17,7 @@ use crate::input::time;
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The gateway's ledger, as JSON Lines or CSV. Give several files if need be; they may overlap
-    #[arg(long, value_name = "FILE", num_args = 1..)]
+    #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with = "stripe_ledger")]
     ledger: Vec<PathBuf>,
     #[command(flatten)]
     range: RangeArguments,

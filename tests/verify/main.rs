@@ -10,4 +10,6 @@ mod live;
 mod ranges;
 mod recipe;
 mod sound;
+mod stripe;
+mod stripe_mock;
 mod tools;

@@ -1,10 +1,11 @@
-//! The gateway's own record of what it did, as finance exports it.
+//! The gateway's own record of what it did, as finance exports it or as Stripe lists it.
 
 mod amount;
 mod layout;
 mod options;
 mod reader;
 mod snapshot;
+mod stripe;
 mod words;
 
 use std::path::PathBuf;
@@ -14,6 +15,8 @@ use serde::{Deserialize, Serialize};
 pub use self::options::LedgerOptions;
 use self::reader::FileReader;
 use self::snapshot::Snapshot;
+use self::stripe::Listing;
+pub use self::stripe::StripeQuery;
 use crate::payment::{Kind, Money};
 
 /// One operation at the gateway. The same `id` may come again, in a later state or another file.
@@ -35,6 +38,19 @@ pub struct LedgerRow<'a> {
     pub created_ms: Option<u64>,
     /// The row has only a date, so it may be from any time in the day that begins at `created_ms`.
     pub lacks_time_of_day: bool,
+    pub stage: Stage,
+    /// Otherwise the row is dropped, unless it names a key or an outcome names its id.
+    pub needs_command: bool,
+}
+
+/// At Stripe an authorization shares its id with its capture or cancel, which are other commands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Stage {
+    Payment,
+    /// An authorization that holds nothing now. Nothing shows whether it once did.
+    EndedHold,
+    Capture,
+    Cancel,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,10 +75,15 @@ pub struct FileSummary {
 #[error("{0}")]
 pub struct LedgerError(pub String);
 
-/// Files as they were when they were opened. What is appended later is not read.
+/// The rows as they were when it was opened. What comes later is not read.
 pub struct Ledger {
-    files: Vec<Snapshot>,
+    source: Source,
     options: LedgerOptions,
+}
+
+enum Source {
+    Files(Vec<Snapshot>),
+    Stripe { listing: Listing, begun_ms: u64 },
 }
 
 impl Ledger {
@@ -72,18 +93,40 @@ impl Ledger {
                 .map_err(|cause| LedgerError(format!("{}: {cause}", path.display())))
         };
         Ok(Self {
-            files: files.iter().map(open).collect::<Result<_, _>>()?,
+            source: Source::Files(files.iter().map(open).collect::<Result<_, _>>()?),
             options: options.clone(),
         })
     }
 
+    /// Fails unless every page was had. It must run inside a `LocalSet`.
+    pub async fn fetch(
+        query: &StripeQuery<'_>,
+        options: &LedgerOptions,
+        begun_ms: u64,
+    ) -> Result<Self, LedgerError> {
+        let listing = (Listing::fetch(query, options).await)
+            .map_err(|cause| LedgerError(format!("cannot list Stripe's ledger: {cause}")))?;
+        Ok(Self {
+            source: Source::Stripe { listing, begun_ms },
+            options: options.clone(),
+        })
+    }
+
+    /// The stage of the row that a command of this type leaves.
+    pub fn stage_of(&self, kind: Kind) -> Stage {
+        match (&self.source, kind) {
+            (Source::Stripe { .. }, Kind::Capture) => Stage::Capture,
+            (Source::Stripe { .. }, Kind::Cancel) => Stage::Cancel,
+            _ => Stage::Payment,
+        }
+    }
+
     /// When the latest of the files was last written. It can show nothing that happened after.
     pub fn written_ms(&self) -> u64 {
-        self.files
-            .iter()
-            .map(|file| file.written_ms)
-            .max()
-            .unwrap_or(0)
+        match &self.source {
+            Source::Files(files) => files.iter().map(|file| file.written_ms).max().unwrap_or(0),
+            Source::Stripe { begun_ms, .. } => *begun_ms,
+        }
     }
 
     /// Whether operations of this type belong in these files at all.
@@ -99,9 +142,13 @@ impl Ledger {
         &self,
         visit: &mut dyn FnMut(LedgerRow<'_>),
     ) -> Result<Vec<FileSummary>, LedgerError> {
+        let files = match &self.source {
+            Source::Files(files) => files,
+            Source::Stripe { listing, .. } => return listing.read(visit).map_err(LedgerError),
+        };
         let mut summaries = Vec::new();
         let mut unseen = self.options.named_columns();
-        for (place, file) in (0..).zip(&self.files) {
+        for (place, file) in (0..).zip(files) {
             let summary = FileReader::new(file, place, &self.options).read(&mut unseen, visit);
             summaries
                 .push(summary.map_err(|cause| LedgerError(format!("{}: {cause}", file.name)))?);

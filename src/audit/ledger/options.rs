@@ -47,6 +47,15 @@ pub struct LedgerOptions {
     /// The command types that the files list, as in charge,refund [default: all; stripe: charge]
     #[arg(long, value_name = "TYPES", value_delimiter = ',', value_parser = kind)]
     pub(super) types: Vec<Kind>,
+    /// Take the ledger from Stripe's list calls, with the settings under [gateway]
+    #[arg(long, conflicts_with_all = [
+        "ledger_format", "columns", "amounts", "decimal_mark", "currency", "statuses", "row_types",
+        "skips", "date_order", "time_zone",
+    ])]
+    pub stripe_ledger: bool,
+    /// Leave out Stripe's payments that payonce did not make, such as those of Checkout
+    #[arg(long, requires = "stripe_ledger")]
+    pub(super) only_marked: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]

@@ -7,7 +7,7 @@ use super::amount::{Amount, Form, Mark};
 use super::layout::{Layout, Role, header_names};
 use super::snapshot::Snapshot;
 use super::words::{self, RowType};
-use super::{FileSummary, LedgerOptions, LedgerRow, RowStatus};
+use super::{FileSummary, LedgerOptions, LedgerRow, RowStatus, Stage};
 use crate::input::time::{self, BadTime, DateOrder};
 use crate::input::{
     Cells, InputError, ROUNDED_BY_SPREADSHEET, Rows, is_rounded_by_spreadsheet, is_same_name,
@@ -217,6 +217,8 @@ impl<'a> FileReader<'a> {
             lacks_time_of_day: line
                 .created()
                 .is_some_and(|text| time::is_only_a_date(&text)),
+            stage: Stage::Payment,
+            needs_command: true,
         });
         Ok(())
     }

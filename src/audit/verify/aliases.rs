@@ -4,11 +4,12 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::facts::{Fact, group_named};
+use super::scope::Scope;
 use crate::audit::AuditError;
-use crate::audit::ledger::LedgerRow;
+use crate::audit::ledger::{LedgerRow, Stage};
 use crate::audit::spill::{Spill, SpillWriter};
 use crate::audit::threads::share;
-use crate::payment::{KeyId, Money, canonical_key};
+use crate::payment::{KeyId, Money, Status, canonical_key};
 
 #[derive(Serialize, Deserialize)]
 enum Alias<'a> {
@@ -47,7 +48,7 @@ pub fn key_of(row: &LedgerRow<'_>) -> Option<KeyId> {
 pub fn set_aside(row: LedgerRow<'_>, keyless: &mut SpillWriter<'_>) {
     let group = match row.idempotency_key.or(row.key) {
         Some(key) => by_key(&canonical_key(key)),
-        None => by_payment_id(row.id),
+        None => by_payment_id(row.id, row.stage),
     };
     keyless.push(group, &Alias::Row(row));
 }
@@ -56,17 +57,22 @@ fn by_key(key: &str) -> u128 {
     group_named("key", &[key.as_bytes()])
 }
 
-fn by_payment_id(id: &str) -> u128 {
-    group_named("payment", &[id.as_bytes()])
+fn by_payment_id(id: &str, stage: Stage) -> u128 {
+    let what = match stage {
+        Stage::Payment | Stage::EndedHold => "payment",
+        Stage::Capture => "captured",
+        Stage::Cancel => "canceled",
+    };
+    group_named(what, &[id.as_bytes()])
 }
 
 /// Adds the rows that were set aside to the facts of their keys. The rest form groups of their own.
-pub fn find_keys(facts: &Spill, keyless: &Spill) -> Result<(), AuditError> {
+pub fn find_keys(scope: &Scope, facts: &Spill, keyless: &Spill) -> Result<(), AuditError> {
     share(facts.buckets(), |buckets| {
         let (mut bytes, mut names) = (Vec::new(), keyless.writer());
         for bucket in buckets {
             facts.groups(bucket, &mut bytes, |group, facts| {
-                announce(group, facts, &mut names)
+                announce(scope, group, facts, &mut names)
             })?;
         }
         Ok(names.finish()?)
@@ -77,7 +83,9 @@ pub fn find_keys(facts: &Spill, keyless: &Spill) -> Result<(), AuditError> {
             keyless.groups(bucket, &mut bytes, |name, aliases| {
                 for alias in aliases {
                     if let Alias::Row(row) = alias {
-                        found.push(owner(row, aliases).unwrap_or(name), &Fact::Booked(*row));
+                        for group in groups_of(row, name, aliases) {
+                            found.push(group, &Fact::Booked(*row));
+                        }
                     }
                 }
             })?;
@@ -87,13 +95,34 @@ pub fn find_keys(facts: &Spill, keyless: &Spill) -> Result<(), AuditError> {
     Ok(())
 }
 
+/// The groups of facts that a row joins. `name` is the group of a row that no key accounts for.
+fn groups_of(row: &LedgerRow<'_>, name: u128, aliases: &[&Alias<'_>]) -> Vec<u128> {
+    if row.stage != Stage::Cancel {
+        return Vec::from_iter(owner(row, aliases).or(row.needs_command.then_some(name)));
+    }
+    // Every command that wanted the payment canceled has had its way.
+    let group = |alias: &&Alias<'_>| match alias {
+        Alias::Known { group, .. } => Some(*group),
+        Alias::Row(_) => None,
+    };
+    aliases.iter().filter_map(group).collect()
+}
+
 /// Says under which names a ledger might list this key.
-fn announce(group: u128, facts: &[&Fact<'_>], names: &mut SpillWriter<'_>) {
+fn announce(scope: &Scope, group: u128, facts: &[&Fact<'_>], names: &mut SpillWriter<'_>) {
+    let stage = facts.iter().find_map(|fact| match fact {
+        Fact::Delivered(delivered) => Some(scope.stage_of(delivered.payment?.kind)),
+        _ => None,
+    });
+    let stage = stage.unwrap_or(Stage::Payment);
+    // A capture that was declined names the same id as the one that worked.
+    let may_have_row =
+        |status| stage == Stage::Payment || !matches!(status, Status::Declined | Status::Failed);
     let mut payment_ids: Vec<_> = facts
         .iter()
         .filter_map(|fact| match fact {
-            Fact::Journalled(life) => life.payment_id,
-            Fact::Replied(reply) => reply.payment_id,
+            Fact::Journalled(life) => life.payment_id.filter(|_| may_have_row(life.status)),
+            Fact::Replied(reply) => reply.payment_id.filter(|_| may_have_row(reply.status)),
             // The same row may come with its key in one file, and without it in another.
             Fact::Booked(row) => Some(row.id),
             Fact::Delivered(_) => None,
@@ -111,7 +140,7 @@ fn announce(group: u128, facts: &[&Fact<'_>], names: &mut SpillWriter<'_>) {
         payment_id: payment_ids.first().copied(),
     };
     for payment_id in &payment_ids {
-        names.push(by_payment_id(payment_id), &known);
+        names.push(by_payment_id(payment_id, stage), &known);
     }
     if let Some(key) = delivered.and_then(|delivered| delivered.key) {
         names.push(by_key(key), &known);
@@ -141,5 +170,5 @@ fn owner(row: &LedgerRow<'_>, aliases: &[&Alias<'_>]) -> Option<u128> {
     (only(&|_, _| true))
         .or_else(|| only(&|_, payment_id| payment_id == Some(row.id)))
         .or_else(|| only(&|money, _| money == row.money))
-        .or_else(|| is_known.then(|| by_payment_id(row.id)))
+        .or_else(|| is_known.then(|| by_payment_id(row.id, row.stage)))
 }

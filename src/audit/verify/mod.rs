@@ -34,7 +34,7 @@ impl Scope {
         let keyless = Spill::new(self.steps() / 2)?;
         let gathered = gather::gather(self, settings, &facts, &keyless, progress)?;
         if !keyless.is_empty() {
-            aliases::find_keys(&facts, &keyless)?;
+            aliases::find_keys(self, &facts, &keyless)?;
         }
 
         let references = Spill::new(self.steps() / 4)?;

@@ -5,7 +5,7 @@ use super::facts::Delivered;
 use super::gather::Gathered;
 use super::scope::{EDGE_MS, Scope};
 use super::tally::{Gap, Tally};
-use crate::audit::ledger::{LedgerRow, RowStatus};
+use crate::audit::ledger::{LedgerRow, RowStatus, Stage};
 use crate::audit::report::FindingKind;
 use crate::kafka::Topic;
 use crate::payment::{Source, Status};
@@ -240,7 +240,13 @@ impl Judge<'_, '_> {
             .dossier
             .rows
             .iter()
-            .any(|row| Some(row.id) == belief.payment_id);
+            .find(|row| Some(row.id) == belief.payment_id);
+        let stage = payment.map_or(Stage::Payment, |payment| self.scope.stage_of(payment.kind));
+        // A capture or a cancel is listed under the date of its authorization, however old.
+        let dated_from_ms = match stage {
+            Stage::Capture | Stage::Cancel => 0,
+            Stage::Payment | Stage::EndedHold => belief.begun_ms,
+        };
         let is_listed = |kind| {
             self.scope
                 .ledger
@@ -248,15 +254,17 @@ impl Judge<'_, '_> {
                 .is_some_and(|ledger| ledger.lists(kind))
         };
         let said = outcome_text(belief.status, belief.payment_id);
-        if failed_row {
+        if failed_row.is_some_and(|row| row.stage == Stage::EndedHold) {
+            // The hold was granted, and has been given up since.
+        } else if failed_row.is_some() {
             self.find(FindingKind::MissingCharge, || {
                 format!("The reply was {said}, but the ledger shows it as failed.")
             });
-        } else if payment.is_some_and(|payment| payment.money.is_none()) {
+        } else if stage == Stage::Payment && payment.is_some_and(|it| it.money.is_none()) {
             // It moves no money, so a ledger need not have it.
         } else if payment.is_some_and(|payment| !is_listed(payment.kind)) {
             self.tally.gap(Gap::TypeNotInLedger);
-        } else if self.scope.ledger_covers(belief.begun_ms, belief.settled_ms) {
+        } else if self.scope.ledger_covers(dated_from_ms, belief.settled_ms) {
             self.find(FindingKind::MissingCharge, || {
                 format!("The reply was {said}, but the ledger has no such payment.")
             });

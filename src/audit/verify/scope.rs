@@ -3,10 +3,12 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::audit::ledger::{Ledger, LedgerOptions, LedgerRow};
+use crate::audit::ledger::{Ledger, LedgerOptions, LedgerRow, Stage, StripeQuery};
 use crate::audit::{AuditError, Bound, Span, fix_span};
-use crate::config::Settings;
+use crate::config::{GatewayKind, Misconfigured, Settings};
+use crate::gateway::stripe::Client;
 use crate::kafka::{Cluster, KafkaError, Logs, Topic};
+use crate::payment::Kind;
 use crate::protocol::{Epoch, millis};
 use crate::worker::books::{Current, read_current};
 use crate::worker::system_clock;
@@ -76,6 +78,9 @@ impl Scope {
             max_age_ms: settings.keys.windows().max_age_ms,
             gaps: Vec::new(),
         };
+        if request.ledger_options.stripe_ledger {
+            scope.fetch_stripe_ledger(request, settings).await?;
+        }
         scope.epoch = scope.usable_epoch(logs).await?;
         if let Some(epoch) = &scope.epoch
             && let Err(cause) = epoch.check_keys(&settings.commands)
@@ -113,6 +118,32 @@ impl Scope {
             });
         }
         Ok(scope)
+    }
+
+    async fn fetch_stripe_ledger(
+        &mut self,
+        request: &Request,
+        settings: &Settings,
+    ) -> Result<(), AuditError> {
+        if settings.gateway.kind != GatewayKind::Stripe {
+            Err(Misconfigured(
+                "--stripe-ledger needs gateway.kind = \"stripe\"".into(),
+            ))?;
+        }
+        // A key's other charge may lie outside the range, by as much as its lifetime.
+        let lifetime_ms = settings.keys.windows().lifetime_ms();
+        let earlier_ms = self.from_ms.map(|ms| ms.saturating_sub(lifetime_ms));
+        self.ledger_from_ms = request.ledger_from_ms.or(earlier_ms);
+        self.ledger_to_ms = (request.ledger_to_ms).or(self.to_ms.map(|ms| ms + lifetime_ms));
+        let query = StripeQuery {
+            client: &Client::new(&settings.gateway)?,
+            with_connected_accounts: settings.gateway.stripe.account_from_command,
+            from_ms: self.ledger_from_ms,
+            to_ms: self.ledger_to_ms,
+        };
+        let ledger = Ledger::fetch(&query, &request.ledger_options, self.checked_at_ms);
+        self.ledger = Some(ledger.await?);
+        Ok(())
     }
 
     async fn usable_epoch(&mut self, logs: &dyn Logs) -> Result<Option<Epoch>, AuditError> {
@@ -168,6 +199,10 @@ impl Scope {
             && self
                 .ledger_to_ms
                 .is_none_or(|to_ms| settled_ms.saturating_add(EDGE_MS) < to_ms)
+    }
+
+    pub(super) fn stage_of(&self, kind: Kind) -> Stage {
+        (self.ledger.as_ref()).map_or(Stage::Payment, |ledger| ledger.stage_of(kind))
     }
 
     /// Whether the row was surely booked before the range's first moment.

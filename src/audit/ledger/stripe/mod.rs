@@ -1,0 +1,136 @@
+//! The ledger as Stripe's list calls give it, saved to a temporary file as it comes.
+
+mod object;
+mod pages;
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
+
+use self::object::Object;
+use self::pages::{Account, Pages};
+use super::{FileSummary, LedgerOptions, LedgerRow};
+use crate::gateway::stripe::Client;
+use crate::payment::Kind;
+
+const COLLECTIONS: [(&str, &[Kind]); 3] = [
+    (
+        "/v1/payment_intents",
+        &[Kind::Charge, Kind::Authorize, Kind::Capture, Kind::Cancel],
+    ),
+    ("/v1/refunds", &[Kind::Refund]),
+    ("/v1/transfers", &[Kind::Transfer]),
+];
+
+/// What to list. An end that is absent is open.
+pub struct StripeQuery<'a> {
+    pub client: &'a Client,
+    pub with_connected_accounts: bool,
+    pub from_ms: Option<u64>,
+    pub to_ms: Option<u64>,
+}
+
+pub struct Listing {
+    /// Each row's length, then the row.
+    rows: File,
+    summaries: Vec<FileSummary>,
+}
+
+impl Listing {
+    pub async fn fetch(query: &StripeQuery<'_>, options: &LedgerOptions) -> Result<Self, String> {
+        let is_wanted = |kind| options.types.is_empty() || options.types.contains(kind);
+        let wanted = COLLECTIONS
+            .iter()
+            .filter(|(_, kinds)| kinds.iter().any(is_wanted));
+        let summary = |path| FileSummary {
+            file: format!("Stripe {path}"),
+            rows: 0,
+            left_out: 0,
+        };
+        let mut saver = Saver {
+            query,
+            only_marked: options.only_marked,
+            rows: BufWriter::new(tempfile::tempfile().map_err(unsaved)?),
+            collections: wanted.map(|(path, _)| (*path, summary(path))).collect(),
+        };
+        let usual_account = query.client.account_for("");
+        saver.save_account(usual_account).await?;
+        if query.with_connected_accounts {
+            let accounts = Pages {
+                client: query.client,
+                account: None,
+                path: "/v1/accounts",
+                filters: &[],
+            };
+            let save = async |Account { id }| match usual_account == Some(&id) {
+                true => Ok(()),
+                false => saver.save_account(Some(&id)).await,
+            };
+            accounts.each(save).await?;
+        }
+        Ok(Self {
+            rows: (saver.rows.into_inner()).map_err(|error| unsaved(error.into()))?,
+            summaries: saver.collections.into_iter().map(|it| it.1).collect(),
+        })
+    }
+
+    pub fn read(&self, visit: &mut dyn FnMut(LedgerRow<'_>)) -> Result<Vec<FileSummary>, String> {
+        let mut rows = BufReader::new(&self.rows);
+        let (mut length, mut row) = ([0; size_of::<usize>()], Vec::new());
+        rows.rewind().map_err(unsaved)?;
+        while !rows.fill_buf().map_err(unsaved)?.is_empty() {
+            rows.read_exact(&mut length).map_err(unsaved)?;
+            row.resize(usize::from_le_bytes(length), 0);
+            rows.read_exact(&mut row).map_err(unsaved)?;
+            visit(postcard::from_bytes(&row).map_err(|error| unsaved(io::Error::other(error)))?);
+        }
+        Ok(self.summaries.clone())
+    }
+}
+
+struct Saver<'a> {
+    query: &'a StripeQuery<'a>,
+    only_marked: bool,
+    rows: BufWriter<File>,
+    collections: Vec<(&'static str, FileSummary)>,
+}
+
+impl Saver<'_> {
+    async fn save_account(&mut self, account: Option<&str>) -> Result<(), String> {
+        let StripeQuery { from_ms, to_ms, .. } = self.query;
+        let from = from_ms.map(|ms| ("created[gte]", (ms / 1000).to_string()));
+        let to = to_ms.map(|ms| ("created[lte]", (ms / 1000).to_string()));
+        let filters: Vec<_> = from.into_iter().chain(to).collect();
+        for (file, (path, summary)) in (0..).zip(&mut self.collections) {
+            let pages = Pages {
+                client: self.query.client,
+                account,
+                path,
+                filters: &filters,
+            };
+            let save = async |object: Object| {
+                match self.only_marked && !object.is_marked() {
+                    true => summary.left_out += 1,
+                    false => summary.rows += 1,
+                }
+                let line = summary.rows + summary.left_out;
+                let rows = object.rows(self.only_marked);
+                for row in rows.map_err(|cause| format!("{:?}: {cause}", object.id))? {
+                    save_row(&mut self.rows, LedgerRow { file, line, ..row }).map_err(unsaved)?;
+                }
+                Ok(())
+            };
+            pages.each(save).await?;
+        }
+        Ok(())
+    }
+}
+
+fn save_row(rows: &mut impl Write, row: LedgerRow<'_>) -> io::Result<()> {
+    let row = postcard::to_stdvec(&row).map_err(io::Error::other)?;
+    rows.write_all(&row.len().to_le_bytes())?;
+    rows.write_all(&row)
+}
+
+fn unsaved(error: io::Error) -> String {
+    crate::audit::AuditError::Spill(error).to_string()
+}
