@@ -177,6 +177,7 @@ pub(super) fn write_canonical(
 }
 
 fn write_number(out: &mut Vec<u8>, json: &str) -> Result<(), &'static str> {
+    const OUT_OF_RANGE: &str = "holds a number whose exponent is out of range";
     let unsigned = json.trim_start_matches('-');
     let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
     let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
@@ -187,12 +188,12 @@ fn write_number(out: &mut Vec<u8>, json: &str) -> Result<(), &'static str> {
         out.push(b'0');
         return Ok(());
     }
-    let exponent: i32 = exponent
-        .parse()
-        .map_err(|_| "holds a number whose exponent is out of range")?;
+    let exponent: i32 = exponent.parse().map_err(|_| OUT_OF_RANGE)?;
     // The number is `digits` times ten to this power.
     let power =
         i64::from(exponent) - fraction.len() as i64 + (unpadded.len() - digits.len()) as i64;
+    // Or the body that is written could not be read again.
+    i32::try_from(power).map_err(|_| OUT_OF_RANGE)?;
     let whole_digits = digits.len() as i64 + power;
     let zeros = |count: i64| std::iter::repeat_n(b'0', count as usize);
 

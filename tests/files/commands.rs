@@ -180,3 +180,13 @@ fn two_keys_never_share_a_record_key() {
     assert_ne!(record_key("a/b", "c"), record_key("a", "b/c"));
     assert_ne!(record_key("a/b", "c"), record_key("a%2Fb", "c"));
 }
+
+#[test]
+fn a_number_is_refused_if_its_canonical_spelling_would_be() {
+    for number in ["10e2147483647", "0.1e-2147483648", "1e2147483648"] {
+        let value = charge_with(&format!(
+            r#""amount":5,"currency":"USD","metadata":{{"n":{number}}}"#
+        ));
+        assert!(reason(&value).contains("exponent is out of range"));
+    }
+}
