@@ -238,3 +238,18 @@ fn retry_after_holds_back_other_commands_too() {
     assert_eq!(received.len(), 7);
     assert!(received[1].at - received[0].at >= Duration::from_secs(3));
 }
+
+#[test]
+fn a_long_pause_does_not_delay_a_shutdown() {
+    let bench = Bench::start();
+    bench.service.answer("429 \r\nretry-after: 3000", "");
+    let mut worker = bench.worker(&plain("rate_limit = 1"));
+    bench.stack.send(&charges("key", 20, 1));
+    worker.await_log("asked for a pause");
+    worker.stop();
+    assert_eq!(bench.service.received().len(), 1);
+
+    bench.service.answer("200", SUCCESS);
+    let _worker = bench.worker(&plain(""));
+    assert_eq!(bench.statuses(20), [Succeeded; 20]);
+}
