@@ -8,6 +8,28 @@ use crate::support::process::Process;
 use crate::support::{self, wait};
 use crate::topics;
 
+pub const PAYONCE: &str = "payonce";
+pub const MAPPED: &str = "mapped";
+pub const STRIPE: &str = "stripe";
+
+const FIELDS: [&str; 15] = [
+    "idempotency_key",
+    "account",
+    "type",
+    "amount",
+    "currency",
+    "payment_id",
+    "destination",
+    "payment_method",
+    "customer",
+    "description",
+    "reference",
+    "metadata",
+    "params",
+    "created_at",
+    "execute_before",
+];
+
 #[derive(Clone)]
 pub struct Contestant {
     pub name: String,
@@ -55,6 +77,11 @@ impl Contestant {
         for (name, value) in settings {
             command.env(format!("{prefix}_{name}"), value);
         }
+        match self.name.as_str() {
+            MAPPED => map_every_field(&mut command),
+            STRIPE => call_as_stripe(&mut command, site),
+            _ => {}
+        }
         command
     }
 
@@ -72,6 +99,26 @@ impl Contestant {
             }
         });
     }
+}
+
+fn map_every_field(payonce: &mut Command) {
+    payonce.env("PAYONCE_COMMANDS__AMOUNTS", "minor");
+    for field in FIELDS {
+        let variable = format!("PAYONCE_COMMANDS__FIELDS__{}", field.to_uppercase());
+        payonce.env(variable, format!("/{field}"));
+    }
+}
+
+/// The sandbox has no rate limit, and does not deduplicate.
+fn call_as_stripe(payonce: &mut Command, site: &Site) {
+    let settings = [
+        ("KIND", "stripe"),
+        ("URL", site.gateway_url.trim_end_matches("/payments")),
+        ("RATE_LIMIT", "1000000"),
+        ("STRIPE__API_KEY", "sk_test_sandbox"),
+        ("STRIPE__RESENDS", "false"),
+    ];
+    payonce.envs(settings.map(|(name, value)| (format!("PAYONCE_GATEWAY__{name}"), value)));
 }
 
 impl Site {

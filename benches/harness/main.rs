@@ -7,6 +7,8 @@
 //!   `one-partition`, `http2` and `slow-gateway`; then `growth` (with rebuilds), `audit` and `publish`.
 //!   `large-audit` takes ten minutes and 12 GB of disk, so it runs only by name.
 //! - Contestants: `payonce`, `go`, `jvm` (Parallel Consumer) and `jvm-plain` (a bare poll loop).
+//!   Two more run only by name: `mapped` is payonce with a mapping that names every field, and
+//!   `stripe` is payonce with the Stripe gateway, as in `base payonce mapped stripe`.
 //!
 //! | Variable | Default | Meaning |
 //! |---|---|---|
@@ -60,6 +62,7 @@ fn main() {
         .flat_map(|cases| contest::hold(cases, &options))
         .collect();
     let mut targets = targets::against_peers(&standings);
+    targets.extend(standings.iter().filter_map(targets::against_no_mapping));
     if options.wants("growth") || options.wants("audit") {
         let (bed, rebuilds) = growth::measure(&options);
         targets.extend(rebuilds);

@@ -4,10 +4,11 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use crate::cases::CASES;
-use crate::contestant::Contestant;
+use crate::contestant::{Contestant, MAPPED, PAYONCE, STRIPE};
 
 const OTHER_PARTS: [&str; 4] = ["growth", "audit", "large-audit", "publish"];
-const PAYONCE: &str = "payonce";
+/// payonce with other settings. These run only by name.
+const VARIANTS: [&str; 2] = [MAPPED, STRIPE];
 const PEERS: [&str; 3] = ["go", "jvm", "jvm-plain"];
 
 pub struct Options {
@@ -28,9 +29,10 @@ impl Options {
         let words = std::env::args().skip(1).filter(|word| word != "--bench");
         let (mut parts, named): (Vec<_>, Vec<_>) =
             words.partition(|word| known_parts.contains(&word.as_str()));
-        let is_contestant = |word: &str| word == PAYONCE || PEERS.contains(&word);
+        let known_contestants = [&[PAYONCE][..], &VARIANTS, &PEERS].concat();
+        let is_contestant = |word: &str| known_contestants.contains(&word);
         if let Some(word) = named.iter().find(|word| !is_contestant(word)) {
-            let known = [&known_parts[..], &[PAYONCE], &PEERS].concat().join(", ");
+            let known = [&known_parts[..], &known_contestants].concat().join(", ");
             refuse(&format!("`{word}` is none of {known}"));
         }
         if variable("QUICK", 0) != 0 {
@@ -50,6 +52,11 @@ impl Options {
         }
         let payonce = contestants[0].clone();
         contestants.retain(|_| enters(PAYONCE));
+        let variants = VARIANTS
+            .into_iter()
+            .filter(|name| !named.is_empty() && enters(name));
+        contestants
+            .extend(variants.map(|name| Contestant::payonce(name.into(), payonce.program.clone())));
         let folder = variable("PEERS", PathBuf::from("benches/peers"));
         let peers = PEERS.into_iter().filter(|name| enters(name));
         contestants.extend(peers.map(|name| Contestant::peer(name, &folder)));

@@ -1,6 +1,7 @@
 //! What payonce aims at, each against the best rival on that line.
 
 use crate::cases::CONCURRENCY;
+use crate::contestant::{MAPPED, PAYONCE};
 use crate::standings::{Entry, Standings};
 
 /// On our figure over the rival's.
@@ -56,6 +57,24 @@ pub fn throughput(standings: &Standings) -> Option<Target> {
     against_the_best(standings, line, Bound::AtLeast(2.0), |entry| {
         entry.median(|run| run.per_second)
     })
+}
+
+pub fn against_no_mapping(standings: &Standings) -> Option<Target> {
+    let per_second = |name| {
+        let entry = standings
+            .entries
+            .iter()
+            .find(|it| it.contestant.name == name);
+        Some(entry?.median(|run| run.per_second))
+    };
+    let target = Target {
+        line: format!("Mapped, {}, commands/s", standings.case.name),
+        ours: per_second(MAPPED)?,
+        rival: PAYONCE.into(),
+        theirs: per_second(PAYONCE)?,
+        bound: Bound::AtLeast(0.8),
+    };
+    standings.case.fixed_rate.is_none().then_some(target)
 }
 
 fn ours(standings: &Standings) -> Option<&Entry> {
