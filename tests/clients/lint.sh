@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
-# Checks the Python and Java of the examples and of this folder.
+# Checks the Python and Java of the examples and of the tests.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 cache="${XDG_CACHE_HOME:-$HOME/.cache}/payonce"
 output=target/clients
-python=(examples/python tests/clients)
+python=(examples/python tests/clients tests/stripe)
 
 "$cache/python/bin/ruff" format --quiet --no-cache --line-length 100 --diff "${python[@]}"
 "$cache/python/bin/ruff" check --quiet --no-cache --line-length 100 "${python[@]}"

@@ -64,6 +64,17 @@ python_packages() {
   cp "$wanted" "$environment/requirements.txt"
 }
 
+stripe_mock() {
+  local folder="$cache/stripe-mock" wanted="$here/../stripe"
+  debian_packages node:nodejs npm:npm
+  ! cmp --silent "$wanted/package-lock.json" "$folder/installed.json" || return 0
+  echo "Fetching stripe-stateful-mock"
+  mkdir -p "$folder"
+  cp "$wanted/package.json" "$wanted/package-lock.json" "$folder"
+  (cd "$folder" && npm ci --silent --ignore-scripts --no-audit --no-fund)
+  cp "$wanted/package-lock.json" "$folder/installed.json"
+}
+
 for part in "$@"; do
   case "$part" in
     build) debian_packages g++:g++ make:make pkg-config:pkg-config openssl.pc:libssl-dev zlib.pc:zlib1g-dev ;;
@@ -84,10 +95,11 @@ for part in "$@"; do
       debian_packages java:default-jre-headless redis-server:redis-server setsid:util-linux
       [ -d "$kafka_jars" ] || jars "$kafka_jars" "$here/pom.xml"
       ;;
+    stripe-mock) stripe_mock ;;
     other-stores)
       conda_package redis-8 redis-server '>=8'
       conda_package valkey valkey-server ''
       ;;
-    *) fail "usage: $0 [build] [browser] [bench] [clients] [lint] [peers] [python] [servers] [other-stores]" ;;
+    *) fail "usage: $0 [build] [browser] [bench] [clients] [lint] [peers] [python] [servers] [stripe-mock] [other-stores]" ;;
   esac
 done
