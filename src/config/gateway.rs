@@ -62,6 +62,8 @@ impl GatewaySettings {
     pub fn first_for_http_only(&self) -> Option<&'static str> {
         let usual = Self::default();
         let given = [
+            ("lookup_url", self.lookup_url.is_some()),
+            ("health_url", self.health_url.is_some()),
             ("key_header", self.key_header != usual.key_header),
             ("key", self.key != usual.key),
             ("only_account", self.only_account.is_some()),

@@ -42,11 +42,6 @@ pub struct StripeGateway {
 
 impl StripeGateway {
     pub fn new(settings: &GatewaySettings) -> Result<Self, Misconfigured> {
-        if settings.lookup_url.is_some() || settings.health_url.is_some() {
-            return Err(Misconfigured(
-                "gateway.lookup_url and gateway.health_url are not for Stripe: remove them".into(),
-            ));
-        }
         let window = settings.deduplicates_for.unwrap_or(KEEPS_KEYS_FOR);
         if window > KEEPS_KEYS_FOR {
             return Err(Misconfigured(
