@@ -14,3 +14,7 @@ pub mod protocol;
 pub mod sandbox;
 pub mod store;
 pub mod worker;
+
+pub use client::{Client, ClientError, Intent, IntentBuilder, InvalidIntent, Reply, Sent};
+pub use config::Settings;
+pub use payment::{Kind, Status};

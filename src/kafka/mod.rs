@@ -15,6 +15,7 @@ mod placement;
 mod probe;
 mod producer;
 mod properties;
+mod tail;
 mod tenure;
 
 use std::ops::Range;
@@ -26,6 +27,7 @@ pub use self::admin::Commit;
 pub use self::cluster::Cluster;
 pub use self::mock::MockBroker;
 pub use self::neighbours::Neighbour;
+pub use self::tail::Tail;
 use crate::payment::{Caller, Message};
 use crate::protocol::Stamp;
 
