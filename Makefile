@@ -39,6 +39,7 @@ lint:
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
 	cargo clippy --locked --test chaos --example fuzz --features libfuzzer-sys -- -D warnings
+	RUSTDOCFLAGS="-D warnings" cargo doc --locked --no-deps --lib
 	shellcheck --external-sources .ci/run $(wildcard */*.sh */*/*.sh $(PEER_FOLDERS:=/*.sh))
 	for peer in $(PEER_FOLDERS); do $$peer/lint.sh || exit; done
 	tests/clients/lint.sh

@@ -24,6 +24,7 @@ use clap::{Parser, Subcommand};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
+pub(crate) use self::run::work;
 use crate::audit::AuditError;
 use crate::config::{LogFormat, LogSettings, Misconfigured, Settings};
 

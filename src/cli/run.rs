@@ -1,6 +1,7 @@
 //! `payonce run`: the worker.
 
 use std::pin::pin;
+use std::rc::Rc;
 use std::time::Duration;
 
 use tokio::net::TcpListener;
@@ -10,7 +11,7 @@ use super::init::initialise;
 use super::wiring::Wiring;
 use crate::audit::{Bound, Span, fix_span};
 use crate::config::Settings;
-use crate::gateway;
+use crate::gateway::{self, Gateway};
 use crate::kafka::{Cluster, KafkaError, Logs, Topic};
 use crate::store::StoreError;
 use crate::worker::books::{Current, RebuildError};
@@ -26,15 +27,27 @@ pub struct Arguments {
 }
 
 pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Result<Exit> {
-    let mut stop = pin!(super::stop_signal()?);
+    let stop = super::stop_signal()?;
     let gateway = gateway::open(&settings.gateway)?;
+    work(settings, gateway, arguments.until_drained, stop).await?;
+    Ok(Exit::Fine)
+}
+
+/// Starts a worker, and drains it once `stop` ends. It must run inside a `LocalSet`.
+pub async fn work(
+    settings: &Settings,
+    gateway: Rc<dyn Gateway>,
+    until_drained: bool,
+    stop: impl Future<Output = ()>,
+) -> anyhow::Result<()> {
+    let mut stop = pin!(stop);
     let wiring = Wiring::new(settings)?;
     let publisher = wiring.cluster.publisher()?;
     start_admin(settings, &wiring).await;
 
     let current = tokio::select! {
         current = wiring.health.guard(await_first_epoch(&wiring, settings)) => current??,
-        () = &mut stop => return Ok(Exit::Fine),
+        () = &mut stop => return Ok(()),
     };
     if current.epoch.windows != settings.keys.windows() {
         tracing::warn!(
@@ -43,7 +56,7 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
     }
     let logs = wiring.backends.logs.clone();
     let drained = async {
-        match arguments.until_drained {
+        match until_drained {
             true => await_drained(&wiring.cluster, &*logs).await,
             false => std::future::pending().await,
         }
@@ -64,8 +77,7 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
         concurrency: settings.gateway.concurrency,
         shutdown_grace: settings.shutdown_grace,
     };
-    worker::run(parts, wiring.health, stop).await?;
-    Ok(Exit::Fine)
+    Ok(worker::run(parts, wiring.health, stop).await?)
 }
 
 /// Waits until the group has committed the ends that the command topic has now, through any outage.

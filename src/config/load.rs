@@ -9,6 +9,7 @@ use super::{Misconfigured, Settings};
 use crate::protocol::millis;
 
 impl Settings {
+    /// Reads the TOML file, if there is one, and then the `PAYONCE_` variables over it.
     pub fn load(file: Option<&Path>) -> Result<Self, Misconfigured> {
         let variables = std::env::vars_os().filter_map(|(name, value)| {
             Some((name.into_string().ok()?, value.into_string().ok()?))
@@ -16,6 +17,7 @@ impl Settings {
         Self::from_sources(file, variables)
     }
 
+    #[doc(hidden)]
     pub fn from_sources(
         file: Option<&Path>,
         variables: impl Iterator<Item = (String, String)>,
@@ -51,7 +53,7 @@ impl Settings {
         Ok(settings)
     }
 
-    fn check(&self) -> Result<(), Misconfigured> {
+    pub(crate) fn check(&self) -> Result<(), Misconfigured> {
         let Self {
             kafka,
             gateway,

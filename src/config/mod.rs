@@ -21,6 +21,14 @@ pub use http::{AmountUnit, AnswerSettings, KeyChoice, Meaning, RequestSettings};
 pub use secret::Secret;
 pub use stripe::StripeSettings;
 
+/// The settings file of the `payonce` command, with a field for each of its sections.
+/// `docs/settings.md` describes them.
+///
+/// ```
+/// let mut settings = payonce::Settings::default();
+/// settings.name = "confirmations".into();
+/// settings.gateway.timeout = std::time::Duration::from_secs(5);
+/// ```
 #[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {

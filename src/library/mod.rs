@@ -1,0 +1,184 @@
+//! The worker inside another program, with that program's own side effect.
+
+mod adapter;
+mod effect;
+mod threads;
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::runtime::{Builder, Handle};
+use tokio::sync::{Semaphore, oneshot};
+use tokio::task::LocalSet;
+use tokio_util::sync::CancellationToken;
+
+pub use effect::{Call, Deduplication, Effect, Outcome};
+
+use crate::config::{GatewayKind, Misconfigured, Settings};
+use crate::gateway::Pace;
+use adapter::Adapter;
+use threads::Threads;
+
+const MOST_THREADS: usize = 4096;
+const LONGEST_WINDOW: Duration = Duration::from_hours(10 * 366 * 24);
+/// Closing a Kafka client can block for as long as its broker is away.
+const LONGEST_CLOSING: Duration = Duration::from_secs(5);
+
+/// Why a worker did not start, or did not end cleanly. The text says what to do.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum WorkerError {
+    /// A setting is wrong, so starting again will not help.
+    #[error("{0}")]
+    Misconfigured(String),
+    /// It could not go on, or could not drain within `shutdown_grace`. The next worker takes over.
+    #[error("{0}")]
+    Failed(String),
+}
+
+/// Does what `payonce run` does, with `effect` as the gateway, until `stop` ends and the work in
+/// hand is drained.
+///
+/// Await it in a tokio runtime of either flavour that has timers enabled. The worker has a thread
+/// of its own. If this future is dropped, no further effect begins, and the worker drains unwatched.
+///
+/// ```no_run
+/// # struct Mailer;
+/// # impl payonce::Effect for Mailer {
+/// #     async fn run(&self, _: &payonce::Call) -> payonce::Outcome { payonce::Outcome::Done(None) }
+/// # }
+/// # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+/// let settings = payonce::Settings::load(Some("payonce.toml".as_ref()))?;
+/// payonce::run_worker(&settings, Mailer, tokio::signal::ctrl_c()).await?;
+/// # Ok(())
+/// # }
+/// ```
+pub async fn run_worker(
+    settings: &Settings,
+    effect: impl Effect,
+    stop: impl Future,
+) -> Result<(), WorkerError> {
+    let deduplication = effect.deduplication();
+    check(settings, deduplication.as_ref()).map_err(|wrong| WorkerError::Misconfigured(wrong.0))?;
+    let leash = Leash {
+        stopping: CancellationToken::new(),
+        free_threads: Arc::new(Semaphore::new(settings.gateway.concurrency)),
+    };
+    let (report, mut reported) = oneshot::channel();
+    let (alive, closed) = oneshot::channel::<()>();
+    let launch = Launch {
+        settings: settings.clone(),
+        effect,
+        deduplication,
+        host: Handle::current(),
+        stopping: leash.stopping.clone(),
+        free_threads: leash.free_threads.clone(),
+    };
+    let thread = std::thread::Builder::new().name("payonce-worker".into());
+    let spawned = thread.spawn(move || {
+        launch.work(report);
+        drop(alive);
+    });
+    spawned.map_err(cannot_start)?;
+
+    let relay_stop = async {
+        stop.await;
+        leash.stopping.cancel();
+    };
+    let result = tokio::select! {
+        result = &mut reported => result,
+        () = relay_stop => reported.await,
+    };
+    let _left_to_itself = tokio::time::timeout(LONGEST_CLOSING, closed).await;
+    result.unwrap_or_else(|_| Err(WorkerError::Failed("the worker panicked".into())))
+}
+
+/// Ends the worker when nobody awaits it any more, as the runtime that effects need may go next.
+struct Leash {
+    stopping: CancellationToken,
+    free_threads: Arc<Semaphore>,
+}
+
+impl Drop for Leash {
+    fn drop(&mut self) {
+        self.stopping.cancel();
+        self.free_threads.close();
+    }
+}
+
+/// What the worker's thread is given.
+struct Launch<E> {
+    settings: Settings,
+    effect: E,
+    deduplication: Option<Deduplication>,
+    host: Handle,
+    stopping: CancellationToken,
+    free_threads: Arc<Semaphore>,
+}
+
+impl<E: Effect> Launch<E> {
+    /// Reports how the worker ended, and then closes its connections.
+    fn work(self, report: oneshot::Sender<Result<(), WorkerError>>) {
+        let limits = &self.settings.gateway;
+        let runtime = Builder::new_current_thread().enable_all().build();
+        let pool = Builder::new_current_thread()
+            .thread_name("payonce-effect")
+            .max_blocking_threads(limits.concurrency)
+            .build();
+        let (runtime, pool) = match (runtime, pool) {
+            (Ok(runtime), Ok(pool)) => (runtime, pool),
+            (Err(error), _) | (_, Err(error)) => {
+                return drop(report.send(Err(cannot_start(error))));
+            }
+        };
+        let gateway = Rc::new(Adapter {
+            effect: Arc::new(self.effect),
+            deduplication: self.deduplication,
+            pace: Rc::new(Pace::new(limits.rate_limit)),
+            threads: Threads {
+                host: self.host,
+                pool: pool.handle().clone(),
+                free: self.free_threads,
+                timeout: limits.timeout,
+            },
+        });
+        let tasks = LocalSet::new();
+        let work = crate::cli::work(&self.settings, gateway, false, self.stopping.cancelled());
+        let result = tasks.block_on(&runtime, work).map_err(|error| {
+            let text = format!("{error:#}");
+            match error.is::<Misconfigured>() {
+                true => WorkerError::Misconfigured(text),
+                false => WorkerError::Failed(text),
+            }
+        });
+        let _nobody_waits = report.send(result);
+        pool.shutdown_background();
+        let _context = runtime.enter();
+        drop(tasks);
+    }
+}
+
+fn cannot_start(error: std::io::Error) -> WorkerError {
+    WorkerError::Failed(format!("cannot start the worker: {error}"))
+}
+
+fn check(settings: &Settings, deduplication: Option<&Deduplication>) -> Result<(), Misconfigured> {
+    settings.check()?;
+    let gateway = &settings.gateway;
+    let ignored = (gateway.url.as_ref().map(|_| "url"))
+        .or((gateway.kind != GatewayKind::Http).then_some("kind"))
+        .or(gateway.deduplicates_for.map(|_| "deduplicates_for"))
+        .or(gateway.first_for_http_only());
+    let windows = Duration::from_secs(1)..=LONGEST_WINDOW;
+    let problem = if let Some(setting) = ignored {
+        format!("gateway.{setting} is not for an effect of your own: remove it")
+    } else if gateway.concurrency > MOST_THREADS {
+        format!("gateway.concurrency must be at most {MOST_THREADS}, as each effect has a thread")
+    } else if deduplication.is_some_and(|declared| !windows.contains(&declared.window)) {
+        "the effect's deduplication window must be between 1s and 10 years".into()
+    } else {
+        return Ok(());
+    };
+    Err(Misconfigured(problem))
+}
