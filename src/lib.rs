@@ -1,24 +1,26 @@
 //! payonce runs each command from Kafka at most once, and answers every delivery.
 //!
+//! - To ask for a payment, build an [`Intent`], publish it with a [`Client`], and await its [`Reply`].
 //! - To have a side effect of your own run once for each key, implement [`Effect`] and await
 //!   [`run_worker`].
 //!
-//! All take the [`Settings`] that the `payonce` command takes.
+//! Both take the [`Settings`] that the `payonce` command takes.
 
 #![warn(missing_docs)]
 
+mod client;
 mod library;
 
+pub use client::{Client, ClientError, Intent, IntentBuilder, InvalidIntent, Reply, Sent};
 pub use config::{Misconfigured, Settings};
 pub use library::{Call, Deduplication, Effect, Outcome, WorkerError, run_worker};
+pub use payment::{Kind, Status};
 
 // Public for the binary, the tests and the benchmarks. They are not a stable API.
 #[doc(hidden)]
 pub mod audit;
 #[doc(hidden)]
 pub mod cli;
-#[doc(hidden)]
-pub mod client;
 #[doc(hidden)]
 pub mod config;
 #[doc(hidden)]
@@ -37,7 +39,3 @@ pub mod sandbox;
 pub mod store;
 #[doc(hidden)]
 pub mod worker;
-
-pub use client::{Client, ClientError, Intent, IntentBuilder, InvalidIntent, Reply, Sent};
-pub use config::Settings;
-pub use payment::{Kind, Status};
