@@ -9,7 +9,9 @@
 #![warn(missing_docs)]
 
 mod client;
+mod ingress;
 mod library;
+mod listener;
 
 pub use client::{Client, ClientError, Intent, IntentBuilder, InvalidIntent, Reply, Sent};
 pub use config::{Misconfigured, Settings};

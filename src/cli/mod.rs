@@ -14,6 +14,7 @@ mod resolve;
 mod rewind;
 mod run;
 mod sandbox;
+mod serve;
 mod verify;
 mod wiring;
 
@@ -45,6 +46,8 @@ enum Action {
     Demo,
     /// Run the worker
     Run(run::Arguments),
+    /// Take payments over HTTP, with an Idempotency-Key header
+    Serve,
     /// Create the topics and the first epoch
     Init(init::Arguments),
     /// Begin an epoch with these settings' windows and Redis, and build Redis from the journal
@@ -117,6 +120,7 @@ fn execute(arguments: Arguments) -> anyhow::Result<Exit> {
             // It reads no settings, and logs nothing: the worker would warn of the faults that it stages.
             Action::Demo => demo::execute().await,
             Action::Run(arguments) => run::execute(arguments, &settings()?).await,
+            Action::Serve => serve::execute(&settings()?).await,
             Action::Init(arguments) => init::execute(arguments, &settings()?).await,
             Action::Rebuild(arguments) => rebuild::execute(arguments, &settings()?).await,
             Action::Inspect(arguments) => inspect::execute(arguments, &settings()?).await,

@@ -5,6 +5,7 @@ mod http;
 mod load;
 mod replies;
 mod secret;
+mod serve;
 mod stripe;
 
 use std::collections::BTreeMap;
@@ -19,6 +20,7 @@ use crate::protocol::{Windows, millis};
 pub use gateway::*;
 pub use http::{AmountUnit, AnswerSettings, KeyChoice, Meaning, RequestSettings};
 pub use secret::Secret;
+pub use serve::{AccountToken, ServeSettings};
 pub use stripe::StripeSettings;
 
 /// The settings file of the `payonce` command, with a field for each of its sections.
@@ -41,6 +43,7 @@ pub struct Settings {
     pub gateway: GatewaySettings,
     pub keys: KeySettings,
     pub replies: ReplySettings,
+    pub serve: ServeSettings,
     pub admin: AdminSettings,
     pub log: LogSettings,
 }
@@ -56,6 +59,7 @@ impl Default for Settings {
             gateway: GatewaySettings::default(),
             keys: KeySettings::default(),
             replies: ReplySettings::default(),
+            serve: ServeSettings::default(),
             admin: AdminSettings::default(),
             log: LogSettings::default(),
         }

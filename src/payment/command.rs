@@ -1,13 +1,17 @@
 //! A command that has been read and checked.
 
 use bytes::Bytes;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::{KeyId, Money};
 
 /// Stored records hold a variant's position, so add new ones at the end.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+#[schemars(description = "What a command asks for.")]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     Charge,
@@ -39,6 +43,19 @@ impl Kind {
             Self::Refund => "refund",
             Self::Transfer => "transfer",
             Self::Custom => "custom",
+        }
+    }
+
+    pub(crate) fn needs_amount(self) -> bool {
+        !matches!(self, Self::Cancel | Self::Custom)
+    }
+
+    /// The field that says what it acts on.
+    pub(crate) fn target(self) -> Option<&'static str> {
+        match self {
+            Self::Capture | Self::Cancel | Self::Refund => Some("payment_id"),
+            Self::Transfer => Some("destination"),
+            Self::Charge | Self::Authorize | Self::Custom => None,
         }
     }
 

@@ -66,7 +66,7 @@ impl<'a> Members<'a> {
 }
 
 /// The text of a JSON string, or anything else as it is.
-pub(super) fn unquoted(text: &str) -> Cow<'_, str> {
+pub fn unquoted(text: &str) -> Cow<'_, str> {
     string(text).unwrap_or(text.into())
 }
 

@@ -23,4 +23,5 @@ pub use mapping::Mapping;
 pub use message::{Header, Message};
 pub use money::{Currency, Inexact, Money, UnknownCurrency, times_power_of_ten};
 pub use outcome::{Outcome, Status};
+pub use read::identifier;
 pub use reply::Reply;

@@ -1,9 +1,13 @@
 //! What became of a command.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// Stored records hold a variant's position, so add new ones at the end.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+#[schemars(description = "What became of a command.")]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     Succeeded,

@@ -111,7 +111,7 @@ impl<'a> Fields<'a> {
                 Some(Money { amount, currency })
             }
             (true, None) => return Err("currency: is missing".into()),
-            (false, _) if matches!(kind, Kind::Cancel | Kind::Custom) => None,
+            (false, _) if !kind.needs_amount() => None,
             (false, _) => return Err("amount: is missing".into()),
         };
         self.check_target(kind)?;
@@ -238,10 +238,12 @@ impl<'a> Fields<'a> {
 
     /// Some gateways find the target by a `reference` or in `params`, so either will do instead.
     fn check_target(&self, kind: Kind) -> Result<(), String> {
-        let (name, target) = match kind {
-            Kind::Capture | Kind::Cancel | Kind::Refund => ("payment_id", self.values.payment_id),
-            Kind::Transfer => ("destination", self.values.destination),
-            Kind::Charge | Kind::Authorize | Kind::Custom => return Ok(()),
+        let Some(name) = kind.target() else {
+            return Ok(());
+        };
+        let target = match kind {
+            Kind::Transfer => self.values.destination,
+            _ => self.values.payment_id,
         };
         let targets = [target, self.values.reference, self.values.params];
         match targets.into_iter().any(Field::is_given) {
@@ -322,7 +324,8 @@ fn too_large(body: &[u8]) -> String {
     format!("{name}: makes the payment's fields larger than 256 KiB")
 }
 
-fn identifier(name: &str, text: Option<String>) -> Result<String, String> {
+/// A key or an account, checked. The error begins with `name`.
+pub fn identifier(name: &str, text: Option<String>) -> Result<String, String> {
     match text.filter(|text| !text.trim().is_empty()) {
         None => Err(format!("{name}: is missing or empty")),
         Some(text) if text.len() > MOST_NAME_BYTES => {

@@ -1,6 +1,7 @@
 //! The answer to a delivery.
 
 use bytes::Bytes;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -103,7 +104,7 @@ pub(super) fn refuse_if_returned(message: &Message) -> Result<(), Invalid> {
 }
 
 /// A reply, as a consumer sees it.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 pub struct Reply {
     /// Only an `invalid` reply can lack this, or the account.
     pub idempotency_key: Option<String>,
@@ -115,6 +116,7 @@ pub struct Reply {
     pub currency: Option<String>,
     pub payment_id: Option<String>,
     pub reason: Option<String>,
+    #[schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")]
     pub result: Option<Box<RawValue>>,
     #[serde(skip)]
     pub source: Option<Source>,

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::naming;
+use crate::listener::naming;
 use crate::payment::Status;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -151,7 +151,3 @@ impl Drop for Sandbox {
         }
     }
 }
-
-fn naming(what: impl std::fmt::Display, error: impl std::fmt::Display) -> io::Error {
-    io::Error::other(format!("{what}: {error}"))
-}

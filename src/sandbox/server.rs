@@ -18,10 +18,8 @@ use http_body_util::{BodyExt, Limited};
 use hyper::body::{Body, Frame, Incoming};
 use hyper::server::conn::{http1, http2};
 use hyper_util::rt::TokioIo;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Runtime;
 use tokio::sync::Notify;
 use tokio::task::{LocalSet, spawn_local};
@@ -30,12 +28,11 @@ use tokio_rustls::TlsAcceptor;
 
 use super::behaviour::Ending;
 use super::payments::{Dialect, Payments};
-use super::{Behaviour, HEALTH_PATH, Options, PAYMENTS_PATH, Tls, naming, stripe};
-use crate::gateway::{LocalExecutor, cryptography};
+use super::{Behaviour, HEALTH_PATH, Options, PAYMENTS_PATH, stripe};
+use crate::gateway::LocalExecutor;
+use crate::listener::{accept, acceptor, listen};
 
 const LARGEST_REQUEST_BYTES: usize = 16 << 20;
-/// Workers open all their connections at once.
-const BACKLOG: u32 = 4096;
 
 pub(super) struct Server {
     listener: TcpListener,
@@ -52,16 +49,22 @@ struct Site {
 
 impl Server {
     pub fn bind(options: &Options, payments: Arc<Payments>) -> io::Result<Self> {
+        let tls = options.tls.as_ref();
+        let tls = tls.map(|tls| acceptor(&tls.certificate, &tls.key, tls.offers_http2));
         let site = Site {
             payments,
-            tls: options.tls.as_ref().map(acceptor).transpose()?,
+            tls: tls.transpose()?,
             idle_timeout: options.idle_timeout,
             max_streams: options.max_streams,
         };
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;
-        match listen(options.listen, &runtime) {
+        let listener = {
+            let _entered = runtime.enter();
+            listen(options.listen)
+        };
+        match listener {
             Ok(listener) => Ok(Self {
                 listener,
                 runtime,
@@ -70,10 +73,7 @@ impl Server {
             Err(error) => {
                 // A plain drop panics if the caller is itself asynchronous.
                 runtime.shutdown_background();
-                Err(naming(
-                    format!("cannot listen on {}", options.listen),
-                    error,
-                ))
+                Err(error)
             }
         }
     }
@@ -86,13 +86,7 @@ impl Server {
         let site = Rc::new(self.site);
         let accept = async {
             loop {
-                match self.listener.accept().await {
-                    Ok((stream, _)) => drop(spawn_local(site.clone().attend(stream))),
-                    Err(error) => {
-                        tracing::warn!("the sandbox cannot accept a connection: {error}");
-                        tokio::time::sleep(Duration::from_millis(100)).await;
-                    }
-                }
+                spawn_local(site.clone().attend(accept(&self.listener).await));
             }
         };
         LocalSet::new().block_on(&self.runtime, async {
@@ -103,35 +97,6 @@ impl Server {
         });
         site.payments.flush();
     }
-}
-
-fn listen(address: SocketAddr, runtime: &Runtime) -> io::Result<TcpListener> {
-    let _entered = runtime.enter();
-    let socket = match address {
-        SocketAddr::V4(_) => TcpSocket::new_v4(),
-        SocketAddr::V6(_) => TcpSocket::new_v6(),
-    }?;
-    socket.set_reuseaddr(true)?;
-    socket.bind(address)?;
-    socket.listen(BACKLOG)
-}
-
-fn acceptor(tls: &Tls) -> io::Result<TlsAcceptor> {
-    let chain = CertificateDer::pem_file_iter(&tls.certificate)
-        .and_then(Iterator::collect)
-        .map_err(|error| naming(tls.certificate.display(), error))?;
-    let key =
-        PrivateKeyDer::from_pem_file(&tls.key).map_err(|error| naming(tls.key.display(), error))?;
-    let mut config = rustls::ServerConfig::builder_with_provider(cryptography())
-        .with_safe_default_protocol_versions()
-        .map_err(io::Error::other)?
-        .with_no_client_auth()
-        .with_single_cert(chain, key)
-        .map_err(|error| naming(tls.certificate.display(), error))?;
-    if tls.offers_http2 {
-        config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
-    }
-    Ok(Arc::new(config).into())
 }
 
 /// What the calls on one connection share.
