@@ -26,7 +26,7 @@ pub async fn create_topics_if_new(cluster: &Cluster) -> Result<(), KafkaError> {
 }
 
 /// Publishes commands in order. On an error, any of them may have been published.
-pub async fn publish(publisher: &dyn Publisher, commands: Vec<Message>) -> Result<(), KafkaError> {
+async fn publish(publisher: &dyn Publisher, commands: Vec<Message>) -> Result<(), KafkaError> {
     let records: Vec<_> = commands.into_iter().map(outgoing).collect();
     publisher.publish(&records).await.into_iter().collect()
 }

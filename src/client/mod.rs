@@ -6,18 +6,20 @@ mod driver;
 mod exchange;
 mod handle;
 mod intent;
-mod replies;
 mod reply;
 mod spool;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use bulk::{begin_publishing, create_topics_if_new, publish};
+pub use bulk::{begin_publishing, create_topics_if_new};
 pub use handle::{Client, Sent};
 pub use intent::{Intent, IntentBuilder, InvalidIntent};
-pub use replies::{Answer, Correlation, Replies};
 pub use reply::{ClientError, Reply};
 pub use spool::{Spool, Spooled};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/rust-client.md")]
+struct Guide;
 
 /// No update under these locks can be left half done, so poison says nothing.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -10,11 +10,11 @@ use anyhow::{bail, ensure};
 use serde_json::{Value, json};
 
 use super::Exit;
-use crate::client::Answer;
+use crate::client::Reply;
 use crate::payment::{Money, Status};
 use crate::sandbox::{Behaviour, Hold, Options, Sandbox};
 use crate::worker;
-use stage::{Caller, Stage};
+use stage::{Caller, Stage, in_time};
 
 const BURST_KEYS: usize = 500;
 const BURST_COPIES: usize = 4;
@@ -58,7 +58,7 @@ struct Story<'a> {
 }
 
 impl Story<'_> {
-    async fn tell(mut self) -> anyhow::Result<()> {
+    async fn tell(self) -> anyhow::Result<()> {
         self.pressed_twice().await?;
         let transfer = self.lost_reply().await?;
         self.changed_amount(transfer).await?;
@@ -66,7 +66,7 @@ impl Story<'_> {
         self.burst().await
     }
 
-    async fn pressed_twice(&mut self) -> anyhow::Result<()> {
+    async fn pressed_twice(&self) -> anyhow::Result<()> {
         say("\n1. A driver presses Pay twice at a car park.")?;
         let parking = charge("car-park-3", 450, "EUR");
         let answers = self.caller.send(&[&parking, &parking]).await?;
@@ -74,7 +74,7 @@ impl Story<'_> {
         show("second press", &answers[1], Status::Succeeded)
     }
 
-    async fn lost_reply(&mut self) -> anyhow::Result<Value> {
+    async fn lost_reply(&self) -> anyhow::Result<Value> {
         say("\n2. An app misses the reply to a transfer, so it sends the transfer again.")?;
         let mut transfer = command("shop-7", "transfer", 125_000, "USD");
         transfer["destination"] = json!("acct_supplier_12");
@@ -84,27 +84,28 @@ impl Story<'_> {
         Ok(transfer)
     }
 
-    async fn changed_amount(&mut self, mut transfer: Value) -> anyhow::Result<()> {
+    async fn changed_amount(&self, mut transfer: Value) -> anyhow::Result<()> {
         say("\n3. A bug reuses that transfer's key with another amount.")?;
         transfer["amount"] = json!(152_000);
         self.ask("same key", &transfer, Status::Conflict).await
     }
 
-    async fn gateway_timeout(&mut self) -> anyhow::Result<()> {
+    async fn gateway_timeout(&self) -> anyhow::Result<()> {
         say("\n4. The gateway times out, and charges late. payonce asks it, and never resends.")?;
         let hold = Hold::new();
         let late = Behaviour::succeed().hold_booking(&hold).never_answer();
         self.sandbox.script(move |_| late.clone());
         let order = charge("shop-7", 1999, "USD");
-        self.ask("timeout", &order, Status::Unknown).await?;
+        let first = self.caller.enqueue(&order)?;
+        show("timeout", &in_time(first.reply()).await?, Status::Unknown)?;
         self.sandbox.script(Behaviour::by_payment_method);
         self.ask("retry", &order, Status::Unknown).await?;
         hold.release();
-        let settled = self.caller.next_answer().await?;
+        let settled = in_time(first.final_reply()).await?;
         show("after lookup", &settled, Status::Succeeded)
     }
 
-    async fn burst(&mut self) -> anyhow::Result<()> {
+    async fn burst(&self) -> anyhow::Result<()> {
         say(&format!(
             "\n5. A retry storm sends {BURST_KEYS} payments {BURST_COPIES} times each, all at once."
         ))?;
@@ -114,7 +115,7 @@ impl Story<'_> {
             .collect();
         let storm = Vec::from_iter(&payments).repeat(BURST_COPIES);
         let answers = self.caller.send(&storm).await?;
-        let replayed = answers.iter().filter(|answer| answer.reply.replayed);
+        let replayed = answers.iter().filter(|answer| answer.replayed);
         let distinct: HashSet<_> = answers.iter().map(|answer| &answer.value).collect();
         say(&format!(
             "   {} replies: {} distinct, {} replayed",
@@ -129,7 +130,7 @@ impl Story<'_> {
         Ok(())
     }
 
-    async fn ask(&mut self, label: &str, command: &Value, expected: Status) -> anyhow::Result<()> {
+    async fn ask(&self, label: &str, command: &Value, expected: Status) -> anyhow::Result<()> {
         show(label, &self.caller.send(&[command]).await?[0], expected)
     }
 }
@@ -153,7 +154,7 @@ fn charge(account: &str, amount: u64, currency: &str) -> Value {
 }
 
 /// Prints a reply, and fails if it is not the one that the story promises.
-fn show(label: &str, Answer { reply, .. }: &Answer, expected: Status) -> anyhow::Result<()> {
+fn show(label: &str, reply: &Reply, expected: Status) -> anyhow::Result<()> {
     let money = Money {
         amount: reply.amount.unwrap_or_default(),
         currency: reply.currency.as_deref().unwrap_or_default().parse()?,

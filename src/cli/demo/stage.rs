@@ -1,21 +1,19 @@
 //! A whole installation inside this process, and a caller of it.
 
-use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use serde_json::Value;
 use tokio::time::timeout;
 
 use crate::cli::init::{origin, usable_journal};
 use crate::cli::run::await_drained;
 use crate::cli::wiring::Wiring;
-use crate::client::{self, Answer, Correlation, Replies};
+use crate::client::{Client, ClientError, Intent, Reply, Sent};
 use crate::config::Settings;
 use crate::gateway;
-use crate::kafka::{Cluster, MockBroker, Publisher};
-use crate::payment::{Command, Message};
+use crate::kafka::{Cluster, MockBroker};
 use crate::protocol::Epoch;
 use crate::sandbox::Sandbox;
 use crate::store::MemoryStore;
@@ -82,13 +80,7 @@ impl Stage {
     }
 
     pub async fn caller(&self) -> anyhow::Result<Caller> {
-        Ok(Caller {
-            publisher: self.wiring.cluster.publisher()?,
-            replies: Replies::from_now(self.wiring.logs()).await?,
-            correlation: Correlation::random(),
-            unread: VecDeque::new(),
-            sent: 0,
-        })
+        Ok(Caller(Client::connect(&self.settings).await?))
     }
 }
 
@@ -109,53 +101,27 @@ async fn begin_first_epoch(wiring: &Wiring, settings: &Settings) -> anyhow::Resu
     Ok(())
 }
 
-pub struct Caller {
-    publisher: Rc<dyn Publisher>,
-    replies: Replies,
-    correlation: Correlation,
-    unread: VecDeque<Answer>,
-    sent: usize,
-}
+pub struct Caller(Client);
 
 impl Caller {
-    /// Publishes the commands at once, and returns the first reply to each, in their order.
-    pub async fn send(&mut self, commands: &[&Value]) -> anyhow::Result<Vec<Answer>> {
-        let first = self.sent;
-        let mut messages = Vec::new();
-        for command in commands {
-            let mut message = Message {
-                key: None,
-                value: Some(command.to_string().into()),
-                headers: vec![self.correlation.header(self.sent)],
-            };
-            let command = Command::read(&message).map_err(|invalid| anyhow!(invalid.reason))?;
-            message.key = Some(command.subject.record_key());
-            self.sent += 1;
-            messages.push(message);
-        }
-        client::publish(&*self.publisher, messages).await?;
-        let mut answers = std::collections::BTreeMap::new();
-        while answers.len() < commands.len() {
-            let answer = self.next_answer().await?;
-            if answer.number >= first {
-                answers.entry(answer.number).or_insert(answer);
-            }
-        }
-        Ok(answers.into_values().collect())
+    pub fn enqueue(&self, command: &Value) -> anyhow::Result<Sent> {
+        let intent = Intent::from_json(command.to_string().as_bytes())?;
+        Ok(self.0.enqueue(&intent)?)
     }
 
-    pub async fn next_answer(&mut self) -> anyhow::Result<Answer> {
-        loop {
-            if let Some(answer) = self.unread.pop_front() {
-                return Ok(answer);
-            }
-            let deliveries = timeout(PATIENCE, self.replies.next())
-                .await
-                .context("the worker did not reply")??;
-            let answers = deliveries
-                .into_iter()
-                .filter_map(|delivery| self.correlation.answer(delivery.message));
-            self.unread.extend(answers);
+    /// Publishes the commands at once, and returns a reply to each, in their order.
+    pub async fn send(&self, commands: &[&Value]) -> anyhow::Result<Vec<Reply>> {
+        let sent = commands.iter().map(|command| self.enqueue(command));
+        let mut replies = Vec::new();
+        for sent in sent.collect::<Result<Vec<_>, _>>()? {
+            replies.push(in_time(sent.reply()).await?);
         }
+        Ok(replies)
     }
+}
+
+pub async fn in_time(
+    reply: impl Future<Output = Result<Reply, ClientError>>,
+) -> anyhow::Result<Reply> {
+    Ok((timeout(PATIENCE, reply).await).context("the worker did not reply")??)
 }
