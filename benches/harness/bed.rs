@@ -78,6 +78,10 @@ impl Bed {
         }
     }
 
+    pub fn name(&self) -> &str {
+        &self.site.name
+    }
+
     pub fn command(&self) -> Command {
         self.contestant.command(&self.site)
     }

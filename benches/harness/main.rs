@@ -4,8 +4,8 @@
 //! Of a kind that is not named, everything runs.
 //!
 //! - Parts: the cases `base`, `no-duplicates`, `all-duplicates`, `hot-key`, `latency`, `8-kib`,
-//!   `one-partition`, `http2` and `slow-gateway`; then `growth` (with rebuilds), `audit` and `publish`.
-//!   `large-audit` takes ten minutes and 12 GB of disk, so it runs only by name.
+//!   `one-partition`, `http2` and `slow-gateway`; then `growth` (with rebuilds), `audit`, `publish`
+//!   and `front-door`. `large-audit` takes ten minutes and 12 GB of disk, so it runs only by name.
 //! - Contestants: `payonce`, `go`, `jvm` (Parallel Consumer) and `jvm-plain` (a bare poll loop).
 //!   Two more run only by name: `mapped` is payonce with a mapping that names every field, and
 //!   `stripe` is payonce with the Stripe gateway, as in `base payonce mapped stripe`.
@@ -29,6 +29,7 @@ mod chart;
 mod check;
 mod contest;
 mod contestant;
+mod front_door;
 mod growth;
 mod load;
 mod meter;
@@ -44,6 +45,10 @@ use std::time::Instant;
 
 use cases::CASES;
 use options::Options;
+
+/// The Rust client runs in this process, and gets the allocator that the front door has.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() {
     let (options, began) = (Options::read(), Instant::now());
@@ -75,6 +80,9 @@ fn main() {
     }
     if options.wants("publish") {
         targets.push(publish::measure(&options));
+    }
+    if options.wants("front-door") {
+        targets.extend(front_door::measure(&options));
     }
 
     targets::print(&targets);

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use crate::cases::CASES;
 use crate::contestant::{Contestant, MAPPED, PAYONCE, STRIPE};
 
-const OTHER_PARTS: [&str; 4] = ["growth", "audit", "large-audit", "publish"];
+const OTHER_PARTS: [&str; 5] = ["growth", "audit", "large-audit", "publish", "front-door"];
 /// payonce with other settings. These run only by name.
 const VARIANTS: [&str; 2] = [MAPPED, STRIPE];
 const PEERS: [&str; 3] = ["go", "jvm", "jvm-plain"];

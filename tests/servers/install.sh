@@ -79,7 +79,7 @@ for part in "$@"; do
   case "$part" in
     build) debian_packages g++:g++ make:make pkg-config:pkg-config openssl.pc:libssl-dev zlib.pc:zlib1g-dev ;;
     browser) debian_packages chromium:chromium ;;
-    bench) debian_packages kcat:kcat redis-benchmark:redis-tools ;;
+    bench) debian_packages kcat:kcat redis-benchmark:redis-tools wrk:wrk ;;
     clients)
       debian_packages javac:default-jdk-headless kcat:kcat
       jars "$cache/spring-jars" "$here/../../examples/spring/pom.xml"
