@@ -7,7 +7,8 @@ use sha2::{Digest, Sha256};
 
 use super::{KeyId, Money};
 
-/// Stored records hold a variant's position, so add new ones at the end.
+// Stored records hold a variant's position, so add new ones at the end.
+/// A command's `type`. [`Intent`](crate::Intent) has a constructor for each.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
 )]
@@ -24,6 +25,7 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// Every kind.
     pub const ALL: [Self; 7] = [
         Self::Charge,
         Self::Authorize,
@@ -34,6 +36,7 @@ impl Kind {
         Self::Custom,
     ];
 
+    /// Its name in JSON.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Charge => "charge",

@@ -3,7 +3,15 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// Stored records hold a variant's position, so add new ones at the end.
+// Stored records hold a variant's position, so add new ones at the end.
+/// What a reply says of its command.
+///
+/// - `Succeeded`: it was done.
+/// - `Declined` (by the gateway) and `Failed`: it was not done. Another try needs a new key.
+/// - `Pending` and `Unknown`: another reply follows. Never send it under a new key.
+/// - `Conflict`: the key was used for a different command.
+/// - `Expired`: it is too old to run, and may have run before.
+/// - `Invalid`: the record could not be read.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
 )]
@@ -21,10 +29,12 @@ pub enum Status {
 }
 
 impl Status {
+    /// Whether it is `succeeded`, `declined` or `failed`, which a key keeps once it has one.
     pub fn is_final(self) -> bool {
         matches!(self, Self::Succeeded | Self::Declined | Self::Failed)
     }
 
+    /// Its name in JSON.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Succeeded => "succeeded",
