@@ -39,7 +39,7 @@ pub const COLUMNS: [&str; 16] = [
 pub enum Refusal {
     /// Names the field and the cause.
     Wrong(String),
-    /// The row is fine but for this field, which [`super::fill`] can write.
+    /// The row is fine but for this field, which `input::fill` can write.
     Lacks(&'static str),
 }
 

@@ -47,7 +47,7 @@ pub struct LedgerOptions {
     /// The command types that the files list, as in charge,refund [default: all; stripe: charge]
     #[arg(long, value_name = "TYPES", value_delimiter = ',', value_parser = kind)]
     pub(super) types: Vec<Kind>,
-    /// Take the ledger from Stripe's list calls, with the settings under [gateway]
+    /// Take the ledger from Stripe's list calls, with the `gateway` settings
     #[arg(long, conflicts_with_all = [
         "ledger_format", "columns", "amounts", "decimal_mark", "currency", "statuses", "row_types",
         "skips", "date_order", "time_zone",
