@@ -43,6 +43,8 @@ lint:
 	shellcheck --external-sources .ci/run $(wildcard */*.sh */*/*.sh $(PEER_FOLDERS:=/*.sh))
 	for peer in $(PEER_FOLDERS); do $$peer/lint.sh || exit; done
 	tests/clients/lint.sh
+	tests/store/lint.sh
+	luacheck benches --quiet --std luajit --globals wrk init request response done
 
 fuzz:
 	@$(INSTALL) build

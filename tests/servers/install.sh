@@ -85,7 +85,7 @@ for part in "$@"; do
       jars "$cache/spring-jars" "$here/../../examples/spring/pom.xml"
       jars "$cache/connect-jars" "$here/../clients/pom.xml"
       ;;
-    lint) debian_packages shellcheck:shellcheck ;;
+    lint) debian_packages shellcheck:shellcheck luacheck:lua-check ;;
     peers)
       debian_packages javac:default-jdk-headless mvn:maven
       go_toolchain

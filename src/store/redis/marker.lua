@@ -22,7 +22,7 @@ local function reported(name)
 end
 local run_id, replid, evicted = reported('run_id'), reported('master_replid'), reported('evicted_keys')
 local role, policy = reported('role'), reported('maxmemory_policy')
-local used_bytes, max_bytes = reported('used_memory'), reported('maxmemory')
+local used_bytes, max_bytes = reported('used_memory'), reported('maxmemory') -- luacheck: no unused (only batches read them)
 if unreported then
   return redis.error_reply('UNFIT INFO does not report ' .. unreported .. ', so a loss of data could go unseen')
 end
