@@ -106,6 +106,9 @@ impl Server {
 
     async fn attend(&self, stream: TcpStream) -> io::Result<()> {
         stream.set_nodelay(true)?;
+        // Or a caller that never reads its answers would keep its connection for ever.
+        #[cfg(target_os = "linux")]
+        socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(self.header_timeout))?;
         let Some(tls) = &self.tls else {
             return self.converse(stream).await;
         };
