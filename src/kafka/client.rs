@@ -1,5 +1,6 @@
 //! What all librdkafka clients share: logging, and the threads that keep blocking calls off the caller's.
 
+use std::cell::OnceCell;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -101,7 +102,23 @@ pub fn serve<T: Send + Sync + 'static>(
     Ok(client)
 }
 
+thread_local! {
+    static KEEPSAKE: OnceCell<Arc<oneshot::Sender<()>>> = const { OnceCell::new() };
+}
+
+/// Keeps `sender` until this thread has ended, and every Kafka thread that descends from it.
+pub fn keep_until_threads_end(sender: oneshot::Sender<()>) {
+    KEEPSAKE.with(|keepsake| drop(keepsake.set(Arc::new(sender))));
+}
+
 pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), KafkaError> {
+    let inherited = KEEPSAKE.with(OnceCell::clone);
+    let work = move || {
+        if let Some(inherited) = inherited.into_inner() {
+            KEEPSAKE.with(|keepsake| drop(keepsake.set(inherited)));
+        }
+        work();
+    };
     match std::thread::Builder::new().name(name.into()).spawn(work) {
         Ok(_) => Ok(()),
         Err(error) => Err(KafkaError::Fatal(format!(

@@ -30,6 +30,7 @@ pub use self::neighbours::Neighbour;
 pub use self::tail::Tail;
 use crate::payment::{Caller, Message};
 use crate::protocol::Stamp;
+pub(crate) use client::keep_until_threads_end;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Topic {

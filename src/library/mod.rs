@@ -77,8 +77,9 @@ pub async fn run_worker(
     };
     let thread = std::thread::Builder::new().name("payonce-worker".into());
     let spawned = thread.spawn(move || {
+        // A program that exits under librdkafka's live threads can crash in OpenSSL's clean-up.
+        crate::kafka::keep_until_threads_end(alive);
         launch.work(report);
-        drop(alive);
     });
     spawned.map_err(cannot_start)?;
 

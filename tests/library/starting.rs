@@ -1,5 +1,6 @@
 //! Starting and stopping.
 
+use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,6 +8,7 @@ use payonce::payment::Status::Succeeded;
 use payonce::{Settings, WorkerError, run_worker};
 
 use crate::rig::{Program, Scripted, settings, statuses};
+use crate::support::process::Process;
 use crate::support::record::charge;
 use crate::support::stack::Stack;
 use crate::support::wait;
@@ -70,4 +72,29 @@ fn a_dropped_worker_lets_go_of_its_effect_and_the_next_takes_over() {
     program.stop();
     assert_eq!((first.count("early"), first.count("late")), (1, 0));
     assert_eq!((second.count("early"), second.count("late")), (0, 1));
+}
+
+/// The threads of other tests would be counted too, so it runs again in a process of its own.
+#[test]
+fn no_kafka_thread_outlives_the_worker() {
+    if std::env::var_os("ALONE").is_none() {
+        let mut this_test = Command::new(std::env::current_exe().unwrap());
+        this_test.arg("no_kafka_thread_outlives").env("ALONE", "1");
+        let mut alone = Process::start(&mut this_test);
+        assert_eq!(alone.await_exit(), 0);
+        return assert!(alone.log().contains("1 passed"));
+    }
+    let kafka_threads = || {
+        let threads = std::fs::read_dir("/proc/self/task").unwrap().flatten();
+        let names = threads.flat_map(|thread| std::fs::read(thread.path().join("comm")));
+        names.filter(|name| name.starts_with(b"kafka-")).count()
+    };
+    let stack = Stack::start(&[]);
+    let program = Program::start(&stack, <Scripted>::default());
+    stack.send(&[charge("key")]);
+    stack.await_replies(1);
+    assert!(kafka_threads() > 1);
+    program.stop();
+    // The last one reports as it ends, so it may still be listed.
+    assert!(kafka_threads() <= 1);
 }
