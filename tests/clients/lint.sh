@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/../.."
 cache="${XDG_CACHE_HOME:-$HOME/.cache}/payonce"
 output=target/clients
-python=(examples/python tests/clients tests/stripe)
+python=(examples/python tests/clients tests/serve tests/stripe)
 
 "$cache/python/bin/ruff" format --quiet --no-cache --line-length 100 --diff "${python[@]}"
 "$cache/python/bin/ruff" check --quiet --no-cache --line-length 100 "${python[@]}"

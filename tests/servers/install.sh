@@ -81,7 +81,7 @@ for part in "$@"; do
     browser) debian_packages chromium:chromium ;;
     bench) debian_packages kcat:kcat redis-benchmark:redis-tools wrk:wrk ;;
     clients)
-      debian_packages javac:default-jdk-headless kcat:kcat
+      debian_packages curl:curl javac:default-jdk-headless kcat:kcat
       jars "$cache/spring-jars" "$here/../../examples/spring/pom.xml"
       jars "$cache/connect-jars" "$here/../clients/pom.xml"
       ;;
