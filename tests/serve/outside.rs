@@ -146,7 +146,7 @@ fn schemathesis_finds_nothing_that_the_openapi_document_does_not_say() {
             "--seed",
             "1",
             "--max-examples",
-            "25",
+            "250",
             "--max-redirects",
             "0",
         ])
