@@ -1,5 +1,6 @@
 //! Arguments, wiring and exit codes.
 
+mod completions;
 mod demo;
 mod init;
 mod inspect;
@@ -70,6 +71,8 @@ enum Action {
     Verify(Box<verify::Arguments>),
     /// Serve a gateway to try things on, with its own ledger
     Sandbox(sandbox::Arguments),
+    /// Print the script that completes these commands in a shell
+    Completions(completions::Arguments),
 }
 
 pub fn main() -> ! {
@@ -131,6 +134,7 @@ fn execute(arguments: Arguments) -> anyhow::Result<Exit> {
             Action::Replay(arguments) => replay::execute(arguments, &settings()?).await,
             Action::Verify(arguments) => verify::execute(*arguments, &settings()?).await,
             Action::Key(arguments) => key::execute(arguments),
+            Action::Completions(arguments) => completions::execute(arguments),
             Action::Sandbox(arguments) => {
                 settings()?;
                 sandbox::execute(arguments).await
