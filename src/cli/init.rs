@@ -1,5 +1,7 @@
 //! `payonce init`: the topics and the first epoch.
 
+use std::collections::BTreeMap;
+
 use anyhow::{bail, ensure};
 
 use super::Exit;
@@ -157,31 +159,42 @@ async fn refuse_a_second_installation(wiring: &Wiring, from: Option<Start>) -> a
 
 /// Topics that someone else created may have the broker's default retention of a week.
 pub async fn check_retention(wiring: &Wiring, windows: Windows) -> anyhow::Result<()> {
+    for topic in [Topic::Epochs, Topic::Journal] {
+        let settings = wiring.cluster.topic_settings(topic).await?;
+        let faults = retention_faults(topic, wiring.cluster.topic(topic), &settings, windows);
+        if let Some((fault, remedy)) = faults.first() {
+            bail!(Misconfigured(format!("{fault}: {remedy}")));
+        }
+    }
+    Ok(())
+}
+
+/// Each setting that keeps too little of the topic, and its remedy.
+pub fn retention_faults(
+    topic: Topic,
+    name: &str,
+    settings: &BTreeMap<String, String>,
+    windows: Windows,
+) -> Vec<(String, String)> {
     const FOR_EVER: u64 = u64::MAX;
-    for (topic, setting, least) in [
+    let rules = [
         (Topic::Epochs, "retention.ms", FOR_EVER),
         (Topic::Journal, "retention.ms", windows.least_retention_ms()),
         (Topic::Journal, "retention.bytes", FOR_EVER),
-    ] {
-        let value = wiring.cluster.topic_setting(topic, setting).await?;
+    ];
+    let faults = rules.into_iter().filter_map(|(ruled, setting, least)| {
         // Kafka writes "for ever" as -1, which is no u64.
-        let value = value
-            .and_then(|value| value.parse().ok())
-            .unwrap_or(FOR_EVER);
-        let wanted = if least == FOR_EVER {
-            "-1".into()
-        } else {
-            format!("at least {least}")
+        let value: u64 = settings.get(setting)?.parse().ok()?;
+        let remedy = match least {
+            FOR_EVER => "set it to -1".into(),
+            _ => format!("set it to at least {least}"),
         };
-        let name = wiring.cluster.topic(topic);
-        ensure!(
-            value >= least,
-            Misconfigured(format!(
-                "the topic {name} has {setting}={value}, so Kafka would delete history that payonce needs: set it to {wanted}"
-            ))
+        let fault = format!(
+            "the topic {name} has {setting}={value}, so Kafka would delete history that payonce needs"
         );
-    }
-    Ok(())
+        (ruled == topic && value < least).then_some((fault, remedy))
+    });
+    faults.collect()
 }
 
 fn refuse_afresh(wiring: &Wiring, found: bool, evidence: &str) -> anyhow::Result<()> {

@@ -2,6 +2,7 @@
 
 mod completions;
 mod demo;
+mod doctor;
 mod init;
 mod inspect;
 mod key;
@@ -51,6 +52,8 @@ enum Action {
     Serve,
     /// Create the topics and the first epoch
     Init(init::Arguments),
+    /// Check the settings, Kafka, Redis and the gateway, and say what to change
+    Doctor(doctor::Arguments),
     /// Begin an epoch with these settings' windows and Redis, and build Redis from the journal
     Rebuild(rebuild::Arguments),
     /// Show one key's state and history
@@ -125,6 +128,7 @@ fn execute(arguments: Arguments) -> anyhow::Result<Exit> {
             Action::Run(arguments) => run::execute(arguments, &settings()?).await,
             Action::Serve => serve::execute(&settings()?).await,
             Action::Init(arguments) => init::execute(arguments, &settings()?).await,
+            Action::Doctor(arguments) => doctor::execute(arguments, settings()).await,
             Action::Rebuild(arguments) => rebuild::execute(arguments, &settings()?).await,
             Action::Inspect(arguments) => inspect::execute(arguments, &settings()?).await,
             Action::List(arguments) => list::execute(arguments, &settings()?).await,

@@ -2,6 +2,7 @@
 
 mod connector;
 mod endpoint;
+mod examination;
 mod executor;
 mod generic;
 mod pace;
@@ -18,6 +19,7 @@ use bytes::Bytes;
 use crate::config::{GatewayKind, GatewaySettings, Misconfigured};
 use crate::payment::{KeyId, Outcome, Subject};
 pub use connector::cryptography;
+pub use examination::{Reach, examine};
 pub use executor::LocalExecutor;
 pub use generic::HttpGateway;
 pub use pace::{Pace, Place};

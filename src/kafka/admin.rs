@@ -1,5 +1,6 @@
 //! Setting up and inspecting: topics, their settings, and the offsets of a stopped group.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::time::{Duration, Instant};
 
@@ -118,11 +119,18 @@ impl Cluster {
         topic: Topic,
         name: &str,
     ) -> Result<Option<String>, KafkaError> {
-        let (topic, name) = (self.topics.name(topic).clone(), name.to_owned());
+        Ok(self.topic_settings(topic).await?.remove(name))
+    }
+
+    pub async fn topic_settings(
+        &self,
+        topic: Topic,
+    ) -> Result<BTreeMap<String, String>, KafkaError> {
+        let topic = self.topics.name(topic).clone();
         self.administer(async move |admin| {
-            (setting(admin, ResourceSpecifier::Topic(topic.as_str()), &name).await).map_err(
-                |reason| unavailable(format_args!("reading the settings of {topic}"), reason),
-            )
+            (settings_of(admin, ResourceSpecifier::Topic(topic.as_str())).await).map_err(|reason| {
+                unavailable(format_args!("reading the settings of {topic}"), reason)
+            })
         })
         .await
     }
@@ -185,7 +193,7 @@ impl Cluster {
     }
 
     /// An admin client blocks in places, its destructor among them.
-    async fn administer<T: Send + 'static>(
+    pub(super) async fn administer<T: Send + 'static>(
         &self,
         work: impl AsyncFnOnce(&AdminClient<Reporter>) -> Result<T, KafkaError> + Send + 'static,
     ) -> Result<T, KafkaError> {
@@ -231,11 +239,10 @@ async fn persist<T>(attempt: impl AsyncFn() -> Result<T, KafkaError>) -> Result<
     }
 }
 
-async fn setting(
+async fn settings_of(
     admin: &AdminClient<Reporter>,
     resource: ResourceSpecifier<'_>,
-    name: &str,
-) -> Result<Option<String>, String> {
+) -> Result<BTreeMap<String, String>, String> {
     let options = AdminOptions::new().request_timeout(Some(REQUEST_TIMEOUT));
     let results = admin.describe_configs([&resource], &options).await;
     let results = results.map_err(|error| error.to_string())?;
@@ -245,7 +252,10 @@ async fn setting(
         .flatten()
         .find(|found| !found.entries.is_empty());
     let found = found.ok_or("it does not exist, or DescribeConfigs is denied")?;
-    Ok(found.get(name).and_then(|entry| entry.value.clone()))
+    let entries = found.entries.into_iter();
+    Ok(entries
+        .filter_map(|entry| Some((entry.name, entry.value?)))
+        .collect())
 }
 
 type Blueprint = (Name, u32, Vec<(&'static str, String)>);
@@ -260,8 +270,10 @@ async fn create(admin: &AdminClient<Reporter>, blueprints: &[Blueprint]) -> Resu
         [first, _, _, ..] => {
             let broker = ResourceSpecifier::Broker(first.id());
             // A topic with one replica could never have two in sync. Managed clusters hide this setting.
-            let replicas = setting(admin, broker, "default.replication.factor").await;
-            replicas.ok().flatten().as_deref() != Some("1")
+            let defaults = settings_of(admin, broker).await.unwrap_or_default();
+            defaults
+                .get("default.replication.factor")
+                .is_none_or(|replicas| replicas != "1")
         }
         _ => false,
     };

@@ -5,6 +5,7 @@ mod allowed;
 mod client;
 mod cluster;
 mod courier;
+mod examination;
 mod feed;
 mod group;
 mod logs;
@@ -25,6 +26,7 @@ use bytes::Bytes;
 
 pub use self::admin::Commit;
 pub use self::cluster::Cluster;
+pub use self::examination::{Replicas, Right, Sight};
 pub use self::mock::MockBroker;
 pub use self::neighbours::Neighbour;
 pub use self::tail::Tail;

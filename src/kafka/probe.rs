@@ -46,7 +46,7 @@ type Routes = HashMap<(Name, u32), Arc<Route>>;
 
 #[derive(Clone)]
 pub struct Probe {
-    client: Arc<BaseProducer<Reporter>>,
+    pub(super) client: Arc<BaseProducer<Reporter>>,
     brokers: Arc<str>,
     routes: Arc<Mutex<Routes>>,
 }

@@ -208,6 +208,7 @@ async fn route(payments: Arc<Payments>, request: Request<Incoming>) -> Behaviour
                 Err(_) => Behaviour::refuse(400),
             }
         }
+        (Method::OPTIONS, PAYMENTS_PATH) => Behaviour::refuse(405),
         (Method::GET, HEALTH_PATH) if payments.state().healthy => Behaviour::default(),
         (Method::GET, HEALTH_PATH) => Behaviour::refuse(503),
         (Method::GET, path) => match path.rsplit_once('/') {

@@ -12,7 +12,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 pub use self::memory::{MemoryStore, Snapshot};
-pub use self::redis::RedisStore;
+pub use self::redis::{RedisStore, Vitals};
 
 pub type Slot = [u8; 16];
 

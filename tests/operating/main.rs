@@ -5,6 +5,7 @@ mod support;
 
 mod ages;
 mod commands;
+mod doctor;
 mod doubt;
 mod mistakes;
 mod outages;

@@ -9,3 +9,5 @@ check() {
 check marker.lua apply.lua
 check marker.lua upkeep.lua
 check lock.lua
+check harmless.lua marker.lua rehearsal.lua
+check rights.lua

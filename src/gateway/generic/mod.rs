@@ -15,11 +15,12 @@ use std::rc::Rc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures_util::future::join_all;
 use http::{HeaderMap, Method};
 
 use super::endpoint::{Endpoint, Failure};
 use super::secrets::Secrets;
-use super::{Abilities, Answer, Gateway, Pace, Request};
+use super::{Abilities, Answer, Gateway, Pace, Reach, Request};
 use crate::config::{GatewaySettings, KeyChoice, Misconfigured};
 use crate::payment::{Kind, Outcome};
 use answers::{Reader, Rules};
@@ -80,6 +81,30 @@ impl HttpGateway {
             operations,
             lookup,
         })
+    }
+
+    pub(super) async fn examine(&self, settings: &GatewaySettings) -> Vec<(String, Reach)> {
+        let calls = self.operations.iter().map(|(kind, operation)| {
+            let name = kind.map_or("default", Kind::as_str);
+            let setting = match settings.requests.get(name).and_then(|it| it.url.as_ref()) {
+                Some(_) => format!("gateway.requests.{name}.url"),
+                None => "gateway.url".into(),
+            };
+            (setting, &operation.route)
+        });
+        let lookup = (self.lookup.iter()).map(|route| ("gateway.lookup_url".into(), route));
+        let routes = (calls.chain(lookup))
+            .map(async |(setting, route): (String, &Route)| (setting, route.examine().await));
+        let (mut reached, is_healthy) = tokio::join!(join_all(routes), self.seems_healthy());
+        if self.health.is_some() {
+            let reach = if is_healthy {
+                Reach::Confirmed
+            } else {
+                Reach::Unhealthy
+            };
+            reached.push(("gateway.health_url".into(), reach));
+        }
+        reached
     }
 
     fn operation(&self, request: Request<'_>) -> Result<&Operation, String> {

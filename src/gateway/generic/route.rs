@@ -14,9 +14,9 @@ use super::headers::{self, Headers};
 use super::target::Target;
 use super::template::{Unfit, Values};
 use crate::config::{GatewaySettings, KeyChoice, Misconfigured, RequestSettings};
-use crate::gateway::Pace;
 use crate::gateway::endpoint::Endpoint;
 use crate::gateway::secrets::Secrets;
+use crate::gateway::{Pace, Reach, examination};
 
 pub struct Route {
     pub endpoint: Endpoint,
@@ -134,6 +134,14 @@ impl<'a> Planner<'a> {
 }
 
 impl Route {
+    pub async fn examine(&self) -> Reach {
+        let path = self.target.url.path();
+        // A server that ignores the method would take OPTIONS for a call that has no body.
+        let is_safe = !matches!(self.body, Body::None) && !path.contains("%7B");
+        let path = path.parse().ok().filter(|_| is_safe);
+        examination::ask(&self.endpoint, path, &self.method).await
+    }
+
     fn uses(&self, field: &str) -> bool {
         (field == "key" && self.sends_key_header)
             || self.target.uses(field)

@@ -10,8 +10,8 @@ use rdkafka::bindings::{self as sys, rd_kafka_admin_op_t as Operation};
 use rdkafka::types::{RDKafka, RDKafkaErrorCode as Code};
 
 use super::{Native, Queue, check, check_object, slice};
-use crate::kafka::Description;
 use crate::kafka::placement::Placement;
+use crate::kafka::{Description, Replicas, Right, Sight};
 
 /// Sends one admin request, and gives `read` its successful result. Each request has a queue of its
 /// own, so the answer to one that was dropped cannot be taken for a later one's. Without a
@@ -115,7 +115,7 @@ pub async fn describe_topic(
             partitions: partitions as u32,
         }
     };
-    ask_about_topic(client, topic, None, timeout, read).await
+    ask_about_topic(client, topic, None, false, timeout, read).await
 }
 
 /// `None` if there is no such partition, or it has no leader.
@@ -145,18 +145,23 @@ pub async fn locate_partition(
             })),
         })
     };
-    ask_about_topic(client, topic, broker, timeout, read).await
+    ask_about_topic(client, topic, broker, false, timeout, read).await
 }
 
 async fn ask_about_topic<T>(
     client: Arc<dyn Native>,
     topic: &CStr,
     broker: Option<i32>,
+    with_rights: bool,
     timeout: Duration,
     read: impl FnOnce(*const sys::rd_kafka_TopicDescription_t) -> T,
 ) -> Result<T, Code> {
     // SAFETY: the request copies the name, and the result is read while its event lives.
-    let send = |client, options, queue| unsafe {
+    let send = |client, options: *const sys::rd_kafka_AdminOptions_t, queue| unsafe {
+        sys::rd_kafka_AdminOptions_set_include_authorized_operations(
+            options.cast_mut(),
+            with_rights.into(),
+        );
         let topics = sys::rd_kafka_TopicCollection_of_topic_names(&mut topic.as_ptr(), 1);
         sys::rd_kafka_DescribeTopics(client, topics, options, queue);
         sys::rd_kafka_TopicCollection_destroy(topics);
@@ -184,8 +189,24 @@ pub async fn count_members(
     group: &CStr,
     timeout: Duration,
 ) -> Result<usize, Code> {
+    // SAFETY: the description is alive while this runs.
+    let read = |found| unsafe { sys::rd_kafka_ConsumerGroupDescription_member_count(found) };
+    ask_about_group(client, group, false, timeout, read).await
+}
+
+async fn ask_about_group<T>(
+    client: Arc<dyn Native>,
+    group: &CStr,
+    with_rights: bool,
+    timeout: Duration,
+    read: impl FnOnce(*const sys::rd_kafka_ConsumerGroupDescription_t) -> T,
+) -> Result<T, Code> {
     // SAFETY: the request copies the name, and the result is read while its event lives.
-    let send = |client, options, queue| unsafe {
+    let send = |client, options: *const sys::rd_kafka_AdminOptions_t, queue| unsafe {
+        sys::rd_kafka_AdminOptions_set_include_authorized_operations(
+            options.cast_mut(),
+            with_rights.into(),
+        );
         sys::rd_kafka_DescribeConsumerGroups(client, &mut group.as_ptr(), 1, options, queue);
     };
     let read = |event| unsafe {
@@ -193,7 +214,7 @@ pub async fn count_members(
         let found =
             first(|count| sys::rd_kafka_DescribeConsumerGroups_result_groups(result, count))?;
         check_object(sys::rd_kafka_ConsumerGroupDescription_error(found))?;
-        Ok(sys::rd_kafka_ConsumerGroupDescription_member_count(found))
+        Ok(read(found))
     };
     ask(
         client,
@@ -204,4 +225,61 @@ pub async fn count_members(
         read,
     )
     .await
+}
+
+pub async fn examine_topic(
+    client: Arc<dyn Native>,
+    topic: &CStr,
+    timeout: Duration,
+) -> Result<Sight, Code> {
+    // SAFETY: the description, which owns the partitions and the rights, is alive while this runs.
+    let read = |found| unsafe {
+        let partitions = all(|count| sys::rd_kafka_TopicDescription_partitions(found, count));
+        let partitions = partitions.iter().map(|info| Replicas {
+            assigned: all(|count| sys::rd_kafka_TopicPartitionInfo_replicas(*info, count)).len(),
+            in_sync: all(|count| sys::rd_kafka_TopicPartitionInfo_isr(*info, count)).len(),
+        });
+        Sight::Seen {
+            rights: rights(|count| {
+                sys::rd_kafka_TopicDescription_authorized_operations(found, count)
+            }),
+            partitions: partitions.collect(),
+        }
+    };
+    ask_about_topic(client, topic, None, true, timeout, read).await
+}
+
+pub async fn examine_group(
+    client: Arc<dyn Native>,
+    group: &CStr,
+    timeout: Duration,
+) -> Result<Sight, Code> {
+    // SAFETY: the description, which owns the rights, is alive while this runs.
+    let read = |found| Sight::Seen {
+        rights: unsafe {
+            rights(|count| {
+                sys::rd_kafka_ConsumerGroupDescription_authorized_operations(found, count)
+            })
+        },
+        partitions: Vec::new(),
+    };
+    ask_about_group(client, group, true, timeout, read).await
+}
+
+/// # Safety
+/// `list` returns null or a live array, and writes its length.
+unsafe fn rights(
+    list: impl FnOnce(*mut usize) -> *const sys::rd_kafka_AclOperation_t,
+) -> Option<Vec<Right>> {
+    use sys::rd_kafka_AclOperation_t::*;
+    let mut count = 0;
+    let operations = unsafe { slice(list(&mut count), count) }?;
+    let rights = operations.iter().filter_map(|operation| match operation {
+        RD_KAFKA_ACL_OPERATION_READ => Some(Right::Read),
+        RD_KAFKA_ACL_OPERATION_WRITE => Some(Right::Write),
+        RD_KAFKA_ACL_OPERATION_DESCRIBE => Some(Right::Describe),
+        RD_KAFKA_ACL_OPERATION_DESCRIBE_CONFIGS => Some(Right::DescribeConfigs),
+        _ => None,
+    });
+    Some(rights.collect())
 }

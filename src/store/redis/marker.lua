@@ -5,7 +5,7 @@ local call, KEYS, ARGV = redis.call, KEYS, ARGV
 local hash = KEYS[1]
 local installation, epoch, phase, shards = ARGV[1], ARGV[2], ARGV[3], ARGV[4]
 local max_clock_setback_ms = tonumber(ARGV[5])
-local FIRST_ARGUMENT = 6
+local FIRST_ARGUMENT = 6 -- luacheck: no unused (a rehearsal has no arguments)
 
 local time = call('TIME')
 local now_ms = time[1] * 1000 + math.floor(time[2] / 1000)

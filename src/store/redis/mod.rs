@@ -3,6 +3,7 @@
 mod batch;
 mod connection;
 mod deployment;
+mod examination;
 mod layout;
 mod script;
 
@@ -17,6 +18,7 @@ use tokio::sync::Mutex;
 
 use self::connection::{CONNECT_TIMEOUT, Connection, within};
 use self::deployment::Deployment;
+pub use self::examination::Vitals;
 use self::layout::{Shard, shard_index};
 use self::script::{APPLY, LOCK, UPKEEP, add_marker};
 use super::{

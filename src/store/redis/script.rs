@@ -16,6 +16,20 @@ macro_rules! script {
 pub static APPLY: LazyLock<Script> = script!("marker.lua", "apply.lua");
 pub static UPKEEP: LazyLock<Script> = script!("marker.lua", "upkeep.lua");
 pub static LOCK: LazyLock<Script> = script!("lock.lua");
+pub static RIGHTS: LazyLock<Script> = LazyLock::new(|| {
+    Script::new(concat!(
+        "#!lua flags=no-writes\n",
+        include_str!("rights.lua")
+    ))
+});
+pub static REHEARSAL: LazyLock<Script> = LazyLock::new(|| {
+    Script::new(concat!(
+        "#!lua flags=no-writes\n",
+        include_str!("harmless.lua"),
+        include_str!("marker.lua"),
+        include_str!("rehearsal.lua")
+    ))
+});
 
 pub struct Script {
     source: &'static str,

@@ -68,7 +68,7 @@ pub async fn read_epochs(logs: &dyn Logs) -> Result<(u64, Vec<(u64, Epoch)>), Ka
 }
 
 /// Fatal if the journal or the command topic was deleted, or deleted and created again.
-pub(super) async fn check_topics(logs: &dyn Logs, epoch: &Epoch) -> Result<(), KafkaError> {
+pub async fn check_topics(logs: &dyn Logs, epoch: &Epoch) -> Result<(), KafkaError> {
     match logs.describe(Topic::Journal).await? {
         Some(journal) if journal.id == epoch.journal_id => {}
         Some(_) => {

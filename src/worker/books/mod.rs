@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use tokio::sync::Notify;
 
-pub use epochs::{Current, read_current, read_epochs};
+pub use epochs::{Current, check_topics, read_current, read_epochs};
 pub use journal::{Receipt, read_journal};
 pub use rebuild::{RebuildError, Rebuilt};
 pub use records::Seen;

@@ -1,0 +1,101 @@
+//! What the checks found, and how it is shown.
+
+use std::cell::RefCell;
+
+use serde::Serialize;
+
+use crate::cli::report::table;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    Ok,
+    /// Something to know, or that could not be checked.
+    Note,
+    /// Probably wrong, or soon to be.
+    Warning,
+    Failure,
+}
+
+#[derive(Serialize)]
+pub struct Finding {
+    pub level: Level,
+    check: &'static str,
+    found: String,
+    remedy: Option<String>,
+}
+
+/// Shared, so that a check which is cut short keeps what it found until then.
+#[derive(Default)]
+pub struct Findings(RefCell<Vec<Finding>>);
+
+impl Findings {
+    pub fn pass(&self, check: &'static str, found: impl ToString) {
+        self.push(Level::Ok, check, found.to_string(), None);
+    }
+
+    pub fn fail(&self, check: &'static str, found: impl ToString, remedy: impl ToString) {
+        self.add(Level::Failure, check, found, remedy);
+    }
+
+    pub fn add(
+        &self,
+        level: Level,
+        check: &'static str,
+        found: impl ToString,
+        remedy: impl ToString,
+    ) {
+        self.push(level, check, found.to_string(), Some(remedy.to_string()));
+    }
+
+    fn push(&self, level: Level, check: &'static str, found: String, remedy: Option<String>) {
+        let mut findings = self.0.borrow_mut();
+        // Five topics meet one outage, and sixteen shards one server.
+        if !findings.iter().any(|earlier| earlier.found == found) {
+            findings.push(Finding {
+                level,
+                check,
+                found,
+                remedy,
+            });
+        }
+    }
+
+    pub fn into_report(self) -> Report {
+        let mut findings = self.0.into_inner();
+        findings.sort_by_key(|finding| finding.check);
+        Report {
+            ok: findings.iter().all(|it| it.level != Level::Failure),
+            findings,
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct Report {
+    pub ok: bool,
+    pub findings: Vec<Finding>,
+}
+
+impl Report {
+    pub fn for_people(&self) -> String {
+        let rows = self.findings.iter().flat_map(|finding| {
+            let level = match finding.level {
+                Level::Ok => "ok",
+                Level::Note => "note",
+                Level::Warning => "warning",
+                Level::Failure => "FAILURE",
+            };
+            let remedy = (finding.remedy.iter())
+                .map(|remedy| [String::new(), String::new(), format!("-> {remedy}")]);
+            std::iter::once([level.into(), finding.check.into(), finding.found.clone()])
+                .chain(remedy)
+        });
+        let count = |level| self.findings.iter().filter(|it| it.level == level).count();
+        let (failures, warnings) = (count(Level::Failure), count(Level::Warning));
+        format!(
+            "{}\nFailures: {failures}. Warnings: {warnings}.",
+            table(rows)
+        )
+    }
+}

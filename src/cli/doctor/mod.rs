@@ -1,0 +1,100 @@
+//! `payonce doctor`: checks the settings and the servers, says what to change, and changes nothing.
+
+mod epoch;
+mod findings;
+mod gateway;
+mod store;
+mod topics;
+
+use std::time::Duration;
+
+use humantime::format_duration;
+
+use self::findings::{Findings, Level};
+use super::{Exit, report};
+use crate::config::{Misconfigured, Settings};
+use crate::kafka::Cluster;
+
+/// Each request has a shorter limit of its own. This is for a cluster that fails halfway.
+const KAFKA_PATIENCE: Duration = Duration::from_secs(15);
+const CORRECT_THE_SETTING: &str = "correct it in the settings file or the environment";
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Print the findings as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn execute(
+    arguments: Arguments,
+    settings: Result<Settings, Misconfigured>,
+) -> anyhow::Result<Exit> {
+    let findings = Findings::default();
+    match settings {
+        Ok(settings) => examine(&settings, &findings).await,
+        Err(error) => findings.fail(
+            "settings",
+            error,
+            format!("{CORRECT_THE_SETTING}, and run this again: no server was checked"),
+        ),
+    }
+    let report = findings.into_report();
+    report::print(&report, arguments.json, findings::Report::for_people)?;
+    Ok(if report.ok { Exit::Fine } else { Exit::Failed })
+}
+
+async fn examine(settings: &Settings, findings: &Findings) {
+    compare_settings(settings, findings);
+    let kafka = async {
+        let cluster = Cluster::new(settings)
+            .map_err(|error| findings.fail("settings", error, CORRECT_THE_SETTING))
+            .ok()?;
+        let checks = topics::examine(&cluster, settings, findings);
+        let checked = tokio::time::timeout(KAFKA_PATIENCE, checks).await;
+        checked.unwrap_or_else(|_| {
+            topics::unreachable(findings, "Kafka did not answer every question in time");
+            None
+        })
+    };
+    let (current, store, ()) = tokio::join!(
+        kafka,
+        store::examine(settings, findings),
+        gateway::examine(&settings.gateway, findings)
+    );
+    if let (Some(current), Some(store)) = (current, store) {
+        store::compare(&store, &current, findings).await;
+    }
+}
+
+fn compare_settings(settings: &Settings, findings: &Findings) {
+    findings.pass("settings", "every setting is known and within its range");
+    let gateway = &settings.gateway;
+    let timeout = format_duration(gateway.timeout);
+    if settings.shutdown_grace <= gateway.timeout {
+        findings.fail(
+            "settings.shutdown_grace",
+            format!(
+                "shutdown_grace is {}, so a stop can cut off a call and leave its payment unknown",
+                format_duration(settings.shutdown_grace)
+            ),
+            format!("raise it above gateway.timeout, which is {timeout}"),
+        );
+    }
+    if gateway.lands_within < gateway.timeout {
+        findings.add(
+            Level::Warning,
+            "settings.lands_within",
+            format!("gateway.lands_within is below gateway.timeout, which is {timeout}"),
+            "set it to how late the gateway might still book an unanswered call",
+        );
+    }
+    if (gateway.deduplicates_for).is_some_and(|span| span / 2 <= gateway.timeout) {
+        findings.add(
+            Level::Warning,
+            "settings.deduplicates_for",
+            "half of gateway.deduplicates_for is over before a call times out, so that call is never sent again",
+            format!("check the gateway's promise, or lower gateway.timeout from {timeout}"),
+        );
+    }
+}

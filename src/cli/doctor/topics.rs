@@ -1,0 +1,304 @@
+//! Kafka: our rights, and whether the topics keep what they are given.
+
+use std::collections::BTreeMap;
+
+use futures_util::future::join_all;
+
+use super::findings::{Findings, Level};
+use crate::cli::init::retention_faults;
+use crate::config::Settings;
+use crate::kafka::{Cluster, KafkaError, Replicas, Right, Sight, Topic};
+use crate::protocol::Windows;
+use crate::worker::books::Current;
+
+const TOPICS: [Topic; 5] = [
+    Topic::Epochs,
+    Topic::Journal,
+    Topic::Commands,
+    Topic::Replies,
+    Topic::DeadLetters,
+];
+const TOPIC_RIGHTS: &[Right] = &[
+    Right::Read,
+    Right::Write,
+    Right::Describe,
+    Right::DescribeConfigs,
+];
+
+/// Returns the epoch, if there is one and it could be read.
+pub async fn examine(
+    cluster: &Cluster,
+    settings: &Settings,
+    findings: &Findings,
+) -> Option<Current> {
+    let sights = join_all(TOPICS.map(|topic| cluster.examine_topic(cluster.topic(topic)))).await;
+    let sights: Vec<_> = (TOPICS.into_iter().zip(sights))
+        .filter_map(|(topic, sight)| Some((topic, answered(sight, findings)?)))
+        .collect();
+    if sights.is_empty() {
+        return None;
+    }
+    findings.pass(
+        "kafka",
+        format!("Kafka at {} answers", settings.kafka.brokers),
+    );
+    for (topic, sight) in &sights {
+        judge_rights(
+            &format!("the topic {}", cluster.topic(*topic)),
+            sight,
+            TOPIC_RIGHTS,
+            findings,
+        );
+    }
+    let topics = async {
+        let may_read_epochs = (sights.iter()).any(|(topic, sight)| {
+            *topic == Topic::Epochs && denied(sight, &[Right::Read]).is_empty()
+        });
+        let current = match may_read_epochs {
+            true => super::epoch::examine(cluster, settings, findings).await,
+            false => None,
+        };
+        let windows = (current.as_ref()).map_or(settings.keys.windows(), |it| it.epoch.windows);
+        let brokers = answered(cluster.count_brokers().await, findings);
+        let examiner = Examiner {
+            cluster,
+            findings,
+            windows,
+            is_lone: brokers == Some(1),
+            has_begun: current.is_some(),
+        };
+        join_all(
+            sights
+                .iter()
+                .map(|(topic, sight)| examiner.examine(*topic, sight)),
+        )
+        .await;
+        current
+    };
+    tokio::join!(topics, examine_other_rights(cluster, settings, findings)).0
+}
+
+pub fn unreachable(findings: &Findings, cause: impl ToString) {
+    findings.fail(
+        "kafka",
+        cause,
+        "check kafka.brokers, the TLS and SASL settings in kafka.properties, and that the brokers \
+         are up. The log on standard error has the client's own reason",
+    );
+}
+
+fn answered<T>(answer: Result<T, KafkaError>, findings: &Findings) -> Option<T> {
+    answer.map_err(|error| unreachable(findings, error)).ok()
+}
+
+async fn examine_other_rights(cluster: &Cluster, settings: &Settings, findings: &Findings) {
+    if let Some(sight) = answered(cluster.examine_group().await, findings) {
+        let group = format!("the group {}", cluster.group_name());
+        judge_rights(&group, &sight, &[Right::Read, Right::Describe], findings);
+    }
+    for topic in settings
+        .replies
+        .allowed_topics
+        .iter()
+        .filter(|it| !it.ends_with('*'))
+    {
+        if let Some(sight) = answered(cluster.examine_topic(topic).await, findings) {
+            judge_rights(
+                &format!("the topic {topic}"),
+                &sight,
+                &[Right::Write, Right::Describe],
+                findings,
+            );
+        }
+    }
+}
+
+fn denied(sight: &Sight, needed: &[Right]) -> Vec<String> {
+    let is_denied = |right: &&Right| match sight {
+        Sight::Missing => false,
+        Sight::Hidden => true,
+        Sight::Seen { rights, .. } => rights.as_ref().is_some_and(|it| !it.contains(right)),
+    };
+    needed
+        .iter()
+        .filter(is_denied)
+        .map(|right| format!("{right:?}"))
+        .collect()
+}
+
+fn judge_rights(resource: &str, sight: &Sight, needed: &[Right], findings: &Findings) {
+    let denied = denied(sight, needed).join(", ");
+    match sight {
+        _ if !denied.is_empty() => findings.fail(
+            "kafka.rights",
+            format!("payonce's principal lacks {denied} on {resource}"),
+            format!("grant {denied} on {resource}; `payonce init --print` lists every ACL"),
+        ),
+        Sight::Seen { rights: Some(_), .. } => {
+            findings.pass("kafka.rights", format!("all that is needed on {resource}"));
+        }
+        _ => findings.add(
+            Level::Note,
+            "kafka.rights",
+            "Kafka does not tell every right, such as those on a topic or group that does not exist yet",
+            "run this again once payonce has started, or compare the ACLs with `payonce init --print`",
+        ),
+    }
+}
+
+struct Examiner<'a> {
+    cluster: &'a Cluster,
+    findings: &'a Findings,
+    windows: Windows,
+    is_lone: bool,
+    has_begun: bool,
+}
+
+impl Examiner<'_> {
+    async fn examine(&self, topic: Topic, sight: &Sight) {
+        let (name, findings) = (self.cluster.topic(topic), self.findings);
+        let partitions = match sight {
+            Sight::Seen { partitions, .. } => partitions,
+            Sight::Missing if self.has_begun => {
+                let remedy =
+                    "create it as `payonce init --print` says, and follow any finding on the epoch";
+                return findings.fail(
+                    "kafka.topics",
+                    format!("the topic {name} is missing"),
+                    remedy,
+                );
+            }
+            Sight::Missing | Sight::Hidden => return,
+        };
+        if topic == Topic::Journal && partitions.len() < 2 {
+            findings.fail(
+                "kafka.topics",
+                format!("the journal {name} has one partition"),
+                "give it at least 2",
+            );
+        }
+        if !denied(sight, &[Right::DescribeConfigs]).is_empty() {
+            return;
+        }
+        let Some(settings) = answered(self.cluster.topic_settings(topic).await, findings) else {
+            return;
+        };
+        self.judge_history(topic, &settings);
+        if settings
+            .get("unclean.leader.election.enable")
+            .is_some_and(|it| it == "true")
+        {
+            findings.fail(
+                "kafka.replicas",
+                format!("the topic {name} may elect a leader that lacks acknowledged records"),
+                "set unclean.leader.election.enable=false",
+            );
+        }
+        let least = settings
+            .get("min.insync.replicas")
+            .and_then(|it| it.parse().ok());
+        if let Some(weakest) = partitions.iter().min_by_key(|it| (it.in_sync, it.assigned)) {
+            judge_replicas(name, *weakest, least.unwrap_or(1), self.is_lone, findings);
+        }
+    }
+
+    fn judge_history(&self, topic: Topic, settings: &BTreeMap<String, String>) {
+        if !matches!(topic, Topic::Journal | Topic::Epochs) {
+            return;
+        }
+        let name = self.cluster.topic(topic);
+        let mut faults = retention_faults(topic, name, settings, self.windows);
+        if settings
+            .get("cleanup.policy")
+            .is_some_and(|it| it.contains("compact"))
+        {
+            faults.push((
+                format!("the topic {name} is compacted, but payonce needs every record of it"),
+                "set cleanup.policy=delete".into(),
+            ));
+        }
+        if faults.is_empty() {
+            self.findings
+                .pass("kafka.retention", format!("{name} is kept long enough"));
+        }
+        for (found, remedy) in faults {
+            self.findings.fail("kafka.retention", found, remedy);
+        }
+    }
+}
+
+fn judge_replicas(
+    name: &str,
+    replicas: Replicas,
+    least: usize,
+    is_lone: bool,
+    findings: &Findings,
+) {
+    let Replicas { assigned, in_sync } = replicas;
+    let majority = assigned / 2 + 1;
+    let state = format!(
+        "the topic {name} has {in_sync} of {assigned} replicas in sync, and min.insync.replicas={least}"
+    );
+    let (level, found, remedy) = if in_sync < least {
+        (
+            Level::Failure,
+            format!("{state}, which is more than it has"),
+            "bring the missing brokers back, or give the topic more replicas".into(),
+        )
+    } else if assigned == 1 && is_lone {
+        (
+            Level::Note,
+            "Kafka is a lone broker, so the journal is lost with its disk".into(),
+            "that will do for development; in production use 3 replicas and min.insync.replicas=2"
+                .into(),
+        )
+    } else if assigned == 1 {
+        (
+            Level::Failure,
+            format!("{state}, so its records are lost with one broker"),
+            "reassign it to 3 replicas, and set min.insync.replicas=2".into(),
+        )
+    } else if least < majority {
+        (
+            Level::Failure,
+            format!("{state}, so a failover can lose acknowledged records"),
+            format!("set min.insync.replicas={majority}"),
+        )
+    } else if in_sync < assigned {
+        (
+            Level::Warning,
+            state,
+            "bring the missing brokers back".into(),
+        )
+    } else {
+        return findings.pass("kafka.replicas", state);
+    };
+    findings.add(level, "kafka.replicas", found, remedy);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Findings, Level, Replicas, judge_replicas};
+
+    #[test]
+    fn a_cluster_must_acknowledge_with_a_majority_of_several_replicas() {
+        for (assigned, in_sync, least, level) in [
+            (3, 3, 2, Level::Ok),
+            (3, 2, 2, Level::Warning),
+            (3, 1, 2, Level::Failure),
+            (3, 3, 1, Level::Failure),
+            (5, 5, 2, Level::Failure),
+            (1, 1, 1, Level::Failure),
+        ] {
+            let findings = Findings::default();
+            judge_replicas(
+                "journal",
+                Replicas { assigned, in_sync },
+                least,
+                false,
+                &findings,
+            );
+            assert_eq!(findings.into_report().findings[0].level, level);
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! What Kafka says of our rights and replicas. Nothing here writes, or joins the group.
+
+use rdkafka::types::RDKafkaErrorCode as Code;
+
+use super::client::REQUEST_TIMEOUT;
+use super::cluster::{Cluster, Name};
+use super::{KafkaError, native};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Right {
+    Read,
+    Write,
+    Describe,
+    DescribeConfigs,
+}
+
+#[derive(Clone, Copy)]
+pub struct Replicas {
+    pub assigned: usize,
+    pub in_sync: usize,
+}
+
+pub enum Sight {
+    Missing,
+    /// Describe is denied, so it may not even exist.
+    Hidden,
+    Seen {
+        /// `None` if Kafka does not say.
+        rights: Option<Vec<Right>>,
+        /// Empty for a group.
+        partitions: Vec<Replicas>,
+    },
+}
+
+impl Cluster {
+    pub async fn examine_topic(&self, topic: &str) -> Result<Sight, KafkaError> {
+        let Some(name) = Name::of_topic(topic) else {
+            return Ok(Sight::Missing);
+        };
+        let client = self.probe()?.client.clone();
+        self.sight(native::examine_topic(client, name.as_c_str(), REQUEST_TIMEOUT).await)
+    }
+
+    pub async fn examine_group(&self) -> Result<Sight, KafkaError> {
+        let client = self.probe()?.client.clone();
+        self.sight(native::examine_group(client, self.group.as_c_str(), REQUEST_TIMEOUT).await)
+    }
+
+    pub async fn count_brokers(&self) -> Result<usize, KafkaError> {
+        self.administer(async |admin| {
+            let metadata = admin.inner().fetch_metadata(None, REQUEST_TIMEOUT);
+            let failed = |error| KafkaError::Unavailable(format!("listing the brokers: {error}"));
+            Ok(metadata.map_err(failed)?.brokers().len())
+        })
+        .await
+    }
+
+    fn sight(&self, answer: Result<Sight, Code>) -> Result<Sight, KafkaError> {
+        answer.or_else(|code| match code {
+            Code::UnknownTopicOrPartition | Code::GroupIdNotFound => Ok(Sight::Missing),
+            Code::TopicAuthorizationFailed | Code::GroupAuthorizationFailed => Ok(Sight::Hidden),
+            _ => Err(KafkaError::Unavailable(format!(
+                "Kafka at {}: {code}",
+                self.settings.brokers
+            ))),
+        })
+    }
+}

@@ -1,0 +1,2 @@
+-- Says whether a batch would run now.
+return distrust()
