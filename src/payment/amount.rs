@@ -10,10 +10,20 @@ use super::{Currency, Inexact, times_power_of_ten};
 const NOT_POSITIVE: &str = "must be more than zero";
 const TOO_LARGE: &str = "is too large";
 const NOT_MINOR: &str = "must be a whole number of minor units (1999 for 19.99 USD), with no decimal \
-    point, exponent or separator, unless commands.amounts is `major`. A decimal in base64 needs its schema";
+    point, exponent or separator";
+const NOT_MINOR_IN_TOPIC: &str = "must be a whole number of minor units (1999 for 19.99 USD), with no \
+    decimal point, exponent or separator, unless commands.amounts is `major`. A decimal in base64 needs its schema";
 const NOT_MAJOR: &str = "must be a number of major units (19.99 for 19.99 USD), with no symbol or \
     separator. A decimal in base64 needs its schema";
 const NOT_A_DECIMAL: &str = "is not a Kafka Connect decimal: base64, with a scale";
+
+/// The same cause, for a record that the `commands` settings apply to.
+pub fn naming_the_setting(cause: &'static str) -> &'static str {
+    match cause {
+        NOT_MINOR => NOT_MINOR_IN_TOPIC,
+        other => other,
+    }
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]

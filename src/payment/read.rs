@@ -195,6 +195,14 @@ impl<'a> Fields<'a> {
     }
 
     fn amount(&self, currency: Currency) -> Result<u64, &'static str> {
+        let amount = self.minor_units(currency);
+        match self.mapping.is_from_settings() {
+            true => amount.map_err(super::amount::naming_the_setting),
+            false => amount,
+        }
+    }
+
+    fn minor_units(&self, currency: Currency) -> Result<u64, &'static str> {
         let unit = self.mapping.amounts;
         let Field::Json(value) = self.values.amount else {
             return unit.read_text(&self.values.amount.text()?.unwrap_or_default(), currency);

@@ -1,7 +1,7 @@
 //! Wrappers that need no setting.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use payonce::payment::{Command, Message};
+use payonce::payment::{Command, Mapping, Message};
 use serde_json::{Value, json};
 
 const PREFIX: &[u8] = &[0, 0, 0, 1, 0xf4];
@@ -16,7 +16,7 @@ fn read_bytes(value: Vec<u8>) -> Result<Command, String> {
         value: Some(value.into()),
         ..Message::default()
     };
-    Command::read(&message).map_err(|invalid| invalid.reason)
+    (Mapping::default().read(&message)).map_err(|invalid| invalid.reason)
 }
 
 fn read(value: &Value) -> Result<Command, String> {

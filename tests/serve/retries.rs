@@ -125,7 +125,7 @@ fn a_bad_request_is_told_why_and_publishes_nothing() {
         (payment("key").with("X-Idempotency-Key", "another"), "key"),
         (payment_with("key", "idempotency_key", "another"), "key"),
         (payment(&"k".repeat(256)), "key"),
-        (payment_with("key", "amount", 4.5), "amount"),
+        (payment_with("key", "amount", 4.5), "minor units"),
         (payment_with("key", "currency", "euros"), "currency"),
         (payment_with("key", "type", "refund"), "type"),
         (post("/v1/transfers", "key", fee()), "destination"),
@@ -134,6 +134,7 @@ fn a_bad_request_is_told_why_and_publishes_nothing() {
         let problem = door.ask(&request).expect_problem(400).json();
         let detail = problem["detail"].as_str().unwrap().to_lowercase();
         assert!(detail.contains(cause), "{cause}: {problem}");
+        assert!(!detail.contains("commands."), "a setting: {problem}");
     }
     (door.ask(&post("/v1/payment", "key", fee()))).expect_problem(404);
     assert_eq!(published(&stack), 0);

@@ -69,6 +69,11 @@ impl Mapping {
         Header::new(PLAIN_HEADER, "true")
     }
 
+    /// No setting changes how the front door, the client and `publish` read a command.
+    pub(super) fn is_from_settings(&self) -> bool {
+        !std::ptr::eq(self, &PLAIN)
+    }
+
     pub(super) fn is_plain(message: &Message) -> bool {
         message.header(PLAIN_HEADER) == Some(b"true")
     }
