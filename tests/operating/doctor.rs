@@ -5,7 +5,7 @@ use std::net::TcpListener;
 use payonce::sandbox::Options;
 use serde_json::Value;
 
-use crate::support::redis::{Flavor, Server, free_port};
+use crate::support::redis::{Cluster, Flavor, Server, free_port};
 use crate::support::service::Service;
 use crate::support::stack::{Settings, Stack};
 
@@ -148,6 +148,15 @@ fn eviction_memory_and_rights_of_redis_are_named() {
     diagnose(&stack, &[]).has("failure", "of its maxmemory", "raise maxmemory");
     redis.run("ACL SETUSER payonce resetkeys ~other:*");
     diagnose(&stack, &[]).has("failure", "permissions to access", "docs/redis.md");
+}
+
+#[test]
+fn one_evicting_node_of_a_redis_cluster_is_found() {
+    let cluster = Cluster::start(Flavor::Valkey);
+    let stack = Stack::start(&[("redis.url", &cluster.url())]);
+    assert_eq!(diagnose(&stack, &[]).has("ok", "lost nothing", "").code, 0);
+    cluster.primaries[1].run("CONFIG SET maxmemory-policy allkeys-lru");
+    diagnose(&stack, &[]).has("failure", "allkeys-lru", "configuration file");
 }
 
 #[test]
