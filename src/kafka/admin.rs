@@ -227,7 +227,9 @@ fn unavailable(activity: impl Display, reason: impl Display) -> KafkaError {
     KafkaError::Unavailable(format!("{activity}: {reason}"))
 }
 
-async fn persist<T>(attempt: impl AsyncFn() -> Result<T, KafkaError>) -> Result<T, KafkaError> {
+pub(super) async fn persist<T>(
+    attempt: impl AsyncFn() -> Result<T, KafkaError>,
+) -> Result<T, KafkaError> {
     let began = Instant::now();
     loop {
         match attempt().await {

@@ -2,6 +2,7 @@
 
 use rdkafka::types::RDKafkaErrorCode as Code;
 
+use super::admin::persist;
 use super::client::REQUEST_TIMEOUT;
 use super::cluster::{Cluster, Name};
 use super::{KafkaError, native};
@@ -42,8 +43,12 @@ impl Cluster {
     }
 
     pub async fn examine_group(&self) -> Result<Sight, KafkaError> {
-        let client = self.probe()?.client.clone();
-        self.sight(native::examine_group(client, self.group.as_c_str(), REQUEST_TIMEOUT).await)
+        let (client, group) = (&self.probe()?.client, self.group.as_c_str());
+        // A new cluster starts its group coordinator only once it is asked for one.
+        persist(async || {
+            self.sight(native::examine_group(client.clone(), group, REQUEST_TIMEOUT).await)
+        })
+        .await
     }
 
     pub async fn count_brokers(&self) -> Result<usize, KafkaError> {
