@@ -7,8 +7,9 @@ use anyhow::{bail, ensure};
 use super::Exit;
 use super::wiring::Wiring;
 use crate::config::{Misconfigured, Settings};
-use crate::kafka::{Commit, Neighbour, Topic};
+use crate::kafka::{Cluster, Commit, Neighbour, Role, Topic};
 use crate::protocol::{Epoch, Origin, Windows};
+use crate::store::RedisStore;
 use crate::worker::books::{Books, Current, read_current};
 
 #[derive(clap::Args)]
@@ -30,11 +31,10 @@ pub enum Start {
 }
 
 pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Result<Exit> {
-    let wiring = Wiring::new(settings)?;
     if arguments.print {
-        print!("{}", wiring.cluster.plan());
-        return Ok(Exit::Fine);
+        return print_plan(settings);
     }
+    let wiring = Wiring::new(settings)?;
     let current = wiring
         .patiently(initialise(&wiring, settings, arguments.from))
         .await?;
@@ -43,6 +43,19 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
         wiring.cluster.topic(Topic::Commands),
         current.number
     );
+    Ok(Exit::Fine)
+}
+
+fn print_plan(settings: &Settings) -> anyhow::Result<Exit> {
+    let cluster = Cluster::new(settings)?;
+    let store = RedisStore::new(&settings.name, &settings.redis)?;
+    println!("{}", cluster.plan());
+    println!("Rights, for each role: Kafka's ACLs, and the rules for Redis's ACL SETUSER.");
+    println!("Add Create on the topics for the worker if payonce is to create them.");
+    for role in Role::ALL {
+        let redis = store.acl(role.writes_to_the_store());
+        println!("\n{}\n{}redis: {redis}", role.heading(), cluster.acls(role));
+    }
     Ok(Exit::Fine)
 }
 

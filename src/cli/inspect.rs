@@ -88,7 +88,7 @@ struct Change {
 }
 
 pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Result<Exit> {
-    let wiring = Wiring::new(settings)?;
+    let wiring = Wiring::to_read(settings)?;
     let current = wiring.current().await?;
     let id = arguments.key.id();
     let peeked = wiring.peek::<Record>(&current, id.0).await;

@@ -69,7 +69,7 @@ struct Total {
 }
 
 pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Result<Exit> {
-    let wiring = Wiring::new(settings)?;
+    let wiring = Wiring::to_read(settings)?;
     let current = wiring.current().await?;
     let mut keys = open_keys(&wiring, &current).await?;
     if let Some(wanted) = arguments.status {

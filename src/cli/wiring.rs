@@ -7,7 +7,7 @@ use anyhow::{Context, bail};
 use tokio::time::sleep;
 
 use crate::config::Settings;
-use crate::kafka::{Cluster, Description, Logs, Topic};
+use crate::kafka::{Cluster, Description, KafkaError, Logs, Topic};
 use crate::protocol::Stored;
 use crate::store::{Effect, Operation, RedisStore, Slot};
 use crate::worker::books::{Books, Current, read_current};
@@ -24,10 +24,22 @@ pub struct Wiring {
 
 impl Wiring {
     pub fn new(settings: &Settings) -> anyhow::Result<Self> {
+        Self::with(settings, Cluster::logs)
+    }
+
+    /// It needs no right to write.
+    pub fn to_read(settings: &Settings) -> anyhow::Result<Self> {
+        Self::with(settings, Cluster::logs_to_read)
+    }
+
+    fn with(
+        settings: &Settings,
+        logs: fn(&Cluster) -> Result<Rc<dyn Logs>, KafkaError>,
+    ) -> anyhow::Result<Self> {
         let cluster = Cluster::new(settings)?;
         let backends = Backends {
             store: Rc::new(RedisStore::new(&settings.name, &settings.redis)?),
-            logs: cluster.logs()?,
+            logs: logs(&cluster)?,
             wall_clock: system_clock(),
             worker_id: uuid::Uuid::new_v4().as_u64_pair().1,
             lease: settings.keys.lease,

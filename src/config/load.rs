@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use config::{Config, Environment, File, FileFormat};
 
-use super::{Misconfigured, Settings};
+use super::{Misconfigured, Secret, Settings};
 use crate::protocol::millis;
 
 impl Settings {
@@ -44,9 +44,15 @@ impl Settings {
             .and_then(Config::try_deserialize)
             .map_err(|error| Misconfigured(without_quoted_lines(&error.to_string())))?;
         for (name, value) in properties {
-            let property = name[PROPERTY_PREFIX.len()..]
-                .to_lowercase()
-                .replace('_', ".");
+            let name = name[PROPERTY_PREFIX.len()..].to_lowercase();
+            let (name, value) = match name.strip_suffix("__file") {
+                Some(name) => {
+                    let (file, prefix) = (value.into(), String::new());
+                    (name, Secret::File { file, prefix })
+                }
+                None => (name.as_str(), Secret::Text(value)),
+            };
+            let property = name.replace('_', ".");
             settings.kafka.properties.insert(property, value);
         }
         settings.check()?;

@@ -10,6 +10,7 @@ mod stripe;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -83,7 +84,21 @@ pub struct KafkaSettings {
     /// For every topic that payonce creates, but the epochs.
     #[serde(with = "humantime_serde")]
     pub retention: Duration,
-    pub properties: BTreeMap<String, String>,
+    #[serde(deserialize_with = "secret::properties")]
+    pub properties: BTreeMap<String, Secret>,
+}
+
+impl KafkaSettings {
+    pub(crate) fn reveal_properties(&self) -> Result<Vec<(&str, String)>, Misconfigured> {
+        let reveal = |name, value: &Secret| match value {
+            // Some properties are turned off by an empty value.
+            Secret::Text(text) if text.is_empty() => Ok(String::new()),
+            _ => value.reveal(&format!("kafka.properties.{name}")),
+        };
+        (self.properties.iter())
+            .map(|(name, value)| Ok((name.as_str(), reveal(name, value)?)))
+            .collect()
+    }
 }
 
 impl Default for KafkaSettings {
@@ -108,12 +123,16 @@ impl Default for KafkaSettings {
 #[serde(default, deny_unknown_fields)]
 pub struct RedisSettings {
     pub url: String,
+    pub password: Option<Secret>,
+    pub ca_file: Option<PathBuf>,
 }
 
 impl Default for RedisSettings {
     fn default() -> Self {
         Self {
             url: "redis://127.0.0.1:6379".into(),
+            password: None,
+            ca_file: None,
         }
     }
 }

@@ -1,8 +1,9 @@
 //! A setting that is never printed.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use super::Misconfigured;
 
@@ -40,4 +41,33 @@ impl Secret {
             text => Ok([prefix, text].concat()),
         }
     }
+}
+
+impl From<&str> for Secret {
+    fn from(text: &str) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+/// Any Kafka property may be a secret, and many are written as numbers or flags.
+pub(super) fn properties<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<BTreeMap<String, Secret>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(
+        untagged,
+        expecting = "expected a value or { file = \"...\" }, under a name in quotes such as \"sasl.password\""
+    )]
+    enum Property {
+        Flag(bool),
+        Number(i64),
+        Other(Secret),
+    }
+    let properties = BTreeMap::<String, Property>::deserialize(deserializer)?.into_iter();
+    let convert = |property| match property {
+        Property::Flag(flag) => Secret::Text(flag.to_string()),
+        Property::Number(number) => Secret::Text(number.to_string()),
+        Property::Other(secret) => secret,
+    };
+    Ok((properties.map(|(name, property)| (name, convert(property)))).collect())
 }

@@ -58,7 +58,7 @@ impl Cluster {
         ]
     }
 
-    /// The topics, settings and ACLs, for someone else to create.
+    /// The topics and their settings, for someone else to create.
     pub fn plan(&self) -> String {
         let mut plan = String::from(
             "Topics, with the cluster's default replication. With three replicas, add min.insync.replicas=2.\n",
@@ -73,15 +73,7 @@ impl Cluster {
                 plan += &format!("  {name}={value}\n");
             }
         }
-        plan += "\nACLs for payonce's principal. Add Create on the topics if payonce is to create them.\n\n";
-        for topic in self.topics.all() {
-            plan += &format!(
-                "topic {}: Read, Write, Describe, DescribeConfigs\n",
-                self.topic(topic)
-            );
-        }
-        plan += &self.allowed.acls();
-        plan + &format!("group {}: Read, Describe\n", self.group)
+        plan
     }
 
     /// Returns once every partition of every topic has a leader that answers.

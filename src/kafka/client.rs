@@ -12,8 +12,8 @@ use rdkafka::{ClientConfig, ClientContext};
 use tokio::sync::oneshot;
 use tracing::{debug, warn};
 
-use super::KafkaError;
 use super::properties::Properties;
+use super::{KafkaError, Right, rights};
 
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 pub const RETRY_PAUSE: Duration = Duration::from_millis(100);
@@ -31,15 +31,33 @@ impl Reporter {
     /// Every client meets an outage again and again, so all of them share one allowance.
     pub fn warn_seldom(&self, reason: &str) {
         static LAST: Mutex<Option<Instant>> = Mutex::new(None);
-        let mut last = lock(&LAST);
-        if last.is_none_or(|last| last.elapsed() >= WARNING_INTERVAL) {
-            *last = Some(Instant::now());
+        if is_due(&LAST) {
             warn!(
                 "Kafka at {} is unavailable, retrying: {reason}",
                 self.brokers
             );
         }
     }
+
+    /// It has its own allowance, or the outage that follows would hide its cause.
+    fn warn_of_login(&self, reason: &str) {
+        static LAST: Mutex<Option<Instant>> = Mutex::new(None);
+        if is_due(&LAST) {
+            warn!(
+                "cannot log in to Kafka at {}; check the sasl and ssl settings in kafka.properties: {reason}",
+                self.brokers
+            );
+        }
+    }
+}
+
+fn is_due(last: &Mutex<Option<Instant>>) -> bool {
+    let mut last = lock(last);
+    let is_due = last.is_none_or(|last| last.elapsed() >= WARNING_INTERVAL);
+    if is_due {
+        *last = Some(Instant::now());
+    }
+    is_due
 }
 
 impl ClientContext for Reporter {
@@ -60,10 +78,12 @@ impl ClientContext for Reporter {
                 Code::BrokerTransportFailure
                 | Code::AllBrokersDown
                 | Code::Resolve
-                | Code::OperationTimedOut
-                | Code::Authentication
-                | Code::SSL,
+                | Code::OperationTimedOut,
             ) => self.warn_seldom(reason),
+            Some(Code::Authentication | Code::SSL) => self.warn_of_login(reason),
+            Some(code @ Code::GroupAuthorizationFailed) => {
+                warn!("{reason}{}", rights::hint(code, Right::Read));
+            }
             _ => warn!(target: "librdkafka", "{reason}"),
         }
     }

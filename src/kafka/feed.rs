@@ -8,7 +8,7 @@ use tokio::sync::Notify;
 
 use super::cluster::Name;
 use super::native::{Arrival, Native, Queue};
-use super::{Fetched, KafkaError};
+use super::{Fetched, KafkaError, Right, rights};
 
 pub struct Feed {
     queue: Queue,
@@ -135,7 +135,10 @@ impl Feed {
             | Code::NetworkException
             | Code::OperationTimedOut
             | Code::RequestTimedOut
-            | Code::Unknown => KafkaError::Unavailable(format!("{place}: {reason}")),
+            | Code::Unknown => KafkaError::Unavailable(format!(
+                "{place}: {reason}{}",
+                rights::hint(code, Right::Read)
+            )),
             _ => KafkaError::Fatal(format!("{place}: {reason}")),
         }
     }

@@ -16,6 +16,7 @@ mod placement;
 mod probe;
 mod producer;
 mod properties;
+mod rights;
 mod tail;
 mod tenure;
 
@@ -29,6 +30,7 @@ pub use self::cluster::Cluster;
 pub use self::examination::{Replicas, Right, Sight};
 pub use self::mock::MockBroker;
 pub use self::neighbours::Neighbour;
+pub use self::rights::Role;
 pub use self::tail::Tail;
 use crate::payment::{Caller, Message};
 use crate::protocol::Stamp;

@@ -14,7 +14,7 @@ use super::client::{self, REQUEST_TIMEOUT, Reporter, lock};
 use super::cluster::Name;
 use super::placement::Placement;
 use super::properties::Properties;
-use super::{Description, KafkaError, native};
+use super::{Description, KafkaError, Right, native, rights};
 
 /// Kafka's answer when no record is as late as the time asked for.
 const NO_SUCH_RECORD: i64 = -1;
@@ -68,11 +68,16 @@ impl Probe {
         ))
     }
 
+    fn refused(&self, subject: impl Display, code: Code) -> KafkaError {
+        let hint = rights::hint(code, Right::Describe);
+        self.unavailable(subject, format_args!("{code}{hint}"))
+    }
+
     pub async fn describe(&self, topic: &Name) -> Result<Option<Description>, KafkaError> {
         match native::describe_topic(self.client.clone(), topic.as_c_str(), REQUEST_TIMEOUT).await {
             Ok(description) => Ok(Some(description)),
             Err(Code::UnknownTopicOrPartition) => Ok(None),
-            Err(code) => Err(self.unavailable(topic, code)),
+            Err(code) => Err(self.refused(topic, code)),
         }
     }
 
@@ -86,7 +91,7 @@ impl Probe {
         match native::count_members(self.client.clone(), group.as_c_str(), REQUEST_TIMEOUT).await {
             Ok(count) => Ok(count > 0),
             Err(Code::GroupIdNotFound) => Ok(false),
-            Err(code) => Err(self.unavailable(format_args!("group {group}"), code)),
+            Err(code) => Err(self.refused(format_args!("group {group}"), code)),
         }
     }
 
@@ -161,7 +166,7 @@ impl Probe {
             Ok(None) | Err(Code::UnknownTopicOrPartition) => {
                 Err(self.unavailable(place, NO_LEADER))
             }
-            Err(code) => Err(self.unavailable(place, code)),
+            Err(code) => Err(self.refused(place, code)),
         }
     }
 

@@ -16,7 +16,7 @@ use tokio::sync::oneshot;
 use super::client::{self, Reporter, lock};
 use super::cluster::{Cluster, Name, Topics};
 use super::courier::Courier;
-use super::{KafkaError, Outgoing, Publisher, native};
+use super::{KafkaError, Outgoing, Publisher, Right, native, rights};
 use crate::payment::{Caller, Message};
 
 /// Long enough for the brokers' threads to notice, and over before the next batch is queued.
@@ -150,7 +150,10 @@ impl Writer {
         if let Some((_, reason)) = self.producer.client().fatal_error() {
             return KafkaError::Fatal(format!("writing to {place}: {reason}"));
         }
-        let text = format!("writing to {place}: {code}");
+        let text = format!(
+            "writing to {place}: {code}{}",
+            rights::hint(code, Right::Write)
+        );
         if is_too_large(code) {
             KafkaError::TooLarge(text)
         } else {

@@ -145,7 +145,8 @@ impl Properties {
         if settings.brokers.trim().is_empty() {
             return Err(Misconfigured("kafka.brokers names no broker".into()));
         }
-        let objections: Vec<_> = (settings.properties.iter())
+        let revealed = settings.reveal_properties()?;
+        let objections: Vec<_> = (revealed.iter())
             .filter_map(|(name, value)| {
                 objection(name, value).map(|reason| format!("kafka.properties.{name}: {reason}"))
             })
@@ -158,8 +159,8 @@ impl Properties {
                 brokers: settings.brokers.as_str().into(),
             },
             group: group.into(),
-            chosen: (settings.properties.iter())
-                .map(|(name, value)| (canonical(name).into(), value.clone()))
+            chosen: (revealed.into_iter())
+                .map(|(name, value)| (canonical(name).into(), value))
                 .collect(),
         };
         if !properties.chosen.is_empty() {

@@ -7,6 +7,7 @@ mod ages;
 mod commands;
 mod doctor;
 mod doubt;
+mod locked;
 mod mistakes;
 mod outages;
 mod replays;

@@ -5,6 +5,7 @@
 #
 # VOTERS lists every node of a cluster, as in 1@127.0.0.1:19093,2@127.0.0.1:29093,3@127.0.0.1:39093.
 # A folder that was used before keeps its data. The node is ready once it logs "Kafka Server started".
+# MORE_PROPERTIES holds lines that override the ones below, and FORMAT_OPTIONS goes to the storage tool.
 set -euo pipefail
 # shellcheck source=tests/servers/common.sh
 source "$(dirname "$0")/common.sh"
@@ -44,12 +45,14 @@ log.cleaner.dedupe.buffer.size=8388608
 log.index.size.max.bytes=1048576
 log.segment.delete.delay.ms=1000
 PROPERTIES
+printf '%s\n' "${MORE_PROPERTIES:-}" >>"$folder/server.properties"
+read -ra format_options <<<"${FORMAT_OPTIONS:-}"
 
 # Without the IPv4 flag, Java binds the IPv6 form of the address.
 java=(java -XX:+UseSerialGC -Djava.net.preferIPv4Stack=true -cp "$kafka_jars/*"
   -Dorg.slf4j.simpleLogger.showDateTime=true -Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS)
 if [ ! -f "$folder/data/meta.properties" ]; then
   "${java[@]}" -XX:TieredStopAtLevel=1 kafka.tools.StorageTool format \
-    --cluster-id payonce-test-cluster-A --config "$folder/server.properties"
+    --cluster-id payonce-test-cluster-A --config "$folder/server.properties" "${format_options[@]}"
 fi
 exec "${java[@]}" -Xms256m -Xmx768m kafka.Kafka "$folder/server.properties"

@@ -236,7 +236,9 @@ fn the_documented_setting_allows_its_topics() {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, rest.split_once("```").unwrap().0).unwrap();
     let settings = Settings::from_sources(Some(file.path()), std::iter::empty()).unwrap();
-    let plan = Cluster::new(&settings).unwrap().plan();
+    let plan = Cluster::new(&settings)
+        .unwrap()
+        .acls(payonce::kafka::Role::Worker);
     assert!(plan.contains("topic checkout.replies: Write"), "{plan}");
     assert!(plan.contains("prefix orders.replies.: Write"), "{plan}");
 }

@@ -11,7 +11,14 @@ use payonce::store::{
 pub const INSTALLATION: u128 = u128::MAX - 7;
 
 pub fn open(name: &str, url: &str) -> RedisStore {
-    RedisStore::new(name, &RedisSettings { url: url.into() }).unwrap()
+    RedisStore::new(
+        name,
+        &RedisSettings {
+            url: url.into(),
+            ..RedisSettings::default()
+        },
+    )
+    .unwrap()
 }
 
 pub fn building(epoch: u64) -> Marker {

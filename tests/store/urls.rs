@@ -64,7 +64,14 @@ fn a_wrong_url_is_refused_with_its_cause_and_without_its_password() {
         ("redis+sentinel://:hunter2@a.test", "master"),
         ("redis+cluster://a.test/1", "database 0"),
     ] {
-        let error = RedisStore::new("pay", &RedisSettings { url: url.into() }).err();
+        let error = RedisStore::new(
+            "pay",
+            &RedisSettings {
+                url: url.into(),
+                ..RedisSettings::default()
+            },
+        )
+        .err();
         let text = error.unwrap_or_else(|| panic!("{url} was accepted")).0;
         assert!(
             text.starts_with("redis.url") && text.contains(cause),

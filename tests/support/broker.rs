@@ -29,9 +29,19 @@ impl Broker {
 
     /// Starts it, with whatever data it had.
     pub fn start(&mut self) {
+        self.start_with(&[]);
+    }
+
+    pub fn controller_address(&self) -> String {
+        format!("127.0.0.1:{}", self.ports[1])
+    }
+
+    /// `variables` are those of `kafka.sh`.
+    pub fn start_with(&mut self, variables: &[(&str, &str)]) {
         let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/servers/kafka.sh");
         let process = Process::start(
             Command::new(script)
+                .envs(variables.iter().copied())
                 .arg(self.folder.path())
                 .args(self.ports.map(|port| port.to_string())),
         );

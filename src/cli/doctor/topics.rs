@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use super::findings::{Findings, Level};
 use crate::cli::init::retention_faults;
 use crate::config::Settings;
-use crate::kafka::{Cluster, KafkaError, Replicas, Right, Sight, Topic};
+use crate::kafka::{Cluster, KafkaError, Replicas, Right, Role, Sight, Topic};
 use crate::protocol::Windows;
 use crate::worker::books::Current;
 
@@ -17,12 +17,6 @@ const TOPICS: [Topic; 5] = [
     Topic::Commands,
     Topic::Replies,
     Topic::DeadLetters,
-];
-const TOPIC_RIGHTS: &[Right] = &[
-    Right::Read,
-    Right::Write,
-    Right::Describe,
-    Right::DescribeConfigs,
 ];
 
 /// Returns the epoch, if there is one and it could be read.
@@ -46,7 +40,7 @@ pub async fn examine(
         judge_rights(
             &format!("the topic {}", cluster.topic(*topic)),
             sight,
-            TOPIC_RIGHTS,
+            Role::Worker.on_topic(*topic),
             findings,
         );
     }
@@ -94,7 +88,7 @@ fn answered<T>(answer: Result<T, KafkaError>, findings: &Findings) -> Option<T> 
 async fn examine_other_rights(cluster: &Cluster, settings: &Settings, findings: &Findings) {
     if let Some(sight) = answered(cluster.examine_group().await, findings) {
         let group = format!("the group {}", cluster.group_name());
-        judge_rights(&group, &sight, &[Right::Read, Right::Describe], findings);
+        judge_rights(&group, &sight, Role::Worker.on_group(), findings);
     }
     for topic in settings
         .replies

@@ -38,7 +38,7 @@ if unread > 0 then
   -- Left there, it would stop the rebuild too.
   for index = 1, other_count do
     if not expiring[index] then
-      call('UNLINK', others[index])
+      keep_up('UNLINK', others[index])
     end
   end
   return distrust()

@@ -119,7 +119,12 @@ async fn connect(
     let config = AsyncConnectionConfig::new()
         .set_connection_timeout(None)
         .set_response_timeout(None);
-    Client::open(describe(deployment, address, login)?)?
+    let server = describe(deployment, address, login)?;
+    let client = match &deployment.authorities {
+        Some(authorities) => Client::build_with_tls(server, authorities.clone()),
+        None => Client::open(server),
+    };
+    client?
         .get_multiplexed_async_connection_with_config(&config)
         .await
 }
@@ -171,8 +176,12 @@ async fn connect_cluster(deployment: &Deployment) -> RedisResult<Connection> {
         .iter()
         .map(|seed| describe(deployment, seed, &deployment.login))
         .collect::<RedisResult<Vec<_>>>()?;
+    let mut builder = ClusterClient::builder(seeds);
+    if let Some(authorities) = &deployment.authorities {
+        builder = builder.certs(authorities.clone());
+    }
     // Enough retries to follow a redirection. The caller does the waiting.
-    let client = ClusterClient::builder(seeds)
+    let client = builder
         .tcp_settings(tcp_settings())
         .connection_timeout(NODE_CONNECT_TIMEOUT)
         .response_timeout(RESPONSE_TIMEOUT)

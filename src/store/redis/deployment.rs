@@ -1,18 +1,23 @@
-//! What `redis.url` says.
+//! What the `redis` settings say.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use percent_encoding::percent_decode_str;
-use redis::RedisConnectionInfo;
+use redis::{RedisConnectionInfo, TlsCertificates};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 use url::Url;
 
-use crate::config::Misconfigured;
+use crate::config::{Misconfigured, RedisSettings};
 
 pub struct Deployment {
     pub kind: Kind,
     /// Never empty.
     pub seeds: Vec<Address>,
     pub tls: bool,
+    /// In place of the system's authorities.
+    pub authorities: Option<TlsCertificates>,
     /// The user, the password and the database.
     pub login: RedisConnectionInfo,
 }
@@ -36,8 +41,8 @@ fn wrong(cause: &str) -> Misconfigured {
 
 impl Deployment {
     /// By hand as far as the hosts, because a list of them is not a URL's syntax.
-    pub fn parse(url: &str) -> Result<Self, Misconfigured> {
-        let (scheme, rest) = url.trim().split_once("://").unwrap_or_default();
+    pub fn parse(settings: &RedisSettings) -> Result<Self, Misconfigured> {
+        let (scheme, rest) = settings.url.trim().split_once("://").unwrap_or_default();
         let scheme = scheme.to_ascii_lowercase();
         let (transport, variant) = scheme.split_once('+').unwrap_or((&scheme, ""));
         let (tls, default_port) = match (transport, variant) {
@@ -90,7 +95,18 @@ impl Deployment {
         }
 
         let mut login = RedisConnectionInfo::default().set_db(database.into());
-        if !credentials.is_empty() {
+        if let Some(password) = &settings.password {
+            let (user, other) = credentials.split_once(':').unwrap_or((credentials, ""));
+            if !other.is_empty() {
+                return Err(wrong(
+                    "holds a password, and so does redis.password; keep one",
+                ));
+            }
+            login = login.set_password(password.reveal("redis.password")?);
+            if !user.is_empty() {
+                login = login.set_username(decode(user)?);
+            }
+        } else if !credentials.is_empty() {
             // As for redis-cli, a lone word is the password.
             let (user, password) = credentials.split_once(':').unwrap_or(("", credentials));
             login = login.set_password(decode(password)?);
@@ -98,7 +114,11 @@ impl Deployment {
                 login = login.set_username(decode(user)?);
             }
         }
+        if settings.ca_file.is_some() && !tls {
+            return Err(wrong("must start with rediss, since redis.ca_file is set"));
+        }
         Ok(Self {
+            authorities: (settings.ca_file.as_deref().map(read_authorities)).transpose()?,
             kind,
             seeds,
             tls,
@@ -128,6 +148,17 @@ impl Deployment {
             database => format!("{place}/{database}"),
         }
     }
+}
+
+fn read_authorities(file: &Path) -> Result<TlsCertificates, Misconfigured> {
+    let pem =
+        std::fs::read(file).map_err(|error| Misconfigured(format!("redis.ca_file: {error}")))?;
+    CertificateDer::from_pem_slice(&pem)
+        .map_err(|_| Misconfigured("redis.ca_file holds no PEM certificate".into()))?;
+    Ok(TlsCertificates {
+        client_tls: None,
+        root_cert: Some(pem),
+    })
 }
 
 fn parse_address(text: &str, default_port: u16) -> Option<Address> {

@@ -37,10 +37,17 @@ local marker = {
   run_id = stored[6], replid = stored[7], evicted = stored[8], clock_ms = tonumber(stored[9]), loss = stored[10],
 }
 
+-- A user who may only read leaves the upkeep to the workers, who see the same signs.
+local function keep_up(...)
+  if redis.acl_check_cmd(...) then
+    call(...)
+  end
+end
+
 -- A loss is written down, because its sign can pass: a clock catches up, and statistics are reset.
 local function record_loss(cause)
   marker.loss = cause
-  call('HSET', hash, 'loss', cause)
+  keep_up('HSET', hash, 'loss', cause)
 end
 
 if marker.version == VERSION and not marker.loss then
@@ -53,7 +60,7 @@ if marker.version == VERSION and not marker.loss then
   elseif now_ms < marker.clock_ms - max_clock_setback_ms then
     record_loss("the server's clock went back")
   elseif now_ms >= marker.clock_ms + 1000 then
-    call('HSET', hash, 'clock_ms', now_text)
+    keep_up('HSET', hash, 'clock_ms', now_text)
   end
 end
 

@@ -13,11 +13,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::future::try_join_all;
-use redis::{FromRedisValue, RedisError, RedisResult, Value};
+use redis::{ErrorKind, FromRedisValue, RedisError, RedisResult, Value};
 use tokio::sync::Mutex;
 
 use self::connection::{CONNECT_TIMEOUT, Connection, within};
-use self::deployment::Deployment;
+use self::deployment::{Deployment, Kind};
 pub use self::examination::Vitals;
 use self::layout::{Shard, shard_index};
 use self::script::{APPLY, LOCK, UPKEEP, add_marker};
@@ -56,10 +56,25 @@ impl RedisStore {
         }
         Ok(Self {
             name: name.into(),
-            deployment: Deployment::parse(&settings.url)?,
+            deployment: Deployment::parse(settings)?,
             link: RefCell::default(),
             connecting: Mutex::default(),
         })
+    }
+
+    /// The rules for `ACL SETUSER`.
+    pub fn acl(&self, may_write: bool) -> String {
+        let reading = "+eval +evalsha +info +time +exists +mget +hmget +hscan";
+        let further = [
+            (may_write, " +get +set +unlink +hget +hset +hdel"),
+            (self.deployment.login.db() != 0, " +select"),
+            (
+                self.deployment.kind == Kind::Cluster,
+                " +cluster|slots +ping +asking",
+            ),
+        ];
+        let further = further.map(|(is_needed, rules)| if is_needed { rules } else { "" });
+        format!("~{}:* {reading}{}", self.name, further.concat())
     }
 
     async fn link(&self) -> RedisResult<Rc<Link>> {
@@ -110,8 +125,13 @@ impl RedisStore {
                 self.name
             ))),
             _ if is_forbidden(error) => StoreError::Unfit(text(&format!(
-                "it must allow the commands listed in docs/redis.md, also inside scripts: {detail}"
+                "it must allow the commands and keys that `payonce init --print` lists, also inside scripts: {detail}"
             ))),
+            code if code == Some("NOAUTH") || error.kind() == ErrorKind::AuthenticationFailed => {
+                StoreError::Unavailable(text(
+                    "it refuses the login; check the user in redis.url, and redis.password",
+                ))
+            }
             _ => StoreError::Unavailable(text(&error.to_string())),
         }
     }
