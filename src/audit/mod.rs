@@ -3,6 +3,7 @@
 //! Nothing here joins a group, commits, claims, or can reach a gateway.
 
 pub mod csv;
+pub mod evidence;
 pub mod html;
 pub mod ledger;
 pub mod replay;

@@ -17,7 +17,7 @@ use crate::protocol::slot::{self, Content};
 use crate::protocol::{Record, Stored};
 use crate::worker::books::Current;
 
-const UNTRUSTED: &str = "Redis is not trusted, so a list could miss keys. Wait for a worker to rebuild it, \
+pub const UNTRUSTED: &str = "Redis is not trusted, so a list could miss keys. Wait for a worker to rebuild it, \
                          or run `payonce rebuild`";
 
 #[derive(clap::Args)]

@@ -7,12 +7,14 @@ mod init;
 mod inspect;
 mod key;
 mod list;
+mod pause;
 mod publish;
 mod rebuild;
 mod remap;
 mod replay;
 mod report;
 mod resolve;
+mod resolve_all;
 mod rewind;
 mod run;
 mod sandbox;
@@ -60,8 +62,12 @@ enum Action {
     Inspect(inspect::Arguments),
     /// List the open keys, with their ages and totals for each currency
     List(list::Arguments),
-    /// Settle an open key by what the gateway shows, and publish its reply
-    Resolve(resolve::Arguments),
+    /// Settle an open key, or all that a ledger shows, and publish the replies
+    Resolve(Box<resolve::Arguments>),
+    /// Stop gateway calls on all workers
+    Pause(pause::Arguments),
+    /// Let the workers call the gateway again
+    Resume(pause::Arguments),
     /// Move the stopped group back, so that the workers meet those records again
     Rewind(rewind::Arguments),
     /// Publish commands from JSON Lines or CSV
@@ -132,7 +138,9 @@ fn execute(arguments: Arguments) -> anyhow::Result<Exit> {
             Action::Rebuild(arguments) => rebuild::execute(arguments, &settings()?).await,
             Action::Inspect(arguments) => inspect::execute(arguments, &settings()?).await,
             Action::List(arguments) => list::execute(arguments, &settings()?).await,
-            Action::Resolve(arguments) => resolve::execute(arguments, &settings()?).await,
+            Action::Resolve(arguments) => resolve::execute(*arguments, &settings()?).await,
+            Action::Pause(arguments) => pause::execute(true, arguments, &settings()?).await,
+            Action::Resume(arguments) => pause::execute(false, arguments, &settings()?).await,
             Action::Rewind(arguments) => rewind::execute(arguments, &settings()?).await,
             Action::Publish(arguments) => publish::execute(arguments, &settings()?).await,
             Action::Replay(arguments) => replay::execute(arguments, &settings()?).await,

@@ -6,6 +6,7 @@ use serde::Serialize;
 use super::Exit;
 use super::inspect::NamedKey;
 use super::report::{self, describe, escaped};
+use super::resolve_all::{self, Word};
 use super::wiring::Wiring;
 use crate::config::Settings;
 use crate::payment::Status;
@@ -15,14 +16,20 @@ use crate::worker::operator::{Decision, Finding, Operator, Resolution};
 const LONGEST_TEXT_BYTES: usize = 4096;
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("finding").required(true))]
+#[command(
+    override_usage = "payonce resolve <KEY> --account <ACCOUNT> <--charged <PAYMENT_ID>|--not-charged> [OPTIONS]\n       \
+                      payonce resolve <--ledger <FILE>...|--stripe-ledger> <--reason <TEXT>|--dry-run> [OPTIONS]",
+    group = clap::ArgGroup::new("finding").args(["ledger", "stripe_ledger"]).multiple(true).required(true),
+    group = clap::ArgGroup::new("ledgers").args(["ledger", "stripe_ledger"])
+        .conflicts_with_all(["idempotency_key", "account", "charged"]),
+)]
 pub struct Arguments {
     #[command(flatten)]
-    key: NamedKey,
+    key: Option<NamedKey>,
     /// The gateway did it, under this id. The key becomes `succeeded`
-    #[arg(long, group = "finding", value_name = "PAYMENT_ID", value_parser = text)]
+    #[arg(long, group = "finding", conflicts_with = "not_charged", value_name = "PAYMENT_ID", value_parser = text)]
     charged: Option<String>,
-    /// The gateway did not do it. The key becomes `failed`
+    /// The gateway did not do it. The key becomes `failed`. With a ledger, the keys that it lacks do
     #[arg(long, group = "finding", requires = "reason")]
     not_charged: bool,
     /// How you know. It is kept in the journal, and left out of the reply
@@ -34,9 +41,11 @@ pub struct Arguments {
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    all: resolve_all::Arguments,
 }
 
-fn text(text: &str) -> Result<String, String> {
+pub fn text(text: &str) -> Result<String, String> {
     let text = text.trim();
     match text.len() {
         1..=LONGEST_TEXT_BYTES => Ok(text.into()),
@@ -55,13 +64,23 @@ struct Report<'a> {
 }
 
 pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Result<Exit> {
+    let who = arguments.by.unwrap_or_else(user_name);
+    let Some(key) = &arguments.key else {
+        let word = Word {
+            not_charged: arguments.not_charged,
+            who,
+            reason: arguments.reason,
+            json: arguments.json,
+        };
+        return resolve_all::execute(arguments.all, word, settings).await;
+    };
     let lands_within = settings.gateway.lands_within;
     let decision = Decision {
         finding: match arguments.charged {
             Some(payment_id) => Finding::Charged { payment_id },
             None => Finding::NotCharged { lands_within },
         },
-        who: arguments.by.unwrap_or_else(user_name),
+        who,
         reason: (arguments.reason).unwrap_or_else(|| "found at the gateway".into()),
     };
     let wiring = Wiring::new(settings)?;
@@ -69,7 +88,7 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
     let books = wiring.books();
     books.keep();
     let operator = Operator::new(books, wiring.cluster.publisher()?);
-    let resolve = async { Ok(operator.resolve(arguments.key.id(), &decision).await) };
+    let resolve = async { Ok(operator.resolve(key.id(), &decision).await) };
     let resolution = wiring.patiently(resolve).await?;
 
     let (result, outcome, allowed_from, sentence) = match &resolution {
@@ -94,7 +113,7 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
         }
     };
     let report = Report {
-        key: &arguments.key,
+        key,
         result,
         status: outcome.map(|outcome| outcome.status),
         payment_id: outcome.and_then(|outcome| outcome.payment_id.as_deref()),
@@ -108,7 +127,7 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
 }
 
 /// A container often has no USER, and there the user's number is all that is known.
-fn user_name() -> String {
+pub fn user_name() -> String {
     let name = std::env::var("USER").ok().and_then(|name| text(&name).ok());
     // SAFETY: it takes no argument and cannot fail.
     name.unwrap_or_else(|| format!("uid {}", unsafe { libc::getuid() }))

@@ -35,7 +35,8 @@ impl Cluster {
         match topic {
             Topic::Commands | Topic::Replies => self.settings.partitions,
             Topic::Journal => self.settings.journal_partitions,
-            Topic::DeadLetters | Topic::Epochs => 1,
+            Topic::DeadLetters => 1,
+            Topic::Epochs => crate::protocol::Order::PARTITION + 1,
         }
     }
 

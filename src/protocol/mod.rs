@@ -9,6 +9,7 @@ mod journal;
 mod merge;
 mod record;
 pub mod slot;
+mod switch;
 mod verdict;
 mod watermark;
 
@@ -20,6 +21,7 @@ pub use format::{FormatError, Stored};
 pub use journal::{Batch, Checkpoint, Entry, Note};
 pub use merge::{Fold, merge};
 pub use record::{Case, Claimant, Debt, Doubt, Final, Holder, Open, Owed, Record, State, Version};
+pub use switch::Order;
 pub use verdict::{Situation, Verdict, judge};
 pub use watermark::{Ticket, Watermark};
 

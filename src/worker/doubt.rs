@@ -37,12 +37,16 @@ impl Worker {
             errand.saw(self.books.release(id, seen).await);
             return Some(None);
         }
-        if !is_ours
-            && !errand
-                .partition
-                .abandon
-                .run_until_cancelled(self.holder_is_gone(open))
-                .await?
+        // Taken over during a pause, the key would be parked without the calls that could settle it.
+        let awaits_calls =
+            (open.resend_until_ms > 0 || self.abilities.looks_up) && !self.books.may_call();
+        if awaits_calls
+            || (!is_ours
+                && !errand
+                    .partition
+                    .abandon
+                    .run_until_cancelled(self.holder_is_gone(open))
+                    .await?)
         {
             errand
                 .pause(Duration::ZERO, Duration::from_millis(200))
@@ -133,14 +137,14 @@ impl Worker {
         case: &Case,
         standing: Option<&Outcome>,
     ) -> Option<Outcome> {
-        if !self.abilities.looks_up || self.closing.is_cancelled() {
+        if !self.abilities.looks_up || self.closing.is_cancelled() || !self.books.may_call() {
             return None;
         }
         let place = self.place_to_follow_up().await?;
         let _slot = self.gate.call_slot().await;
         self.gate.pace.take_turn().await;
         drop(place);
-        if self.gate.pace.is_held() {
+        if self.gate.pace.is_held() || !self.books.may_call() {
             return None;
         }
         let payment_id = standing.and_then(|outcome| outcome.payment_id.as_deref());

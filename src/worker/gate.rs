@@ -71,7 +71,10 @@ impl Gate {
 
 impl Worker {
     pub(super) fn admit_now(&self) -> Option<Pass<'_>> {
-        if self.gate.pace.is_limited() || self.gate.pace.is_held() {
+        if self.gate.pace.is_limited()
+            || self.gate.pace.is_held()
+            || !self.books.health.switch.was_on()
+        {
             return None;
         }
         let claim = self.gate.claims.try_acquire().ok()?;
@@ -84,6 +87,7 @@ impl Worker {
 
     pub(super) async fn admit(&self) -> Pass<'_> {
         loop {
+            self.books.await_leave_to_call().await;
             // Charging without being able to say so would only pile up unanswered payments.
             self.outbox.flowing().await;
             let probe = if self.gate.is_open_for_all() {
@@ -102,7 +106,10 @@ impl Worker {
                 probe,
                 place: Cell::new(Box::pin(self.gate.pace.join_line()).await),
             };
-            if self.gate.lets_through(&pass) && !self.outbox.is_stuck() {
+            if self.gate.lets_through(&pass)
+                && !self.outbox.is_stuck()
+                && self.books.health.switch.was_on()
+            {
                 return pass;
             }
         }
@@ -119,6 +126,7 @@ impl Worker {
             {
                 continue;
             }
+            self.books.await_leave_to_call().await;
             if self.gateway.seems_healthy().await {
                 return Some(turn);
             }

@@ -10,6 +10,7 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::switch::Switch;
 use crate::kafka::KafkaError;
 
 /// A step that takes this long counts as stalled.
@@ -28,6 +29,7 @@ pub struct Health {
     hiccups: RefCell<BTreeMap<String, Instant>>,
     failure: OnceCell<Stopped>,
     failed: CancellationToken,
+    pub(super) switch: Switch,
 }
 
 /// A reason not to be ready, for as long as this lives.
@@ -82,6 +84,11 @@ impl Health {
             .chain(recent)
             .cloned()
             .collect()
+    }
+
+    /// Whether an operator has stopped gateway calls. That is also among the stalls.
+    pub fn is_paused(&self) -> bool {
+        self.switch.is_paused()
     }
 
     /// A stall that lasts for as long as it keeps being reported. Causes must be few.

@@ -19,6 +19,7 @@ mod refusal;
 mod resolver;
 mod settle;
 mod steps;
+mod switch;
 mod waiting;
 
 use std::cell::Cell;
@@ -32,6 +33,7 @@ use tokio_util::task::TaskTracker;
 pub use books::Backends;
 pub use clock::{WallClock, system_clock};
 pub use health::{Backoff, Health, Stopped};
+pub use switch::Orders;
 
 use crate::gateway::{Abilities, Gateway};
 use crate::kafka::{Group, KafkaError, Publisher};
@@ -83,6 +85,7 @@ pub async fn run(
     let mapping = Rc::new(parts.mapping);
     books.serve_only(mapping.clone());
     books.keep();
+    health.spawn(books.clone().follow_orders());
     let gate = Rc::new(Gate::new(parts.concurrency, parts.gateway.pace()));
     let watched = gate.clone();
     let worker = Rc::new(Worker {

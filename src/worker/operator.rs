@@ -56,6 +56,16 @@ impl Operator {
 
     /// Waits while a live worker holds the key, as its call may yet bring the answer.
     pub async fn resolve(&self, id: KeyId, decision: &Decision) -> Resolution {
+        self.resolve_if(id, decision, |_| true).await
+    }
+
+    /// A record that `is_meant` turns down counts as none.
+    pub async fn resolve_if(
+        &self,
+        id: KeyId,
+        decision: &Decision,
+        is_meant: impl Fn(&Record) -> bool,
+    ) -> Resolution {
         let books = &self.books;
         let outcome = decision.finding.outcome();
         let note = || Note::Operator {
@@ -65,7 +75,7 @@ impl Operator {
         let mut seen = books.read::<Record>(id.0).await;
         loop {
             let current = books.trusted().await;
-            let Some(known) = seen else {
+            let Some(known) = seen.filter(|seen| is_meant(&seen.value)) else {
                 return Resolution::NoRecord;
             };
             let Some(open) = known.value.open() else {

@@ -153,6 +153,7 @@ impl Worker {
         let case = open
             .case()
             .filter(|_| !standing.is_some_and(|standing| self.is_only_looked_up(standing)))
+            .filter(|_| self.books.may_call())
             .filter(|_| claimant.now_ms < claimant.may_resend_until_ms(&seen.value));
         if found.is_none()
             && case.is_none()

@@ -52,8 +52,10 @@ impl Books {
             .open()
             .holder
             .is_some_and(|holder| now_ms < holder.send_by_ms);
-        let allowed =
-            in_time && held.stretch.is_some() && self.lease.stretch(now_ms) == held.stretch;
+        let allowed = in_time
+            && self.health.switch.allows(now_ms)
+            && held.stretch.is_some()
+            && self.lease.stretch(now_ms) == held.stretch;
         if allowed {
             held.sent_ms.set(now_ms);
         }

@@ -52,7 +52,7 @@ async fn racing_creators_make_the_planned_topics() {
 
     let commands = logs.describe(Topic::Commands).await.unwrap().unwrap();
     let epochs = logs.describe(Topic::Epochs).await.unwrap().unwrap();
-    assert_eq!((commands.partitions, epochs.partitions), (3, 1));
+    assert_eq!((commands.partitions, epochs.partitions), (3, 2));
     assert_ne!(commands.id, epochs.id);
     let retention = cluster.topic_setting(Topic::Epochs, "retention.ms").await;
     assert_eq!(retention.unwrap().as_deref(), Some("-1"));

@@ -155,7 +155,7 @@ fn windows_shrink_only_on_purpose() {
 #[test]
 fn topics_that_kafka_would_empty_too_soon_are_refused() {
     for (role, partitions, setting) in [
-        ("epochs", 1, "retention.ms"),
+        ("epochs", 2, "retention.ms"),
         ("journal", 2, "retention.ms"),
         ("journal", 2, "retention.bytes"),
     ] {

@@ -5,7 +5,7 @@ use std::fmt::Debug;
 
 use payonce::payment::{KeyId, Kind, Status};
 use payonce::protocol::slot::{self, Content};
-use payonce::protocol::{Batch, Checkpoint, Debt, Entry, Epoch, FormatError, Note, Stored};
+use payonce::protocol::{Batch, Checkpoint, Debt, Entry, Epoch, FormatError, Note, Order, Stored};
 
 use crate::samples::*;
 
@@ -204,6 +204,18 @@ fn slots() {
         let id = KeyId::of("a", &number.to_string());
         assert!(matches!(slot::content(id.0), Content::Key(found) if found == id));
     }
+}
+
+#[test]
+fn a_pause_keeps_its_bytes_and_its_partition() {
+    let order = Order {
+        paused: true,
+        who: "w".into(),
+        reason: Some("r".into()),
+        at_ms: 1000,
+    };
+    assert_stored(order, "01 01 0177 010172 e807");
+    assert_eq!(Order::PARTITION, 1);
 }
 
 #[test]

@@ -133,7 +133,7 @@ fn a_redis_that_lost_its_data_is_an_error_and_is_not_rebuilt() {
     assert_eq!(code, 1, "{output}");
     assert!(output.contains("not trusted"), "{output}");
     assert!(!output.contains("paid"), "{output}");
-    assert_eq!(stack.kafka.ends(&stack.topic("epochs")), [1]);
+    assert_eq!(stack.kafka.ends(&stack.topic("epochs")), [1, 0]);
     assert_eq!(redis.query::<u64>("DBSIZE"), 0);
 }
 

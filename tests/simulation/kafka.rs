@@ -54,7 +54,7 @@ impl Topics {
         let sizes = [
             (Topic::Commands, plan.command_partitions),
             (Topic::Journal, plan.journal_partitions),
-            (Topic::Epochs, 1),
+            (Topic::Epochs, 2),
         ];
         let logs =
             sizes.map(|(topic, count)| (topic, (0..count).map(|_| Log::default()).collect()));
@@ -236,7 +236,7 @@ impl Logs for Link {
     }
 
     async fn end(&self, topic: Topic, partition: u32) -> Result<u64, KafkaError> {
-        let step = if topic == Topic::Epochs {
+        let step = if (topic, partition) == (Topic::Epochs, 0) {
             Step::ReadEpoch
         } else {
             Step::ReadEnd

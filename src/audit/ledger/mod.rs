@@ -17,6 +17,9 @@ use self::reader::FileReader;
 use self::snapshot::Snapshot;
 use self::stripe::Listing;
 pub use self::stripe::StripeQuery;
+use super::AuditError;
+use crate::config::{GatewayKind, Misconfigured, Settings};
+use crate::gateway::stripe::Client;
 use crate::payment::{Kind, Money};
 
 /// One operation at the gateway. The same `id` may come again, in a later state or another file.
@@ -96,6 +99,27 @@ impl Ledger {
             source: Source::Files(files.iter().map(open).collect::<Result<_, _>>()?),
             options: options.clone(),
         })
+    }
+
+    /// Lists a period with the `gateway` settings.
+    pub async fn of_stripe(
+        settings: &Settings,
+        (from_ms, to_ms): (Option<u64>, Option<u64>),
+        options: &LedgerOptions,
+        begun_ms: u64,
+    ) -> Result<Self, AuditError> {
+        if settings.gateway.kind != GatewayKind::Stripe {
+            Err(Misconfigured(
+                "--stripe-ledger needs gateway.kind = \"stripe\"".into(),
+            ))?;
+        }
+        let query = StripeQuery {
+            client: &Client::new(&settings.gateway)?,
+            with_connected_accounts: settings.gateway.stripe.account_from_command,
+            from_ms,
+            to_ms,
+        };
+        Ok(Self::fetch(&query, options, begun_ms).await?)
     }
 
     /// Fails unless every page was had. It must run inside a `LocalSet`.

@@ -13,6 +13,8 @@ mod scope;
 mod tally;
 mod timeline;
 
+pub(super) use aliases::key_of;
+pub(super) use scope::EDGE_MS;
 pub use scope::{Request, Scope};
 
 use super::AuditError;

@@ -3,10 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::audit::ledger::{Ledger, LedgerOptions, LedgerRow, Stage, StripeQuery};
+use crate::audit::ledger::{Ledger, LedgerOptions, LedgerRow, Stage};
 use crate::audit::{AuditError, Bound, Span, fix_span};
-use crate::config::{GatewayKind, Misconfigured, Settings};
-use crate::gateway::stripe::Client;
+use crate::config::Settings;
 use crate::kafka::{Cluster, KafkaError, Logs, Topic};
 use crate::payment::Kind;
 use crate::protocol::{Epoch, millis};
@@ -14,7 +13,7 @@ use crate::worker::books::{Current, read_current};
 use crate::worker::system_clock;
 
 /// Allows for the clocks of Kafka, Redis and the gateway at the edges of the ledger's period.
-pub(super) const EDGE_MS: u64 = 5000;
+pub const EDGE_MS: u64 = 5000;
 
 pub struct Request {
     pub from: Bound,
@@ -125,23 +124,18 @@ impl Scope {
         request: &Request,
         settings: &Settings,
     ) -> Result<(), AuditError> {
-        if settings.gateway.kind != GatewayKind::Stripe {
-            Err(Misconfigured(
-                "--stripe-ledger needs gateway.kind = \"stripe\"".into(),
-            ))?;
-        }
         // A key's other charge may lie outside the range, by as much as its lifetime.
         let lifetime_ms = settings.keys.windows().lifetime_ms();
         let earlier_ms = self.from_ms.map(|ms| ms.saturating_sub(lifetime_ms));
         self.ledger_from_ms = request.ledger_from_ms.or(earlier_ms);
         self.ledger_to_ms = (request.ledger_to_ms).or(self.to_ms.map(|ms| ms + lifetime_ms));
-        let query = StripeQuery {
-            client: &Client::new(&settings.gateway)?,
-            with_connected_accounts: settings.gateway.stripe.account_from_command,
-            from_ms: self.ledger_from_ms,
-            to_ms: self.ledger_to_ms,
-        };
-        let ledger = Ledger::fetch(&query, &request.ledger_options, self.checked_at_ms);
+        let period = (self.ledger_from_ms, self.ledger_to_ms);
+        let ledger = Ledger::of_stripe(
+            settings,
+            period,
+            &request.ledger_options,
+            self.checked_at_ms,
+        );
         self.ledger = Some(ledger.await?);
         Ok(())
     }

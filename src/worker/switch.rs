@@ -1,0 +1,125 @@
+//! Follows `payonce pause` and `resume`. A worker that cannot read the orders stops calling too.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::sync::Notify;
+use tokio::time::sleep;
+
+use super::books::Books;
+use crate::kafka::{KafkaError, Logs, Topic};
+use crate::protocol::{Order, Stored, millis};
+
+const READING_PERIOD: Duration = Duration::from_millis(500);
+
+#[derive(Default)]
+pub struct Switch {
+    /// Absent before the first reading. Zero while paused.
+    calls_until_ms: Cell<Option<u64>>,
+    allowed_anew: Notify,
+}
+
+impl Switch {
+    pub fn is_paused(&self) -> bool {
+        self.calls_until_ms.get() == Some(0)
+    }
+
+    /// Whether the last reading, however old, allowed calls.
+    pub fn was_on(&self) -> bool {
+        self.allows(0)
+    }
+
+    pub fn allows(&self, now_ms: u64) -> bool {
+        Some(now_ms) < self.calls_until_ms.get()
+    }
+}
+
+/// The order in force, and how many were ever given.
+#[derive(Clone, Default)]
+pub struct Orders {
+    pub count: u64,
+    pub last: Option<Order>,
+}
+
+impl Orders {
+    /// Fatal if the epochs topic has no partition for them.
+    pub async fn check_partition(logs: &dyn Logs) -> Result<(), KafkaError> {
+        match logs.describe(Topic::Epochs).await? {
+            Some(topic) if topic.partitions <= Order::PARTITION => Err(KafkaError::Fatal(format!(
+                "{} needs 2 partitions, as the second keeps pauses: add one",
+                logs.name(Topic::Epochs)
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Costs one request unless there is a new order.
+    pub async fn refreshed(&self, logs: &dyn Logs) -> Result<Self, KafkaError> {
+        let count = logs.end(Topic::Epochs, Order::PARTITION).await?;
+        if count <= self.count {
+            return Ok(self.clone());
+        }
+        let mut reader = logs.read(Topic::Epochs, Order::PARTITION, count - 1..count);
+        let record = reader.next().await?.and_then(|mut records| records.pop());
+        let value = record.and_then(|record| record.message.value);
+        let order = Order::decode(&value.unwrap_or_default()).map_err(|error| {
+            KafkaError::Fatal(format!(
+                "the last pause or resume in {} is unreadable: {error}. Run `payonce pause` or `payonce resume`",
+                logs.name(Topic::Epochs)
+            ))
+        })?;
+        let last = Some(order);
+        Ok(Self { count, last })
+    }
+}
+
+impl Books {
+    pub(super) fn may_call(&self) -> bool {
+        self.health.switch.allows(self.clock.latest_ms())
+    }
+
+    pub(super) async fn await_leave_to_call(&self) {
+        while !self.may_call() {
+            self.health.switch.allowed_anew.notified().await;
+        }
+    }
+
+    pub(super) async fn follow_orders(self: Rc<Self>) {
+        let (health, logs) = (&self.health, &*self.logs);
+        let what = "tell whether calls are paused";
+        let unread = health.stall();
+        unread.quietly("checking whether calls are paused");
+        health.insist(what, || Orders::check_partition(logs)).await;
+        let (mut known, mut stall) = (Orders::default(), Some(unread));
+        loop {
+            let read = || async {
+                let asked_ms = self.clock.earliest_ms();
+                Ok((asked_ms, known.refreshed(logs).await?))
+            };
+            let (asked_ms, orders) = health.insist(what, read).await;
+            let pause = orders.last.as_ref().filter(|order| order.paused);
+            if let Some(Order { who, reason, .. }) = &orders.last
+                && orders.count > known.count
+            {
+                match pause {
+                    Some(_) => tracing::warn!(by = who, reason, "paused"),
+                    None => tracing::info!(by = who, reason, "resumed"),
+                }
+            }
+            // Who and why stay out of it: anyone who reaches the port can read `/readyz`.
+            match pause {
+                Some(_) => (stall.get_or_insert_with(|| health.stall()))
+                    .quietly("paused by an operator, until `payonce resume`"),
+                None => stall = None,
+            }
+            let until_ms = pause.map_or(asked_ms + millis(Order::READING_LASTS), |_| 0);
+            health.switch.calls_until_ms.set(Some(until_ms));
+            if pause.is_none() {
+                health.switch.allowed_anew.notify_waiters();
+            }
+            known = orders;
+            sleep(READING_PERIOD).await;
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! Settling many keys by a ledger, and operators who disagree.
+
+use std::collections::BTreeMap;
+
+use payonce::payment::Status::{Failed, Succeeded, Unknown};
+use payonce::sandbox::Behaviour;
+use serde_json::{Value, json};
+use tempfile::NamedTempFile;
+
+use crate::support::checks;
+use crate::support::history::History;
+use crate::support::record::{ACCOUNT, charge};
+use crate::support::stack::{Settings, Stack};
+use crate::tools::{charged, column, inspect, listed, report, seconds_from_now};
+
+const LANDED: Settings = &[("gateway.lands_within", "0s")];
+
+/// Parks the keys, of which the gateway books all but those that begin with `lost`.
+fn parked(keys: &[&str]) -> Stack {
+    let stack = Stack::start(&[]);
+    stack.script(
+        |call| match call.command.idempotency_key.starts_with("lost") {
+            true => Behaviour::refuse(500),
+            false => Behaviour::succeed().server_error(),
+        },
+    );
+    let mut worker = stack.worker();
+    stack.send(&keys.iter().map(charge).collect::<Vec<_>>());
+    stack.await_drained();
+    worker.stop();
+    stack
+}
+
+fn ledger_file(rows: &[Value]) -> NamedTempFile {
+    let file = NamedTempFile::new().unwrap();
+    let lines: String = rows.iter().map(|row| format!("{row}\n")).collect();
+    std::fs::write(&file, lines).unwrap();
+    file
+}
+
+/// The exit code, and each key's status or else why it was left.
+#[track_caller]
+fn resolve(stack: &Stack, rows: &[Value], options: &[&str], settings: Settings) -> (i32, Value) {
+    let file = ledger_file(rows);
+    let path = file.path().to_str().unwrap();
+    let arguments = ["resolve", "--ledger", path, "--reason", "by the export"];
+    let (code, report) = report(stack, &[&arguments, options].concat(), settings);
+    let lines = report["keys"].as_array().unwrap().iter().map(|line| {
+        let said = line["status"].as_str().or(line["cause"].as_str());
+        (line["idempotency_key"].as_str().unwrap(), said)
+    });
+    (code, json!(lines.collect::<BTreeMap<_, _>>()))
+}
+
+#[test]
+fn a_ledger_settles_what_it_proves_and_leaves_the_rest() {
+    let stack = parked(&[
+        "plain", "late", "amount", "twice", "pending", "old", "bare", "lost",
+    ]);
+    let row = |key: &str, changes: Value| {
+        let mut ledger = stack.sandbox.ledger().into_iter();
+        let mut row = json!(ledger.find(|row| row.idempotency_key == key).unwrap());
+        for (field, value) in changes.as_object().unwrap() {
+            row[field] = value.clone();
+        }
+        row
+    };
+    let rows = [
+        row("plain", json!({})),
+        row("plain", json!({})),
+        row("plain", json!({"id": "re_1", "type": "refund"})),
+        row("late", json!({})),
+        row("late", json!({"status": "pending"})),
+        row("amount", json!({"amount": 7})),
+        row("twice", json!({})),
+        row("twice", json!({"id": "pay_other"})),
+        row("pending", json!({"status": "pending"})),
+        row("old", json!({"created": seconds_from_now(-3600)})),
+        row("bare", json!({"key": "", "account": ""})),
+    ];
+    let expected = json!({
+        "plain": "succeeded", "late": "succeeded", "amount": "wrong_amount",
+        "twice": "several_charges", "pending": "pending", "old": "older_row",
+        "bare": "unclear_row", "lost": "not_in_ledger",
+    });
+    let ends = || ["journal", "replies"].map(|role| stack.kafka.ends(&stack.topic(role)));
+    let before = ends();
+    let dry_run = resolve(&stack, &rows, &["--dry-run"], &[]);
+    assert_eq!((dry_run, ends()), ((1, expected.clone()), before));
+    assert_eq!(resolve(&stack, &rows, &[], &[]), (1, expected));
+    assert_eq!(listed(&stack).len(), 6);
+    let plain = inspect(&stack, "plain");
+    assert_eq!(plain["payment_id"], rows[0]["id"]);
+    assert!(column(&plain["history"], "why").contains(&json!("by the export")));
+
+    let whole: Vec<_> = stack.sandbox.ledger().iter().map(|it| json!(it)).collect();
+    resolve(&stack, &whole, &[], &[]);
+    assert_eq!(listed(&stack), ["lost"]);
+    let history = stack.finish();
+    assert_eq!(history.tally(), [(Succeeded, 7), (Unknown, 8)]);
+}
+
+#[test]
+fn a_ledgers_silence_counts_only_when_asked_late_enough_and_within_its_period() {
+    let stack = parked(&["lost"]);
+    let (early, late) = (seconds_from_now(-60), seconds_from_now(60));
+    let sent: Value = serde_json::from_slice(&charge("lost").value.unwrap()).unwrap();
+    let other = |created: &str| {
+        json!({
+            "id": format!("pay_{created}"), "account": ACCOUNT, "idempotency_key": created,
+            "amount": sent["amount"], "currency": sent["currency"], "status": "succeeded", "created": created,
+        })
+    };
+    let (covering, flag) = ([other(&early), other(&late)], ["--not-charged"]);
+    let mut nameless = other(&seconds_from_now(0));
+    nameless["idempotency_key"] = json!("");
+    let with_nameless = [other(&early), nameless, other(&late)];
+    let assert_left = |rows: &[Value], options: &[&str], settings: Settings, cause: &str| {
+        let found = resolve(&stack, rows, options, settings);
+        assert_eq!(found, (1, json!({"lost": cause})));
+    };
+    assert_left(&covering, &[], LANDED, "not_in_ledger");
+    assert_left(&covering, &flag, &[], "too_soon");
+    assert_left(&covering[..1], &flag, LANDED, "outside_ledger");
+    assert_left(&covering[1..], &flag, LANDED, "outside_ledger");
+    assert_left(&with_nameless, &flag, LANDED, "unclear_row");
+    let refunds = ["--not-charged", "--types", "refund"];
+    assert_left(&covering, &refunds, LANDED, "not_listed");
+    let dry_run_of_one = [&charged("lost", "pay_1")[..], &["--dry-run"]].concat();
+    let no_ledger = ["resolve", "--not-charged", "--reason", "none", "--dry-run"];
+    for misuse in [&dry_run_of_one[..], &no_ledger] {
+        assert_eq!(stack.run(misuse, &[]).0, 2, "{misuse:?}");
+    }
+    assert_eq!(listed(&stack), ["lost"]);
+
+    let stated = ["--not-charged", "--ledger-from", &early];
+    let settled = resolve(&stack, &covering[1..], &stated, LANDED);
+    assert_eq!(settled, (0, json!({"lost": "failed"})));
+    assert_eq!(stack.finish().statuses_for("lost"), [Unknown, Failed]);
+}
+
+#[test]
+fn two_operators_who_disagree_at_once_produce_one_final() {
+    let keys = ["a", "b", "c"];
+    let stack = parked(&keys);
+    let races = keys.map(|key| {
+        let mut denial = charged(key, "").to_vec();
+        denial.splice(4.., ["--not-charged", "--reason", "not seen"]);
+        [&charged(key, "pay_1")[..], &denial].map(|arguments| stack.spawn(arguments, LANDED))
+    });
+    for (key, mut operators) in keys.into_iter().zip(races) {
+        let stands = match operators.each_mut().map(|it| it.await_exit()) {
+            [0, 1] => Succeeded,
+            [1, 0] => Failed,
+            codes => panic!("the operators exited with {codes:?}"),
+        };
+        assert!((operators.iter()).any(|it| it.log().contains("Another final stands")));
+        assert_eq!(inspect(&stack, key)["status"], stands.as_str());
+        let history = History {
+            replies: stack.replies(),
+            ..History::default()
+        };
+        checks::one_answer(&history).unwrap();
+        assert_eq!(history.statuses_for(key).last(), Some(&stands));
+    }
+}
