@@ -81,7 +81,9 @@ fn a_ledger_settles_what_it_proves_and_leaves_the_rest() {
     let expected = json!({
         "plain": "succeeded", "late": "succeeded", "amount": "wrong_amount",
         "twice": "several_charges", "pending": "pending", "old": "older_row",
-        "bare": "unclear_row", "lost": "not_in_ledger",
+        "bare": "unclear_row",
+        // The row that names no account has its amount too.
+        "lost": "unclear_row",
     });
     let ends = || ["journal", "replies"].map(|role| stack.kafka.ends(&stack.topic(role)));
     let before = ends();
