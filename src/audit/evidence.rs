@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::ledger::{Ledger, LedgerError, LedgerRow, RowStatus, Stage};
 use super::verify::{EDGE_MS, key_of};
 use crate::payment::{Currency, KeyId, Kind, Money, Subject, canonical_key};
-use crate::protocol::{Open, Record};
+use crate::protocol::Record;
 
 const DAY_MS: u64 = 24 * 60 * 60 * 1000;
 
@@ -22,14 +22,15 @@ pub struct OpenKey {
 }
 
 impl OpenKey {
-    pub fn new(id: KeyId, record: &Record, open: &Open) -> Self {
-        Self {
+    pub fn of(id: KeyId, record: &Record) -> Option<Self> {
+        let open = record.open()?;
+        Some(Self {
             id,
             subject: open.case().map(|case| case.subject.clone()),
             born_ms: record.version.born_ms,
             last_send_ms: open.last_send_ms(),
             payment_id: (open.doubt.as_ref()).and_then(|doubt| doubt.outcome.payment_id.clone()),
-        }
+        })
     }
 }
 

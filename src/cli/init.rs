@@ -126,6 +126,7 @@ async fn begin(
         && matches!(from, Some(Start::Latest))
         && origin.floors.iter().any(|floor| floor.offset > 0);
     let forgotten_before_ms = if passes_over { origin.at_ms } else { 0 };
+    crate::worker::Orders::check_partition(wiring.logs()).await?;
     let (journal_id, partitions) = usable_journal(wiring).await?;
     let installation = uuid::Uuid::new_v4().as_u128();
     let epoch = Epoch::first(

@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::Context;
-use bytes::Bytes;
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -13,12 +11,7 @@ use super::report::{self, Payment, cell, table};
 use super::wiring::Wiring;
 use crate::config::Settings;
 use crate::payment::{Currency, KeyId, Status};
-use crate::protocol::slot::{self, Content};
-use crate::protocol::{Record, Stored};
-use crate::worker::books::Current;
-
-pub const UNTRUSTED: &str = "Redis is not trusted, so a list could miss keys. Wait for a worker to rebuild it, \
-                         or run `payonce rebuild`";
+use crate::protocol::Record;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -70,8 +63,7 @@ struct Total {
 
 pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Result<Exit> {
     let wiring = Wiring::to_read(settings)?;
-    let current = wiring.current().await?;
-    let mut keys = open_keys(&wiring, &current).await?;
+    let (mut keys, _) = wiring.open_keys(OpenKey::of).await?;
     if let Some(wanted) = arguments.status {
         let wanted = match wanted {
             OpenStatus::Unknown => Status::Unknown,
@@ -83,24 +75,6 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
     let totals = totals(&keys);
     report::print(&Report { keys, totals }, arguments.json, for_people)?;
     Ok(Exit::Fine)
-}
-
-async fn open_keys(wiring: &Wiring, current: &Current) -> anyhow::Result<Vec<OpenKey>> {
-    let checked = wiring.backends.store.apply(current.marker(), &[]).await;
-    let now_ms = checked.context(UNTRUSTED)?.now_ms;
-    // A walk may meet a key twice.
-    let mut keys = BTreeMap::new();
-    let note = async |slot, bytes: Bytes| {
-        if let Content::Key(id) = slot::content(slot) {
-            let key = Record::decode(&bytes)
-                .map(|record| OpenKey::of(id, &record, now_ms))
-                .with_context(|| format!("cannot read the record {id}"));
-            keys.insert(id, key);
-        }
-    };
-    let walked = wiring.books().walk(current, note).await;
-    walked.context(UNTRUSTED)?;
-    keys.into_values().filter_map(Result::transpose).collect()
 }
 
 impl OpenKey {

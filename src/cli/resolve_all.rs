@@ -1,16 +1,13 @@
 //! `payonce resolve --ledger`: settles every open key that a ledger speaks for.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
-use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use serde::Serialize;
 
 use super::Exit;
-use super::list::UNTRUSTED;
 use super::report::{self, Payment, cell, describe, table};
 use super::wiring::Wiring;
 use crate::audit::AuditError;
@@ -19,8 +16,7 @@ use crate::audit::ledger::{Ledger, LedgerOptions};
 use crate::config::{Misconfigured, Settings};
 use crate::input::time;
 use crate::payment::Status;
-use crate::protocol::slot::{self, Content};
-use crate::protocol::{Record, Stored, millis};
+use crate::protocol::{Record, millis};
 use crate::worker::operator::{Decision, Finding, Operator, Resolution};
 
 /// Keys that are settled together share their writes, and their reads of the journal.
@@ -89,7 +85,9 @@ pub async fn execute(
         Err(Misconfigured("give a --reason, or --dry-run".into()))?;
     }
     let wiring = Wiring::new(settings)?;
-    let (keys, now_ms) = open_keys(&wiring).await?;
+    let (keys, now_ms) = wiring
+        .open_keys(|id, record, _| OpenKey::of(id, record))
+        .await?;
     let lands_within = settings.gateway.lands_within;
     let mut terms = Terms {
         lacking_is_not_charged: word.not_charged,
@@ -122,26 +120,6 @@ pub async fn execute(
         0 => Exit::Fine,
         _ => Exit::Failed,
     })
-}
-
-/// Also returns the store's clock.
-async fn open_keys(wiring: &Wiring) -> anyhow::Result<(Vec<OpenKey>, u64)> {
-    let current = wiring.current().await?;
-    let checked = wiring.backends.store.apply(current.marker(), &[]).await;
-    let now_ms = checked.context(UNTRUSTED)?.now_ms;
-    let mut keys = BTreeMap::new();
-    let note = async |slot, bytes: Bytes| {
-        if let Content::Key(id) = slot::content(slot) {
-            let key = Record::decode(&bytes)
-                .map(|record| Some(OpenKey::new(id, &record, record.open()?)))
-                .with_context(|| format!("cannot read the record {id}"));
-            keys.insert(id, key);
-        }
-    };
-    let walked = wiring.books().walk(&current, note).await;
-    walked.context(UNTRUSTED)?;
-    let keys = keys.into_values().filter_map(Result::transpose);
-    Ok((keys.collect::<Result<_, _>>()?, now_ms))
 }
 
 async fn open_ledger(

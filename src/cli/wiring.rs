@@ -1,5 +1,6 @@
 //! Turns settings into connections, for the commands that need Kafka and Redis.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -8,13 +9,17 @@ use tokio::time::sleep;
 
 use crate::config::Settings;
 use crate::kafka::{Cluster, Description, KafkaError, Logs, Topic};
-use crate::protocol::Stored;
+use crate::payment::KeyId;
+use crate::protocol::slot::{self, Content};
+use crate::protocol::{Record, Stored};
 use crate::store::{Effect, Operation, RedisStore, Slot};
 use crate::worker::books::{Books, Current, read_current};
 use crate::worker::{Backends, Health, system_clock};
 
 /// How long a command for people waits out a stall before it gives up.
 const PATIENCE: Duration = Duration::from_secs(30);
+const UNTRUSTED: &str = "Redis is not trusted, so a list could miss keys. Wait for a worker to rebuild it, \
+                         or run `payonce rebuild`";
 
 pub struct Wiring {
     pub cluster: Cluster,
@@ -79,6 +84,31 @@ impl Wiring {
             _ => None,
         };
         Ok((value, applied.now_ms))
+    }
+
+    /// What `pick` makes of each record that does not expire, and the store's clock, which `pick`
+    /// is given too. It starts no rebuild.
+    pub async fn open_keys<Key>(
+        &self,
+        pick: impl Fn(KeyId, &Record, u64) -> Option<Key>,
+    ) -> anyhow::Result<(Vec<Key>, u64)> {
+        let current = self.current().await?;
+        let checked = self.backends.store.apply(current.marker(), &[]).await;
+        let now_ms = checked.context(UNTRUSTED)?.now_ms;
+        // A walk may meet a key twice.
+        let mut keys = BTreeMap::new();
+        let note = async |slot, bytes: bytes::Bytes| {
+            if let Content::Key(id) = slot::content(slot) {
+                let key = Record::decode(&bytes)
+                    .map(|record| pick(id, &record, now_ms))
+                    .with_context(|| format!("cannot read the record {id}"));
+                keys.insert(id, key);
+            }
+        };
+        let walked = self.books().walk(&current, note).await;
+        walked.context(UNTRUSTED)?;
+        let keys = keys.into_values().filter_map(Result::transpose);
+        Ok((keys.collect::<Result<_, _>>()?, now_ms))
     }
 
     pub async fn describe(&self, topic: Topic) -> anyhow::Result<Description> {
