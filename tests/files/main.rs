@@ -9,6 +9,7 @@ mod ledgers;
 mod ledgers_amounts;
 mod ledgers_edges;
 mod mappings;
+mod packaging;
 mod publishing;
 mod reading;
 mod replies;
