@@ -9,7 +9,6 @@
 #![warn(missing_docs)]
 
 mod client;
-mod ingress;
 mod library;
 mod listener;
 
@@ -27,6 +26,8 @@ pub mod cli;
 pub mod config;
 #[doc(hidden)]
 pub mod gateway;
+#[doc(hidden)]
+pub mod ingress;
 #[doc(hidden)]
 pub mod input;
 #[doc(hidden)]

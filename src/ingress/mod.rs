@@ -14,3 +14,4 @@ pub use accounts::Accounts;
 pub use connections::{Capacity, Server};
 pub use door::Door;
 pub use lookup::Lookup;
+pub use ticket::Ticket;

@@ -3,6 +3,7 @@
 mod ages;
 mod breaker;
 mod damage;
+mod fixtures;
 mod formats;
 mod merging;
 mod samples;
