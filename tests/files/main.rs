@@ -13,6 +13,7 @@ mod packaging;
 mod publishing;
 mod reading;
 mod replies;
+mod settings;
 
 use payonce::payment::{Header, Message};
 
