@@ -5,7 +5,7 @@ mod site;
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::thread;
+use std::{fs, thread};
 
 use payonce::sandbox::Behaviour;
 use tempfile::NamedTempFile;
@@ -59,11 +59,13 @@ fn each_role_does_its_work(servers: &Servers) {
     assert_eq!(servers.redis.query::<u32>(&format!("DEL {marker}")), 1);
     stack.send(&[charge("a"), charge("b")]);
     site.succeed(("worker", Login::Scram), &["run", "--until-drained"]);
-    assert_eq!(stack.kafka.ends(&stack.topic("epochs")), [2]);
+    assert_eq!(stack.kafka.end(&stack.topic("epochs"), 0), 2);
 
     assert!(site.succeed(AUDITOR, &["list"]).contains("doubtful"));
     let id = payment_id(stack, "doubtful");
+    assert_eq!(servers.redis.query::<u32>(&format!("DEL {marker}")), 1);
     site.succeed(OPERATOR, &charged("doubtful", &id));
+    assert_eq!(stack.kafka.end(&stack.topic("epochs"), 0), 3);
     let history = site.succeed(AUDITOR, &["inspect", "doubtful", "--account", ACCOUNT]);
     assert!(history.contains(&id));
     site.succeed(AUDITOR, &["replay", "--summary"]);
@@ -79,6 +81,8 @@ fn each_role_does_its_work(servers: &Servers) {
     let mut doctor = site.spawn(WORKER, &["doctor"], &[("SHUTDOWN_GRACE", "3m")]);
     assert_eq!(doctor.await_exit(), 0);
     site.without_refusals(&doctor);
+    site.succeed(OPERATOR, &["pause"]);
+    site.succeed(OPERATOR, &["resume"]);
     site.succeed(WORKER, &["rebuild"]);
     site.succeed(WORKER, &["rewind", "--to", "earliest"]);
     site.succeed(WORKER, &["run", "--until-drained"]);
@@ -118,11 +122,16 @@ fn a_front_door_takes_a_payment(servers: &Servers) {
     for (request, body) in [("POST /v1/payments", fee), (&format!("GET {location}"), "")] {
         wait::until(request, || ask(request, body).contains("succeeded"));
     }
+    let file = NamedTempFile::with_suffix(".jsonl").unwrap();
+    fs::write(&file, charge("filed").value.unwrap()).unwrap();
+    let path = file.path().to_str().unwrap();
+    let publish = ["publish", path, "--wait", "--created-at", "now"];
+    assert!(site.succeed(PRODUCER, &publish).contains("succeeded"));
     for process in [&mut door, &mut worker] {
         process.stop();
         site.without_refusals(process);
     }
-    assert_eq!(site.stack.charges(), 1);
+    assert_eq!(site.stack.charges(), 2);
 }
 
 fn a_wrong_login_is_named(servers: &Servers) {
@@ -160,6 +169,13 @@ fn a_wrong_login_is_named(servers: &Servers) {
         worker.await_log(message);
         site.without_secrets(&worker);
     }
+    let mut list = site.spawn(
+        PRODUCER,
+        &["list"],
+        &[("KAFKA__PROPERTIES__SASL_PASSWORD", &wrong)],
+    );
+    assert_eq!(list.await_exit(), 1);
+    assert!(site.without_secrets(&list).contains(kafka));
 }
 
 fn a_missing_right_is_named(servers: &Servers) {
@@ -219,5 +235,5 @@ fn a_missing_right_is_named(servers: &Servers) {
 
 fn await_epoch(Site { stack, .. }: &Site) {
     let epochs = stack.topic("epochs");
-    wait::until("the first epoch", || stack.kafka.ends(&epochs) != [0]);
+    wait::until("the first epoch", || stack.kafka.end(&epochs, 0) > 0);
 }
