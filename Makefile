@@ -1,4 +1,4 @@
-.PHONY: build demo up down test lint fuzz bench chaos chaos-servers chaos-outages chaos-simulation
+.PHONY: build demo up down test lint fuzz bench soak chaos chaos-servers chaos-outages chaos-simulation
 
 INSTALL := tests/servers/install.sh
 # The tests mostly wait for servers, so more of them run at once than there are cores.
@@ -56,6 +56,11 @@ bench: $(SERVERS)
 	@$(INSTALL) build bench peers servers
 	for peer in $(PEER_FOLDERS); do $$peer/build.sh || exit; done
 	@cargo bench --locked --bench harness -- $(ONLY)
+
+# docs/monitoring.md explains DURATION and BINARY.
+soak:
+	@$(INSTALL) build servers
+	cargo test --locked --release --test chaos -- soak
 
 # One after the other, even with -j, as each needs the whole machine.
 chaos:

@@ -86,7 +86,7 @@ impl OpenKey {
             idempotency_key: subject.map(|subject| subject.key.clone()),
             account: subject.map(|subject| subject.account.clone()),
             gateway_key: id.to_string(),
-            status: outcome.map_or("claimed", |outcome| outcome.status.as_str()),
+            status: open.status(),
             payment: Payment::of(subject),
             reason: outcome.and_then(|outcome| outcome.reason.clone()),
             since: report::time(record.version.born_ms),

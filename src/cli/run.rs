@@ -121,7 +121,7 @@ async fn start_admin(settings: &Settings, wiring: &Wiring) {
         }
         // A second worker on one machine should still take payments.
         Err(error) => tracing::warn!(
-            "no /healthz or /readyz, as admin.listen {} is not free: {error}",
+            "no /healthz, /readyz or /metrics, as admin.listen {} is not free: {error}",
             settings.admin.listen
         ),
     }

@@ -10,6 +10,7 @@ mod pool;
 mod secrets;
 pub mod stripe;
 
+use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -37,9 +38,20 @@ pub fn open(settings: &GatewaySettings) -> Result<Rc<dyn Gateway>, Misconfigured
     }
 }
 
+thread_local! {
+    /// A worker has a thread to itself, and shares it with its gateway.
+    static OTHER_MONEY_ALARMS: Cell<u64> = const { Cell::new(0) };
+}
+
+/// How often this thread's gateway has reported a success with another `amount` or `currency`.
+pub fn other_money_alarms() -> u64 {
+    OTHER_MONEY_ALARMS.get()
+}
+
 /// Raises the alarm for a success with another `amount` or `currency`, and returns the cause of doubt.
 fn alarm_for_other_money(id: KeyId, payment_id: Option<&str>, field: &str) -> String {
     let cause = format!("the gateway reported a success whose {field} differs from the command's");
+    OTHER_MONEY_ALARMS.set(other_money_alarms() + 1);
     tracing::error!(key = %id, payment_id, "{cause}: check this payment at the gateway");
     cause
 }

@@ -261,6 +261,11 @@ impl Version {
 }
 
 impl Open {
+    /// `claimed`, `unknown` or `pending`.
+    pub fn status(&self) -> &'static str {
+        (self.doubt.as_ref()).map_or("claimed", |doubt| doubt.outcome.status.as_str())
+    }
+
     /// The latest time at which anyone may have begun, or may yet begin, a send.
     pub fn last_send_ms(&self) -> u64 {
         let earlier_ms = self.doubt.as_ref().map_or(0, |doubt| doubt.last_send_ms);
@@ -309,6 +314,15 @@ impl Record {
         match &self.state {
             State::Open(open) => Some(open),
             _ => None,
+        }
+    }
+
+    /// One word for the logs.
+    pub fn stage(&self) -> &'static str {
+        match &self.state {
+            State::Open(open) => open.status(),
+            State::Released => "released",
+            State::Final(settled) => settled.outcome.status.as_str(),
         }
     }
 

@@ -1,4 +1,4 @@
-//! Answers `/healthz` and `/readyz`. It shares the worker's thread, so it hangs if the worker does.
+//! Answers `/healthz`, `/readyz` and `/metrics`. It shares the worker's thread, so it hangs if that does.
 
 use std::convert::Infallible;
 use std::rc::Rc;
@@ -18,6 +18,8 @@ use super::Health;
 
 const MOST_CONNECTIONS: usize = 64;
 const CONNECTION_LIFE: Duration = Duration::from_secs(5);
+const PLAIN: &str = "text/plain; charset=utf-8";
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub async fn serve(listener: TcpListener, health: Rc<Health>) {
     let connections = Arc::new(Semaphore::new(MOST_CONNECTIONS));
@@ -43,17 +45,33 @@ pub async fn serve(listener: TcpListener, health: Rc<Health>) {
 
 fn respond(path: &str, health: &Health) -> Response<Full<bytes::Bytes>> {
     let stalls = health.stalls();
-    let (status, text) = match path {
-        "/healthz" => (StatusCode::OK, "alive".into()),
-        "/readyz" if stalls.is_empty() => (StatusCode::OK, "ready".into()),
-        "/readyz" => (StatusCode::SERVICE_UNAVAILABLE, stalls.join("\n")),
-        _ => (StatusCode::NOT_FOUND, "try /healthz or /readyz".into()),
+    let (status, format, text) = match path {
+        "/healthz" => (StatusCode::OK, PLAIN, "alive\n".into()),
+        "/readyz" if stalls.is_empty() => (StatusCode::OK, PLAIN, "ready\n".into()),
+        "/readyz" => (
+            StatusCode::SERVICE_UNAVAILABLE,
+            PLAIN,
+            stalls.join("\n") + "\n",
+        ),
+        "/metrics" => {
+            health.metrics.paused.set(health.is_paused().into());
+            (
+                StatusCode::OK,
+                OPEN_METRICS,
+                health.metrics.render(health.has_fault()),
+            )
+        }
+        _ => (
+            StatusCode::NOT_FOUND,
+            PLAIN,
+            "try /healthz, /readyz or /metrics\n".into(),
+        ),
     };
-    let mut response = Response::new(Full::from(text + "\n"));
+    let mut response = Response::new(Full::from(text));
     *response.status_mut() = status;
-    response.headers_mut().insert(
+    (response.headers_mut()).insert(
         header::CONTENT_TYPE,
-        header::HeaderValue::from_static("text/plain; charset=utf-8"),
+        header::HeaderValue::from_static(format),
     );
     response
 }

@@ -148,7 +148,12 @@ impl Worker {
             return None;
         }
         let payment_id = standing.and_then(|outcome| outcome.payment_id.as_deref());
-        self.gateway.look_up(request(id, case), payment_id).await
+        let found = self.gateway.look_up(request(id, case), payment_id).await;
+        let status = found
+            .as_ref()
+            .map_or("nothing", |found| found.status.as_str());
+        tracing::debug!(key = %id, found = status, "looked up");
+        found
     }
 
     /// `None` if the wait is long. The key is then parked, and the resolver comes back to it.

@@ -159,6 +159,7 @@ impl Worker {
         }
         match breaker.pause() {
             Some(pause) if is_probe || !was_open => {
+                self.books.health.metrics.breaker_open.set(1);
                 gate.next_probe.set(Instant::now() + pause);
                 let mut outage = gate.outage.borrow_mut();
                 let stall = outage.get_or_insert_with(|| self.books.health.stall());
@@ -167,6 +168,7 @@ impl Worker {
                 ));
             }
             None if was_open => {
+                self.books.health.metrics.breaker_open.set(0);
                 gate.outage.take();
                 gate.closed_again.notify_waiters();
             }

@@ -10,6 +10,7 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::metrics::Metrics;
 use super::switch::Switch;
 use crate::kafka::KafkaError;
 
@@ -23,8 +24,11 @@ pub struct Stopped(pub String);
 
 #[derive(Default)]
 pub struct Health {
+    pub(super) metrics: Metrics,
     stalls: RefCell<BTreeMap<u64, String>>,
     stalls_so_far: Cell<u64>,
+    /// How many of the stalls have alerted.
+    faults: Cell<usize>,
     /// Causes that many tasks run into, each with when it last happened.
     hiccups: RefCell<BTreeMap<String, Instant>>,
     failure: OnceCell<Stopped>,
@@ -54,7 +58,9 @@ impl Stall {
         let mut stalls = self.health.stalls.borrow_mut();
         if stalls.get(&self.number) != Some(&cause) {
             tracing::error!("stalled: {cause}");
-            self.alerted.set(true);
+            if !self.alerted.replace(true) {
+                self.health.faults.update(|count| count + 1);
+            }
             stalls.insert(self.number, cause);
         }
     }
@@ -65,6 +71,7 @@ impl Drop for Stall {
         if let Some(cause) = self.health.stalls.borrow_mut().remove(&self.number)
             && self.alerted.get()
         {
+            self.health.faults.update(|count| count - 1);
             tracing::info!("no longer stalled: {cause}");
         }
     }
@@ -89,6 +96,12 @@ impl Health {
     /// Whether an operator has stopped gateway calls. That is also among the stalls.
     pub fn is_paused(&self) -> bool {
         self.switch.is_paused()
+    }
+
+    /// Whether any of the stalls is a fault, unlike starting, draining or a pause.
+    pub(super) fn has_fault(&self) -> bool {
+        let is_recent = |last: &Instant| last.elapsed() < STALL_AFTER;
+        self.faults.get() > 0 || self.hiccups.borrow().values().any(is_recent)
     }
 
     /// A stall that lasts for as long as it keeps being reported. Causes must be few.

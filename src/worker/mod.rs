@@ -11,6 +11,7 @@ mod gate;
 mod health;
 mod intake;
 mod lanes;
+mod metrics;
 pub mod operator;
 mod outbox;
 mod partition;
@@ -21,6 +22,7 @@ mod settle;
 mod steps;
 mod switch;
 mod waiting;
+mod watch;
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -103,10 +105,13 @@ pub async fn run(
         work: TaskTracker::new(),
     });
     health.spawn(worker.clone().resolve_for_ever());
+    health.spawn(worker.clone().count_open_keys_for_ever());
     health.spawn(worker.clone().accept_partitions(parts.group.clone()));
 
     let stopped = health.guard(stop).await;
     tracing::info!("draining");
+    let draining = health.stall();
+    draining.quietly("draining");
     let deadline = Instant::now() + parts.shutdown_grace;
     worker.closing.cancel();
     worker.work.close();
@@ -119,6 +124,7 @@ pub async fn run(
     let left = timeout_at(last_moment, parts.group.leave()).await;
     let _out_of_time = timeout_at(last_moment, worker.outbox.await_copies()).await;
     stopped?;
+    drop(draining);
     let stalls = health.stalls().join("; ");
     drained.map_err(|_| {
         Stopped(format!(

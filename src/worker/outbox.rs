@@ -13,7 +13,7 @@ use super::books::Books;
 use super::health::{Health, STALL_AFTER};
 use super::queue::Queue;
 use crate::kafka::{KafkaError, Outgoing, Publisher, Topic};
-use crate::payment::{Message, ReturnAddress, dead_letter, reply};
+use crate::payment::{Message, ReturnAddress, Status, dead_letter, reply};
 
 const MOST_RECORDS: usize = 4096;
 /// A batch costs Kafka a request for each partition. While commands queue for the gateway, a reply's
@@ -53,10 +53,12 @@ impl Outbox {
 
     pub fn reply(
         &self,
+        status: Status,
         value: Bytes,
         to: &ReturnAddress,
         replayed: bool,
     ) -> impl Future<Output = ()> + use<> {
+        self.health.metrics.count_reply(status, replayed);
         let message = reply::message(value, to, &self.command_topic, replayed);
         if let Some(caller) = to.caller() {
             self.publisher.copy(&message, caller);
@@ -100,6 +102,7 @@ impl Outbox {
                 sleep(GATHER_STEP).await;
             }
             let (records, responders) = self.records.take(MOST_RECORDS).await;
+            let _timer = self.health.metrics.reply.time();
             let left = RefCell::new(records);
             let mut publishing = pin!(
                 self.health

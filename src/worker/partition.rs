@@ -1,6 +1,6 @@
 //! One partition, from assignment to release: its floor, its drain and its commit.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
@@ -104,14 +104,26 @@ impl Worker {
                 .await
                 .unwrap_or(Revocation::Orderly)
         });
-        let opened = tokio::select! {
-            biased;
-            _ = &mut ended => None,
-            partition = self.open_partition(assignment.position()) => Some(partition),
+        let position = assignment.position();
+        let opened = OnceCell::new();
+        let work = async {
+            let partition = tokio::select! {
+                biased;
+                _ = &mut ended => return,
+                partition = self.open_partition(position) => opened.get_or_init(|| partition),
+            };
+            self.work_on(partition, assignment, ended).await;
         };
-        if let Some(partition) = opened {
-            self.work_on(&partition, assignment, ended).await;
+        let unfinished = || match opened.get() {
+            Some(partition) => partition.watermark.borrow().offset(),
+            None => position.committed.unwrap_or(0).max(position.start),
+        };
+        tokio::select! {
+            biased;
+            () = work => {}
+            () = self.watch_lag(number, position.end, unfinished) => {}
         }
+        self.books.health.metrics.forget_lag(number);
         self.partitions_held.update(|count| count - 1);
         tracing::info!(partition = number, "partition released");
     }

@@ -83,6 +83,7 @@ impl Books {
         if receipt.epoch != current.number {
             return Takeover::Lost;
         }
+        tracing::debug!(key = %id, "took over");
         let held = Held::new(id, takeover, receipt.offset, stretch);
         match self
             .first_final(
@@ -196,6 +197,7 @@ impl Books {
             && (first.outcome.status, &first.outcome.payment_id)
                 != (late.outcome.status, &late.outcome.payment_id)
         {
+            self.health.metrics.contradictions.inc();
             let (stands, late) = (&first.outcome, &late.outcome);
             tracing::error!(
                 key = %id, stands = %stands.status, late = %late.status, late_payment_id = late.payment_id,
@@ -224,6 +226,7 @@ impl Books {
         if told != Some(owed.address.source) {
             outbox
                 .reply(
+                    settled.outcome.status,
                     reply::value(&owed.subject, &settled.outcome),
                     &owed.address,
                     false,

@@ -43,19 +43,23 @@ impl Worker {
                 Box::pin(self.refuse(partition, delivery, &outcome)).await?;
                 if !reply::is_returned(&delivery.message) {
                     let value = reply::invalid_value(invalid);
-                    self.outbox.reply(value, &address, false).await;
+                    self.outbox
+                        .reply(Status::Invalid, value, &address, false)
+                        .await;
                 }
                 return Some(());
             }
         };
+        tracing::debug!(key = %command.id, partition = partition.number, offset = delivery.offset, "received");
         let mut errand = Errand::new(partition, delivery, command, &address, self.new_task());
         if glimpse.is_some() {
             errand.saw(self.books.decode(command.id.0, glimpse).await);
         }
-        let (value, replayed) = self.find_answer(&mut errand).await?;
+        let (status, value, replayed) = self.find_answer(&mut errand).await?;
         partition.intake.count_answer(replayed);
         // Step 7: reply. Once Kafka has it, the offset is finished.
-        self.outbox.reply(value, &address, replayed).await;
+        self.outbox.reply(status, value, &address, replayed).await;
+        tracing::debug!(key = %command.id, %status, replayed, "replied");
         if let Some(seen) = errand
             .seen
             .filter(|seen| errand.is_original && seen.value.owed().is_some())
@@ -69,8 +73,8 @@ impl Worker {
         Some(())
     }
 
-    /// Acts on the key's record until it yields a reply's value, and whether that is a replay.
-    async fn find_answer(&self, errand: &mut Errand<'_>) -> Option<(Bytes, bool)> {
+    /// Acts on the key's record until it yields a reply's status and value, and whether it is a replay.
+    async fn find_answer(&self, errand: &mut Errand<'_>) -> Option<(Status, Bytes, bool)> {
         let Errand {
             partition,
             delivery,
@@ -106,7 +110,11 @@ impl Worker {
                         let id = command.id;
                         Box::pin(self.books.restate(id, &longer, errand.seen.clone())).await;
                     }
-                    return Some((reply::value(&command.subject, outcome), !errand.is_original));
+                    return Some((
+                        outcome.status,
+                        reply::value(&command.subject, outcome),
+                        !errand.is_original,
+                    ));
                 }
                 _ if partition.abandon.is_cancelled() => return None,
                 Verdict::Run { .. } if !partition.backlog.is_empty() => {
@@ -131,11 +139,19 @@ impl Worker {
                 }
                 Verdict::Refuse(outcome) => {
                     Box::pin(self.refuse(partition, delivery, &outcome)).await?;
-                    return Some((reply::value(&command.subject, &outcome), false));
+                    return Some((
+                        outcome.status,
+                        reply::value(&command.subject, &outcome),
+                        false,
+                    ));
                 }
                 Verdict::Contend => {
                     if let Some(outcome) = Box::pin(self.contend(errand, &current)).await? {
-                        return Some((reply::value(&command.subject, &outcome), true));
+                        return Some((
+                            outcome.status,
+                            reply::value(&command.subject, &outcome),
+                            true,
+                        ));
                     }
                 }
                 Verdict::Lapse => Box::pin(self.lapse(errand, &current)).await,
@@ -238,7 +254,7 @@ impl Worker {
             write.expect = Expect::AbsentBefore(self.runnable_until_ms(errand, current));
         }
         match self.books.write_slot(current.number, write).await {
-            Swapped::Done(Effect::Written) => {}
+            Swapped::Done(Effect::Written) => tracing::debug!(key = %id, "claimed"),
             Swapped::Done(Effect::Found(bytes)) => {
                 errand.saw(self.books.decode(id.0, bytes).await);
                 return None;
@@ -287,7 +303,13 @@ impl Worker {
         if !may_send_now() {
             return None;
         }
+        tracing::debug!(key = %request.id, "calling the gateway");
+        let metrics = &self.books.health.metrics;
+        let timer = metrics.gateway.time();
         let answer = self.gateway.call(request, &may_send_now).await;
+        drop(timer);
+        let result = metrics.count_call(&answer);
+        tracing::debug!(key = %request.id, result, "the call ended");
         (!matches!(answer, Answer::NotRun(_)) || (!was_held.get() && may_send())).then_some(answer)
     }
 
@@ -305,6 +327,7 @@ impl Worker {
         } else {
             Box::pin(self.books.park(held, outcome, Some(errand.case()))).await
         };
+        tracing::debug!(key = %errand.command.id, state = seen.value.stage(), "stored");
         errand.is_original = true;
         errand.saw(Some(seen));
     }

@@ -17,11 +17,10 @@ const ORDERED_CUSTOMERS: u32 = 600;
 const RECENT_KEYS: u64 = 50;
 
 pub fn send(stack: &Stack, plan: &Plan) {
-    let mut producer = Producer {
-        random: Rng::with_seed(plan.seed),
-        partitions: stack.kafka.ends(&stack.topic("commands")).len() as u32,
-        keys: 0,
-    };
+    let mut producer = Producer::new(
+        plan.seed,
+        stack.kafka.ends(&stack.topic("commands")).len() as u32,
+    );
     let client = stack.kafka.producer(&[IMPATIENT]);
     let (began, mut sent) = (Instant::now(), 0);
     while sent < plan.commands {
@@ -36,14 +35,23 @@ pub fn send(stack: &Stack, plan: &Plan) {
     }
 }
 
-struct Producer {
+pub struct Producer {
     random: Rng,
     partitions: u32,
-    keys: u64,
+    /// How many it has used.
+    pub keys: u64,
 }
 
 impl Producer {
-    fn next_record(&mut self) -> Record {
+    pub fn new(seed: u64, partitions: u32) -> Self {
+        Self {
+            random: Rng::with_seed(seed),
+            partitions,
+            keys: 0,
+        }
+    }
+
+    pub fn next_record(&mut self) -> Record {
         let (percentile, keys) = (self.random.u8(..100), self.keys);
         let (key, amount) = match percentile {
             0 if keys > 0 => (self.used_key(), 2999),

@@ -5,6 +5,7 @@ mod gateway;
 mod load;
 mod plan;
 mod schedule;
+mod soak;
 mod stale_end;
 mod stores;
 mod supervisor;
@@ -29,6 +30,9 @@ use support::stack::Stack;
 use workers::Workers;
 
 fn main() -> Result<ExitCode> {
+    if std::env::args().any(|argument| argument == "soak") {
+        return soak::run().map(|()| ExitCode::SUCCESS);
+    }
     let plan = Plan::from_environment()?;
     match supervisor::folder_of_this_run() {
         Some(folder) => run(&plan, &folder),

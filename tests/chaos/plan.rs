@@ -67,7 +67,7 @@ impl Display for Plan {
     }
 }
 
-fn variable<T: FromStr<Err: Display>>(name: &str, default: &str) -> Result<T> {
+pub fn variable<T: FromStr<Err: Display>>(name: &str, default: &str) -> Result<T> {
     let text = std::env::var(name).ok().filter(|text| !text.is_empty());
     let text = text.as_deref().unwrap_or(default);
     (text.parse()).map_err(|error| anyhow!("{name}={text}: {error}"))

@@ -4,6 +4,7 @@
 
 #![allow(dead_code, reason = "each test binary uses a part")]
 
+pub mod admin;
 pub mod broker;
 pub mod checks;
 pub mod commits;

@@ -1,5 +1,6 @@
 //! A child process with its output in files. It is killed when dropped.
 
+use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 
 use nix::sys::signal::{Signal, kill};
@@ -40,6 +41,13 @@ impl Process {
         let log = self.log();
         let events = log.lines().filter_map(|line| line.parse::<Value>().ok());
         events.filter(|event| event["message"] == message).collect()
+    }
+
+    pub fn first_event(&self, message: &str) -> Option<Value> {
+        let lines = BufReader::new(self.output.reopen().unwrap()).lines();
+        let mut events =
+            (lines.map_while(Result::ok)).filter_map(|line| line.parse::<Value>().ok());
+        events.find(|event| event["message"] == message)
     }
 
     /// The number of partitions that this worker holds.

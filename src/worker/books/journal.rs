@@ -40,6 +40,7 @@ impl Books {
         record: &Record,
         note: Note<'_>,
     ) -> impl Future<Output = Receipt> + use<> {
+        tracing::debug!(key = %id, state = record.stage(), "journalling");
         let entry = Entry::Key {
             id,
             record: Cow::Borrowed(record),
@@ -81,6 +82,7 @@ impl Books {
     pub(super) async fn append_batches(self: Rc<Self>) {
         loop {
             let (requests, responders) = self.entries.take(MOST_ENTRIES).await;
+            let _timer = self.health.metrics.journal.time();
             let (batches, places) = pack(&requests);
             let appends = batches
                 .into_iter()

@@ -120,6 +120,7 @@ impl Books {
             cause = epoch.cause,
             "rebuilding Redis from the journal"
         );
+        self.health.metrics.rebuilds.inc();
         let current = Current { number, epoch };
         let marker = Marker {
             phase: Phase::Building,

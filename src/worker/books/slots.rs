@@ -78,6 +78,7 @@ impl Books {
         marker: Marker,
         operations: &[Operation],
     ) -> Result<Vec<Effect>, StoreError> {
+        let _timer = self.health.metrics.redis.time();
         let asked = self.clock.moment();
         let Applied { now_ms, effects } = self.store.apply(marker, operations).await?;
         self.clock.observe(now_ms, asked);

@@ -1,0 +1,82 @@
+//! Measures what no delivery reports: the open keys, and how far each partition is behind.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::Worker;
+use crate::kafka::Topic;
+use crate::protocol::Record;
+use crate::protocol::slot::{self, Content};
+
+const PERIOD: Duration = Duration::from_secs(2);
+/// With very many open keys, counting rests this many times as long as it took.
+const REST_FACTOR: u32 = 20;
+const LONGEST_REST: Duration = Duration::from_secs(60);
+
+impl Worker {
+    /// Every worker counts for itself, so the numbers depend on no other worker's life or role.
+    pub(super) async fn count_open_keys_for_ever(self: Rc<Self>) {
+        let metrics = &self.books.health.metrics;
+        loop {
+            let current = self.books.trusted().await;
+            let began = Instant::now();
+            // A walk may meet a key twice.
+            let mut keys = BTreeMap::new();
+            let note = async |slot, bytes| {
+                if let Content::Key(id) = slot::content(slot)
+                    && let Some(seen) = self.books.decode::<Record>(slot, Some(bytes)).await
+                    && let Some(open) = seen.value.open()
+                {
+                    keys.insert(id, (open.status(), seen.value.version.born_ms));
+                }
+            };
+            if self.books.walk(&current, note).await.is_some() {
+                for status in ["claimed", "unknown", "pending"] {
+                    let count = keys.values().filter(|(its, _)| *its == status).count();
+                    metrics.set_open_keys(status, count);
+                }
+                let now_ms = self.books.clock.earliest_ms();
+                let ages_ms = keys
+                    .values()
+                    .map(|(_, born_ms)| now_ms.saturating_sub(*born_ms));
+                metrics.set_oldest_open_key(ages_ms.max());
+            }
+            drop(keys);
+            sleep((began.elapsed() * REST_FACTOR).clamp(PERIOD, LONGEST_REST)).await;
+        }
+    }
+
+    /// Asks the broker for the end, since a partition that is not fetched learns nothing of it.
+    /// One that stands still is a stall, even if no step has a failure to report.
+    pub(super) async fn watch_lag(
+        &self,
+        partition: u32,
+        mut end: u64,
+        unfinished: impl Fn() -> u64,
+    ) {
+        let health = &self.books.health;
+        let mut moved = (unfinished(), Instant::now());
+        let mut stall = None;
+        loop {
+            let offset = unfinished();
+            health
+                .metrics
+                .set_lag(partition, end.saturating_sub(offset));
+            if offset >= end || offset != moved.0 || health.is_paused() {
+                moved = (offset, Instant::now());
+                stall.take();
+            } else if moved.1.elapsed() > 2 * self.patience() {
+                stall
+                    .get_or_insert_with(|| health.stall())
+                    .because(format_args!(
+                        "partition {partition} does not get past offset {offset}"
+                    ));
+            }
+            sleep(PERIOD).await;
+            end = (self.books.logs.end(Topic::Commands, partition).await).unwrap_or(end);
+        }
+    }
+}
