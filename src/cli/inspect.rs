@@ -15,7 +15,9 @@ use crate::protocol::{Debt, Entry, Epoch, Note, Record, State, merge};
 use crate::worker::books::read_journal;
 
 /// A record is dated by Redis's clock, and the journal by Kafka's.
-const CLOCK_MARGIN_MS: u64 = 10 * 60 * 1000;
+pub const CLOCK_MARGIN_MS: u64 = 10 * 60 * 1000;
+/// Tried first. If it proves too little, the margin above is used.
+const USUAL_SKEW_MS: u64 = 500;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -98,15 +100,14 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
     let redis_trusted = peeked.is_ok();
     let (stored, now_ms) =
         peeked.unwrap_or_else(|_| (None, Timestamp::now().as_millisecond().unsigned_abs()));
-    let since_ms = (stored.as_ref().filter(|_| !arguments.all))
-        .map(|record| record.version.born_ms.saturating_sub(CLOCK_MARGIN_MS));
-    let changes = read_changes(&wiring, &current.epoch, id, since_ms).await?;
+    let life = stored.as_ref().filter(|_| !arguments.all);
+    let changes = read_history(&wiring, &current.epoch, id, life).await?;
 
     // Either may be a step ahead of the other.
     let journalled = changes.iter().map(|change| change.record.clone());
     let record = journalled.chain(stored).reduce(merge);
     let delivered = changes.iter().rev().find_map(|change| match &change.note {
-        Note::Delivery { subject, .. } => Some(&**subject),
+        Note::Delivery { subject, .. } | Note::Import { subject, .. } => Some(&**subject),
         _ => None,
     });
     let parked = record.as_ref().and_then(|record| record.open()?.case());
@@ -132,27 +133,52 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
     Ok(record.map_or(Exit::Failed, |_| Exit::Fine))
 }
 
+/// The changes of the stored record's life, or with no record, all of the key's.
+async fn read_history(
+    wiring: &Wiring,
+    epoch: &Epoch,
+    id: KeyId,
+    stored: Option<&Record>,
+) -> anyhow::Result<Vec<Change>> {
+    let Some(record) = stored else {
+        return read_changes(wiring, epoch, id, (None, None)).await;
+    };
+    let born_ms = record.version.born_ms;
+    // A key that went straight from claim to final has two entries, and its record dates both.
+    if let Some(settled) = record.as_final()
+        && settled.debt == Debt::None
+        && record.version.sequence == 0
+    {
+        let settled_ms = born_ms.saturating_add(settled.aging_after_ms);
+        let period = (
+            Some(born_ms.saturating_sub(USUAL_SKEW_MS)),
+            Some(settled_ms.saturating_add(USUAL_SKEW_MS)),
+        );
+        let changes = read_changes(wiring, epoch, id, period).await?;
+        if let [claim, last] = &changes[..]
+            && claim.record.open().is_some()
+            && last.record == *record
+        {
+            return Ok(changes);
+        }
+    }
+    read_changes(
+        wiring,
+        epoch,
+        id,
+        (Some(born_ms.saturating_sub(CLOCK_MARGIN_MS)), None),
+    )
+    .await
+}
+
 async fn read_changes(
     wiring: &Wiring,
     epoch: &Epoch,
     id: KeyId,
-    since_ms: Option<u64>,
+    period: PeriodMs,
 ) -> anyhow::Result<Vec<Change>> {
-    let (logs, partition) = (wiring.logs(), epoch.partition_of_key(id));
-    ensure!(
-        wiring.describe(Topic::Journal).await?.id == epoch.journal_id,
-        "the journal {} was deleted and created again, so the history is lost",
-        logs.name(Topic::Journal)
-    );
-    let start = match since_ms {
-        Some(ms) => wiring.cluster.offsets_at(Topic::Journal, ms).await?[partition as usize],
-        None => logs.start(Topic::Journal, partition).await?,
-    };
-    let start = start.max(epoch.journal_from[partition as usize]);
-    let end = logs.end(Topic::Journal, partition).await?;
-    let mut reader = read_journal(logs, epoch, partition, start.min(end)..end);
     let mut changes = Vec::new();
-    let mut keep_if_its = |journalled: &Delivery, entry| match entry {
+    let keep_if_its = |journalled: &Delivery, entry| match entry {
         Entry::Key {
             id: its,
             record,
@@ -164,8 +190,48 @@ async fn read_changes(
         }),
         _ => {}
     };
-    while reader.visit(&mut keep_if_its).await? {}
+    read_entries(
+        wiring,
+        epoch,
+        epoch.partition_of_key(id),
+        period,
+        keep_if_its,
+    )
+    .await?;
     Ok(changes)
+}
+
+/// From when and until when. Either end may be open.
+type PeriodMs = (Option<u64>, Option<u64>);
+
+pub async fn read_entries(
+    wiring: &Wiring,
+    epoch: &Epoch,
+    partition: u32,
+    (since_ms, until_ms): PeriodMs,
+    mut visit: impl FnMut(&Delivery, Entry<'static>),
+) -> anyhow::Result<()> {
+    let logs = wiring.logs();
+    ensure!(
+        wiring.describe(Topic::Journal).await?.id == epoch.journal_id,
+        "the journal {} was deleted and created again, so the history is lost",
+        logs.name(Topic::Journal)
+    );
+    let offset_at = async |ms| {
+        anyhow::Ok(wiring.cluster.offsets_at(Topic::Journal, ms).await?[partition as usize])
+    };
+    let start = match since_ms {
+        Some(ms) => offset_at(ms).await?,
+        None => logs.start(Topic::Journal, partition).await?,
+    };
+    let start = start.max(epoch.journal_from[partition as usize]);
+    let end = match until_ms {
+        Some(ms) => offset_at(ms).await?,
+        None => logs.end(Topic::Journal, partition).await?,
+    };
+    let mut reader = read_journal(logs, epoch, partition, start.min(end)..end);
+    while reader.visit(&mut visit).await? {}
+    Ok(())
 }
 
 fn outcome_of(record: &Record) -> Option<&Outcome> {
@@ -192,6 +258,7 @@ fn events(changes: &[Change]) -> Vec<Event> {
     let event = |change: &Change| {
         let record = &change.record;
         let (event, outcome) = match &record.state {
+            _ if matches!(change.note, Note::Import { .. }) => ("imported", None),
             State::Open(open) if open.doubt.is_none() => ("claimed", None),
             State::Open(open) if open.holder.is_some() => ("taken over", None),
             State::Open(_) => ("parked", outcome_of(record)),
@@ -205,7 +272,9 @@ fn events(changes: &[Change]) -> Vec<Event> {
         let (source, by, why) = match &change.note {
             Note::None => (None, None, None),
             Note::Delivery { source, .. } => (Some(*source), None, None),
-            Note::Operator { who, reason } => (None, Some(who.clone()), Some(reason.clone())),
+            Note::Operator { who, reason } | Note::Import { who, reason, .. } => {
+                (None, Some(who.clone()), Some(reason.clone()))
+            }
         };
         Event {
             at: change.at_ms.map(report::time),

@@ -1,8 +1,10 @@
 //! Arguments, wiring and exit codes.
 
 mod completions;
+mod dead_letters;
 mod demo;
 mod doctor;
+mod import;
 mod init;
 mod inspect;
 mod key;
@@ -68,6 +70,10 @@ enum Action {
     Pause(pause::Arguments),
     /// Let the workers call the gateway again
     Resume(pause::Arguments),
+    /// Record outcomes from before payonce, so that late retries of them are not charged
+    Import(import::Arguments),
+    /// List refused records, export them to be mended, or publish mended ones
+    DeadLetters(dead_letters::Arguments),
     /// Move the stopped group back, so that the workers meet those records again
     Rewind(rewind::Arguments),
     /// Publish commands from JSON Lines or CSV
@@ -141,6 +147,8 @@ fn execute(arguments: Arguments) -> anyhow::Result<Exit> {
             Action::Resolve(arguments) => resolve::execute(*arguments, &settings()?).await,
             Action::Pause(arguments) => pause::execute(true, arguments, &settings()?).await,
             Action::Resume(arguments) => pause::execute(false, arguments, &settings()?).await,
+            Action::Import(arguments) => import::execute(arguments, &settings()?).await,
+            Action::DeadLetters(arguments) => dead_letters::execute(arguments, &settings()?).await,
             Action::Rewind(arguments) => rewind::execute(arguments, &settings()?).await,
             Action::Publish(arguments) => publish::execute(arguments, &settings()?).await,
             Action::Replay(arguments) => replay::execute(arguments, &settings()?).await,

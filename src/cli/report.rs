@@ -35,6 +35,26 @@ pub fn progress_bar(label: &'static str, steps: u64) -> anyhow::Result<ProgressB
     Ok(bar.with_finish(ProgressFinish::AndClear))
 }
 
+/// Names the first few bad rows of a file as they are found, and counts them all.
+#[derive(Default)]
+pub struct BadRows(u64);
+
+impl BadRows {
+    const MOST_NAMED: u64 = 20;
+
+    pub fn name(&mut self, line: u64, cause: &str) {
+        self.0 += 1;
+        if self.0 <= Self::MOST_NAMED {
+            eprintln!("line {line}: {cause}");
+        }
+    }
+
+    pub fn require_none(&self) -> anyhow::Result<()> {
+        anyhow::ensure!(self.0 == 0, "bad rows: {}", self.0);
+        Ok(())
+    }
+}
+
 /// The status, with the payment id and the reason where there are any.
 pub fn describe(outcome: &Outcome) -> String {
     let id = outcome.payment_id.as_ref().map(|id| format!(" as {id}"));

@@ -81,17 +81,22 @@ impl Draft {
         self.value.len() + self.ordering_key.as_ref().map_or(0, String::len)
     }
 
-    /// Checks it as a worker would.
-    pub fn check(self) -> Result<Message, Refusal> {
-        let mut message = Message {
+    pub(super) fn unchecked(self) -> Message {
+        Message {
             value: Some(self.value.into()),
             ..Message::default()
-        };
+        }
+    }
+
+    /// Checks it as a worker would.
+    pub fn check(mut self) -> Result<Message, Refusal> {
+        let (lacking, ordering_key) = (self.lacking, self.ordering_key.take());
+        let mut message = self.unchecked();
         let command = Command::read(&message).map_err(|invalid| Refusal::Wrong(invalid.reason))?;
-        if let Some(name) = self.lacking {
+        if let Some(name) = lacking {
             return Err(Refusal::Lacks(name));
         }
-        message.key = Some(match self.ordering_key {
+        message.key = Some(match ordering_key {
             Some(key) => Bytes::from(key),
             None => command.subject.record_key(),
         });

@@ -4,6 +4,7 @@ mod cells;
 mod columns;
 pub mod commands;
 mod fill;
+pub mod outcomes;
 mod recorder;
 mod rows;
 pub mod time;

@@ -42,6 +42,11 @@ pub struct Source {
 }
 
 impl Source {
+    /// Of a key that was imported, and never delivered.
+    pub const NOWHERE: Self = Self {
+        partition: u32::MAX,
+        offset: 0,
+    };
     pub(super) const HEADER: &str = "payonce-source";
 
     pub(super) fn header(self, command_topic: &str) -> Header {

@@ -26,7 +26,6 @@ pub fn message(
         Some(time) if time.len() <= MOST_TIME_BYTES => Bytes::copy_from_slice(time),
         _ => rfc_3339(original_ms).into(),
     };
-    let theirs = original.headers.iter().filter(|header| !is_ours(header));
     let ours = [
         Header::new(STATUS, status.as_str()),
         Header::new(REASON, reason.to_owned()),
@@ -38,8 +37,39 @@ pub fn message(
     Message {
         key: original.key.clone(),
         value: original.value.clone(),
-        headers: theirs.cloned().chain(ours).chain(plain).collect(),
+        headers: their_headers(original)
+            .cloned()
+            .chain(ours)
+            .chain(plain)
+            .collect(),
     }
+}
+
+pub fn their_headers(message: &Message) -> impl Iterator<Item = &Header> {
+    message.headers.iter().filter(|header| !is_ours(header))
+}
+
+/// The command to publish for a letter. `None` if the letter has no readable original time.
+pub fn mended(
+    letter: &Message,
+    refused_ms: Option<u64>,
+    value: Bytes,
+    mut headers: Vec<Header>,
+) -> Option<Message> {
+    let original: Timestamp = str::from_utf8(letter.header(ORIGINAL_TIME)?)
+        .ok()?
+        .parse()
+        .ok()?;
+    // A producer may have set it, and a time in the future would keep the command young.
+    let original_ms = (original.as_millisecond().max(0).unsigned_abs()).min(refused_ms?);
+    headers.retain(|header| !is_ours(header));
+    headers.push(Header::new(ORIGINAL_TIME, rfc_3339(original_ms)));
+    headers.extend(Mapping::is_plain(letter).then(Mapping::plain_header));
+    Some(Message {
+        key: letter.key.clone(),
+        value: Some(value),
+        headers,
+    })
 }
 
 /// For a dead letter that its topic refused as too large: halves the value, the record key or the

@@ -64,7 +64,9 @@ pub fn message(value: Bytes, to: &ReturnAddress, command_topic: &str, replayed: 
         REPLAYED,
         if replayed { "true" } else { "false" },
     ));
-    headers.push(to.source.header(command_topic));
+    if to.source != Source::NOWHERE {
+        headers.push(to.source.header(command_topic));
+    }
     headers.extend(to.echoed().cloned());
     if to.caller().is_some() {
         headers.push(Header::new(NEST_IS_DISPOSED, &[0][..]));

@@ -36,6 +36,12 @@ pub enum Note<'a> {
         who: String,
         reason: String,
     },
+    /// On the claim of a key that ran before payonce.
+    Import {
+        subject: Cow<'a, Subject>,
+        who: String,
+        reason: String,
+    },
 }
 
 /// Says that the entries before `journal_from` only matter for finals settled by `at_ms`.

@@ -273,7 +273,7 @@ impl Open {
     }
 
     /// Only a holder whose epoch was confirmed parks a key, so every trusted store since has known it.
-    fn was_parked(&self) -> bool {
+    pub(super) fn was_parked(&self) -> bool {
         self.doubt.as_ref().is_some_and(|doubt| doubt.parked)
     }
 

@@ -9,6 +9,7 @@ mod doubt;
 mod errand;
 mod gate;
 mod health;
+pub mod import;
 mod intake;
 mod lanes;
 mod metrics;

@@ -17,7 +17,7 @@ pub struct Held {
     /// The stretch of the lease in which it was taken.
     stretch: Option<u64>,
     /// When a send was last allowed.
-    sent_ms: Cell<u64>,
+    pub(super) sent_ms: Cell<u64>,
 }
 
 impl Held {

@@ -32,6 +32,12 @@ pub fn inspect(stack: &Stack, key: &str) -> Value {
     report(stack, &["inspect", key, "--account", ACCOUNT], &[]).1
 }
 
+pub fn file_of(text: &str) -> tempfile::NamedTempFile {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, text).unwrap();
+    file
+}
+
 /// One field of each member of an array.
 pub fn column(rows: &Value, field: &str) -> Vec<Value> {
     let rows = rows.as_array().unwrap().iter();

@@ -7,6 +7,7 @@ mod coverage;
 mod findings;
 mod ledgers;
 mod live;
+mod moving;
 mod ranges;
 mod recipe;
 mod sound;

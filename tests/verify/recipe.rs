@@ -18,10 +18,10 @@ use crate::support::stack::Stack;
 use crate::support::{kafka_brokers, redis_url, wait};
 use crate::tools::{booked, text, verify};
 
-/// Holds a name and a gateway's address in the child process that plays the worker.
+/// Holds a name, a gateway's address and a claim's TTL in the child process that plays the worker.
 const WORKER_VARIABLE: &str = "USUAL_RECIPE_WORKER";
 const CLAIM_TTL_MS: u64 = 1000;
-const CLAIMED: &str = "claimed";
+pub const CLAIMED: &str = "claimed";
 
 fn post(gateway: &str, key: &str, command: &str) -> String {
     let mut connection = TcpStream::connect(gateway).unwrap();
@@ -36,7 +36,7 @@ fn post(gateway: &str, key: &str, command: &str) -> String {
     answer
 }
 
-fn work(name: &str, gateway: &str) {
+fn work(name: &str, gateway: &str, claim_ttl_ms: u64) {
     let redis = redis::Client::open(redis_url()).unwrap();
     let mut redis = redis.get_connection().unwrap();
     let consumer = Cluster::new(&kafka_brokers()).consumer(name);
@@ -51,7 +51,7 @@ fn work(name: &str, gateway: &str) {
         let slot = format!("{name}:{key}");
         loop {
             let claim = SetOptions::default().conditional_set(ExistenceCheck::NX);
-            let claim = claim.with_expiration(SetExpiry::PX(CLAIM_TTL_MS));
+            let claim = claim.with_expiration(SetExpiry::PX(claim_ttl_ms));
             if redis.set_options(&slot, CLAIMED, claim).unwrap() {
                 let () = redis.set(&slot, post(gateway, key, command)).unwrap();
             }
@@ -65,10 +65,10 @@ fn work(name: &str, gateway: &str) {
     }
 }
 
-/// Runs the calling test again in a process of its own, where it is the worker.
-fn start_worker(stack: &Stack) -> Process {
+/// Runs the test below in a process of its own, where it is the worker.
+pub fn start_worker(stack: &Stack, claim_ttl_ms: u64) -> Process {
     let mut tests = Command::new(std::env::current_exe().unwrap());
-    let place = format!("{} {}", stack.name, stack.sandbox.address());
+    let place = format!("{} {} {claim_ttl_ms}", stack.name, stack.sandbox.address());
     let test = "recipe::the_usual_recipe_killed_after_a_charge_is_found_to_charge_twice";
     Process::start(tests.args(["--exact", test]).env(WORKER_VARIABLE, place))
 }
@@ -76,12 +76,12 @@ fn start_worker(stack: &Stack) -> Process {
 #[test]
 fn the_usual_recipe_killed_after_a_charge_is_found_to_charge_twice() {
     if let Ok(place) = std::env::var(WORKER_VARIABLE) {
-        let (name, gateway) = place.split_once(' ').unwrap();
-        return work(name, gateway);
+        let words: Vec<_> = place.split(' ').collect();
+        return work(words[0], words[1], words[2].parse().unwrap());
     }
     let stack = Stack::bare(&[], Options::default());
     stack.kafka.create_topic(&stack.topic("commands"), 1, &[]);
-    let mut worker = start_worker(&stack);
+    let mut worker = start_worker(&stack, CLAIM_TTL_MS);
     stack.send(&["before", "before"].map(charge));
     stack.await_drained();
     verify(&stack, &booked(&stack), &[]).assert_incomplete(&["payonce has not run"]);
@@ -91,7 +91,7 @@ fn the_usual_recipe_killed_after_a_charge_is_found_to_charge_twice() {
     stack.await_charges(2);
     worker.kill();
     stack.script(|_| Behaviour::succeed());
-    let _restarted = start_worker(&stack);
+    let _restarted = start_worker(&stack, CLAIM_TTL_MS);
     stack.await_drained();
     assert_eq!(stack.calls(), ["before", "struck", "struck", "after"]);
 

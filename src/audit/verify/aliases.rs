@@ -125,7 +125,7 @@ fn announce(scope: &Scope, group: u128, facts: &[&Fact<'_>], names: &mut SpillWr
             Fact::Replied(reply) => reply.payment_id.filter(|_| may_have_row(reply.status)),
             // The same row may come with its key in one file, and without it in another.
             Fact::Booked(row) => Some(row.id),
-            Fact::Delivered(_) => None,
+            Fact::Delivered(_) | Fact::Imported(_) => None,
         })
         .collect();
     payment_ids.dedup();
@@ -142,7 +142,11 @@ fn announce(scope: &Scope, group: u128, facts: &[&Fact<'_>], names: &mut SpillWr
     for payment_id in &payment_ids {
         names.push(by_payment_id(payment_id, stage), &known);
     }
-    if let Some(key) = delivered.and_then(|delivered| delivered.key) {
+    let imported = facts.iter().find_map(|fact| match fact {
+        Fact::Imported(key) => Some(*key),
+        _ => None,
+    });
+    if let Some(key) = delivered.and_then(|delivered| delivered.key).or(imported) {
         names.push(by_key(key), &known);
         // An export may call the header that it got `idempotency_key`.
         names.push(by_key(&KeyId(group.to_le_bytes()).to_string()), &known);

@@ -14,6 +14,7 @@ pub struct Dossier<'a> {
     pub answers: Vec<Replied<'a>>,
     /// The latest row of each payment id, in the order of the files.
     pub rows: Vec<LedgerRow<'a>>,
+    pub is_imported: bool,
 }
 
 /// What payonce holds to have happened.
@@ -31,12 +32,14 @@ impl<'a> Dossier<'a> {
         self.lives.clear();
         self.answers.clear();
         self.rows.clear();
+        self.is_imported = false;
         for fact in facts {
             match fact {
                 Fact::Delivered(delivered) => self.deliveries.push(*delivered),
                 Fact::Journalled(life) => self.lives.push(*life),
                 Fact::Replied(reply) => self.answers.push(*reply),
                 Fact::Booked(row) => self.rows.push(*row),
+                Fact::Imported(_) => self.is_imported = true,
             }
         }
         self.deliveries

@@ -15,6 +15,8 @@ pub enum Fact<'a> {
     Journalled(Journalled<'a>),
     Replied(Replied<'a>),
     Booked(LedgerRow<'a>),
+    /// The key, which ran before payonce did.
+    Imported(&'a str),
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]

@@ -18,7 +18,7 @@ use crate::audit::{AuditError, Span};
 use crate::config::Settings;
 use crate::kafka::{Cluster, Delivery, KafkaError, Logs, Topic};
 use crate::payment::{Command, KeyId, Mapping, Source, Status, reply};
-use crate::protocol::{Entry, Epoch, Fold, Record, State};
+use crate::protocol::{Entry, Epoch, Fold, Note, Record, State};
 use crate::worker::books::read_journal;
 
 /// What is not about any one key.
@@ -339,7 +339,10 @@ impl Gatherer<'_> {
 
     fn note_entry(&mut self, epoch: &Epoch, entry: Entry<'_>, fold: &mut Fold) {
         match entry {
-            Entry::Key { id, record, .. } => {
+            Entry::Key { id, record, note } => {
+                if let Note::Import { subject, .. } = &note {
+                    self.facts.push(group_of(id), &Fact::Imported(&subject.key));
+                }
                 if let Some(record) = fold.add(id, record.into_owned()) {
                     self.note_record(id, &record);
                 }

@@ -264,6 +264,9 @@ impl Judge<'_, '_> {
             // It moves no money, so a ledger need not have it.
         } else if payment.is_some_and(|payment| !is_listed(payment.kind)) {
             self.tally.gap(Gap::TypeNotInLedger);
+        } else if self.dossier.is_imported {
+            // The journal has the time of the import, and the charge may be of any age.
+            self.tally.gap(Gap::BeforePayonce);
         } else if self.scope.ledger_covers(dated_from_ms, belief.settled_ms) {
             self.find(FindingKind::MissingCharge, || {
                 format!("The reply was {said}, but the ledger has no such payment.")
@@ -284,6 +287,7 @@ impl Judge<'_, '_> {
             lives,
             answers,
             rows,
+            ..
         } = self.dossier;
         self.check_double_charge();
         if !(deliveries.is_empty() && lives.is_empty() && answers.is_empty()) {

@@ -6,11 +6,11 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 
 use anyhow::{Context, bail};
 
+use crate::cli::report::BadRows;
 use crate::client::{Spool, Spooled};
 use crate::input::commands::{self, COLUMNS, Draft, Refusal};
 use crate::input::{InputError, Rows};
 
-const MOST_ROWS_NAMED: u64 = 20;
 const BATCH_BYTES: usize = 256 * 1024;
 const BATCHES_AHEAD: usize = 8;
 const UNWRITABLE: &str = "cannot write a temporary file";
@@ -68,7 +68,7 @@ fn check_drafts(
     path: Option<&Path>,
 ) -> anyhow::Result<Spooled> {
     let mut spool = Spool::new().context("cannot create a temporary file")?;
-    let (mut bad_rows, mut can_fill) = (0, false);
+    let (mut bad_rows, mut can_fill) = (BadRows::default(), false);
     let mut lacks_keys = false;
     for (line, draft) in drafts {
         let cause = match draft.map_err(Refusal::Wrong).and_then(Draft::check) {
@@ -83,15 +83,12 @@ fn check_drafts(
                 format!("{field}: is missing")
             }
         };
-        bad_rows += 1;
-        if bad_rows <= MOST_ROWS_NAMED {
-            eprintln!("line {line}: {cause}");
-        }
+        bad_rows.name(line, &cause);
     }
-    match (bad_rows, can_fill) {
-        (0, _) => spool.finish().context(UNWRITABLE),
-        (_, false) => bail!("bad rows: {bad_rows}"),
-        (_, true) => bail!("bad rows: {bad_rows}\n{}", mending_advice(path, lacks_keys)),
+    match (bad_rows.require_none(), can_fill) {
+        (Ok(()), _) => spool.finish().context(UNWRITABLE),
+        (Err(count), false) => Err(count),
+        (Err(count), true) => bail!("{count}\n{}", mending_advice(path, lacks_keys)),
     }
 }
 
