@@ -37,7 +37,7 @@ fn counts(report: &Value) -> [u64; 4] {
 
 #[test]
 fn imported_keys_are_never_run_or_overwritten_and_survive_a_rebuild() {
-    let redis = Server::start(Flavor::Redis);
+    let redis = Server::start(Flavor::Redis8);
     let stack = Stack::start(&[
         ("redis.url", &redis.url()),
         ("gateway.deduplicates_for", "24h"),
@@ -122,9 +122,9 @@ fn an_import_that_was_killed_is_finished_by_two_at_once() {
     let mut first = stack.spawn(&arguments, &[]);
     let has_claims = || report(&stack, &["list"], &[]).1["keys"] != json!([]);
     wait::until("the import to be frozen with claims in hand", || {
-        first.signal(Signal::CONT);
+        first.signal(Signal::SIGCONT);
         std::thread::sleep(std::time::Duration::from_millis(40));
-        first.signal(Signal::STOP);
+        first.signal(Signal::SIGSTOP);
         has_claims()
     });
     first.kill();

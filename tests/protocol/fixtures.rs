@@ -109,6 +109,23 @@ fn a_journal_record_with_every_kind_of_entry() {
     assert_eq!(found, entries());
 }
 
+#[test]
+fn a_journal_record_of_an_import() {
+    let imported = Entry::Key {
+        id: ID,
+        record: Cow::Owned(claimed()),
+        note: Note::Import {
+            subject: Cow::Owned(subject()),
+            who: "w".into(),
+            reason: "y".into(),
+        },
+    };
+    let mut found = Vec::new();
+    let installation = epoch().installation;
+    Batch::read(&file("import.bin"), installation, |it| found.push(it)).unwrap();
+    assert_eq!(found, [imported]);
+}
+
 #[derive(Deserialize)]
 struct Known {
     command: String,
