@@ -8,6 +8,7 @@ mod commands;
 mod doctor;
 mod doubt;
 mod importing;
+mod drill;
 mod ledgers;
 mod letters;
 mod locked;
