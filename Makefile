@@ -31,7 +31,7 @@ down:
 
 # Fault tests start private servers, so those are installed in any case.
 test: $(SERVERS)
-	@$(INSTALL) build browser clients python servers stripe-mock other-stores
+	@$(INSTALL) build browser clients promtool python servers stripe-mock other-stores
 	cargo test --locked --no-fail-fast -- --test-threads $(TEST_THREADS)
 
 lint:

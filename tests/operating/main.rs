@@ -13,6 +13,7 @@ mod ledgers;
 mod letters;
 mod locked;
 mod mistakes;
+mod monitoring;
 mod outages;
 mod pausing;
 mod replays;

@@ -90,6 +90,7 @@ for part in "$@"; do
       debian_packages javac:default-jdk-headless mvn:maven
       go_toolchain
       ;;
+    promtool) debian_packages promtool:prometheus ;;
     python) python_packages ;;
     servers)
       debian_packages java:default-jre-headless redis-server:redis-server setsid:util-linux
@@ -100,6 +101,6 @@ for part in "$@"; do
       conda_package redis-8 redis-server '>=8'
       conda_package valkey valkey-server ''
       ;;
-    *) fail "usage: $0 [build] [browser] [bench] [clients] [lint] [peers] [python] [servers] [stripe-mock] [other-stores]" ;;
+    *) fail "usage: $0 [build] [browser] [bench] [clients] [lint] [peers] [promtool] [python] [servers] [stripe-mock] [other-stores]" ;;
   esac
 done
