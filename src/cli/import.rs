@@ -252,11 +252,7 @@ fn for_people(report: &Report) -> String {
             report.key_only_rows,
         ),
     ];
-    let mut text = table(
-        counts
-            .map(|(name, count)| [name.into(), count.to_string()])
-            .into_iter(),
-    );
+    let mut text = table(counts.map(|(name, count)| [name.into(), count.to_string()]));
     if !report.disagreements.is_empty() {
         let head = ["LINE", "ACCOUNT", "KEY", "THE FILE SAYS", "THE RECORD SAYS"].map(String::from);
         let row = |listed: &Disagreement| {

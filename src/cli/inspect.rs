@@ -107,7 +107,8 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
     let journalled = changes.iter().map(|change| change.record.clone());
     let record = journalled.chain(stored).reduce(merge);
     let delivered = changes.iter().rev().find_map(|change| match &change.note {
-        Note::Delivery { subject, .. } | Note::Import { subject, .. } => Some(&**subject),
+        Note::Delivery { subject, .. } => Some(&**subject),
+        Note::Import { subject, .. } => Some(&**subject),
         _ => None,
     });
     let parked = record.as_ref().and_then(|record| record.open()?.case());

@@ -38,7 +38,7 @@ pub enum Note<'a> {
     },
     /// On the claim of a key that ran before payonce.
     Import {
-        subject: Cow<'a, Subject>,
+        subject: Box<Subject>,
         who: String,
         reason: String,
     },

@@ -1,6 +1,5 @@
 //! Records an outcome from before payonce: the steps of a delivery, without the call and the reply.
 
-use std::borrow::Cow;
 use std::time::Duration;
 
 use tokio::time::sleep;
@@ -125,9 +124,9 @@ impl Importer<'_> {
         }
     }
 
-    fn note<'a>(&self, command: &'a Command) -> Note<'a> {
+    fn note(&self, command: &Command) -> Note<'static> {
         Note::Import {
-            subject: Cow::Borrowed(&command.subject),
+            subject: Box::new(command.subject.clone()),
             who: self.who.into(),
             reason: self.reason.into(),
         }

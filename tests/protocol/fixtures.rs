@@ -115,7 +115,7 @@ fn a_journal_record_of_an_import() {
         id: ID,
         record: Cow::Owned(claimed()),
         note: Note::Import {
-            subject: Cow::Owned(subject()),
+            subject: Box::new(subject()),
             who: "w".into(),
             reason: "y".into(),
         },
