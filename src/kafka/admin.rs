@@ -106,15 +106,6 @@ impl Cluster {
         .await
     }
 
-    /// `None` if the topic has no setting of this name.
-    pub async fn topic_setting(
-        &self,
-        topic: Topic,
-        name: &str,
-    ) -> Result<Option<String>, KafkaError> {
-        Ok(self.topic_settings(topic).await?.remove(name))
-    }
-
     pub async fn topic_settings(
         &self,
         topic: Topic,

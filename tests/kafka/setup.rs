@@ -54,7 +54,8 @@ async fn racing_creators_make_the_planned_topics() {
     let epochs = logs.describe(Topic::Epochs).await.unwrap().unwrap();
     assert_eq!((commands.partitions, epochs.partitions), (3, 2));
     assert_ne!(commands.id, epochs.id);
-    let retention = cluster.topic_setting(Topic::Epochs, "retention.ms").await;
+    let retention = cluster.topic_settings(Topic::Epochs).await;
+    let retention = retention.map(|mut settings| settings.remove("retention.ms"));
     assert_eq!(retention.unwrap().as_deref(), Some("-1"));
     assert_eq!(
         cluster.topic(Topic::DeadLetters),
