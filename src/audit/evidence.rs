@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::ledger::{Ledger, LedgerError, LedgerRow, RowStatus, Stage};
 use super::verify::{EDGE_MS, key_of};
 use crate::payment::{Currency, KeyId, Kind, Money, Subject, canonical_key};
-use crate::protocol::Record;
+use crate::protocol::{EARLIER_CONSUMER, Record};
 
 const DAY_MS: u64 = 24 * 60 * 60 * 1000;
 
@@ -18,6 +18,8 @@ pub struct OpenKey {
     pub subject: Option<Subject>,
     pub born_ms: u64,
     pub last_send_ms: u64,
+    /// Its calls were an earlier consumer's, at any time before its birth.
+    is_imported: bool,
     payment_id: Option<String>,
 }
 
@@ -29,6 +31,7 @@ impl OpenKey {
             subject: open.case().map(|case| case.subject.clone()),
             born_ms: record.version.born_ms,
             last_send_ms: open.last_send_ms(),
+            is_imported: open.gateway == EARLIER_CONSUMER,
             payment_id: (open.doubt.as_ref()).and_then(|doubt| doubt.outcome.payment_id.clone()),
         })
     }
@@ -75,6 +78,8 @@ pub enum Obstacle {
     TooSoon,
     #[error("the ledger's period does not cover its calls: see --ledger-from and --ledger-to")]
     OutsideLedger,
+    #[error("it was imported, so nothing says when its call was, or under which name")]
+    Imported,
 }
 
 struct Booking {
@@ -273,7 +278,9 @@ impl<'a> Evidence<'a> {
             return Err(Obstacle::EndedHold);
         }
         let money = (subject.money.filter(|_| is_listed)).ok_or(Obstacle::NotListed)?;
-        if shown.has_twin || !is_before(self.unclaimed_ms[&ordered(money)], key) {
+        if key.is_imported {
+            Err(Obstacle::Imported)
+        } else if shown.has_twin || !is_before(self.unclaimed_ms[&ordered(money)], key) {
             Err(Obstacle::UnclearRow)
         } else if !has_failed && !terms.lacking_is_not_charged {
             Err(Obstacle::NotInLedger)
@@ -316,5 +323,5 @@ fn latest_ms(row: &LedgerRow<'_>) -> u64 {
 }
 
 fn is_before(ms: u64, key: &OpenKey) -> bool {
-    ms.saturating_add(EDGE_MS) < key.born_ms
+    !key.is_imported && ms.saturating_add(EDGE_MS) < key.born_ms
 }

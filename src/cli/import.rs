@@ -76,7 +76,7 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
         dry_run: arguments.dry_run,
         ..Report::default()
     };
-    let rows = check(&arguments.file, &mut report)
+    let rows = check(&arguments.file, settings, &mut report)
         .with_context(|| format!("nothing from {} was imported", arguments.file.display()))?;
     let wiring = Wiring::new(settings)?;
     let current = wiring.current().await?;
@@ -105,7 +105,7 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
 }
 
 /// Reads the whole file, and keeps one row for each key.
-fn check(path: &Path, report: &mut Report) -> anyhow::Result<Spooled> {
+fn check(path: &Path, settings: &Settings, report: &mut Report) -> anyhow::Result<Spooled> {
     let file = File::open(path).map_err(|error| Misconfigured(error.to_string()))?;
     let mut rows = Rows::open(file, &OUTCOME_COLUMNS)?;
     for column in rows.unknown_columns() {
@@ -122,6 +122,10 @@ fn check(path: &Path, report: &mut Report) -> anyhow::Result<Spooled> {
             Err(InputError::Line { line, cause }) => (line, Err(cause)),
             Err(error) => return Err(error.into()),
         };
+        let read = read.and_then(|row| {
+            let key = &row.command.subject.key;
+            settings.commands.check_joined_key(key).map(|()| row)
+        });
         let Ok(row) = read.inspect_err(|cause| bad_rows.name(line, cause)) else {
             continue;
         };

@@ -226,3 +226,18 @@ fn a_wrong_setting_is_named() {
         assert!(error.contains(cause), "{error}");
     }
 }
+
+#[test]
+fn a_joined_key_has_one_spelling_by_every_way_in() {
+    const UPPER: &str = "7C2E94A0-31BD-4F68-A5D7-C08B6E1F4A29";
+    let mapping = mapping(r#"fields.idempotency_key = ["/idempotency_key", "constant:1"]"#);
+    let with_key = |key: &str| CHARGE.replace(r#""k""#, &format!("{key:?}"));
+    let plain = |key: &str| record(&with_key(key), &[("payonce-plain", "true")]);
+    let joined = key(&mapping, &record(&with_key(UPPER), &[])).unwrap();
+    assert_eq!(joined, format!("{}:1", UPPER.to_lowercase()));
+    assert_eq!(key(&mapping, &plain(&joined)), Ok(joined));
+    for misspelled in [plain(&format!("{UPPER}:1")), record(&with_key("9 "), &[])] {
+        let reason = key(&mapping, &misspelled).unwrap_err();
+        assert!(reason.contains("in a joined key"), "{reason}");
+    }
+}

@@ -111,6 +111,21 @@ fn imported_keys_are_never_run_or_overwritten_and_survive_a_rebuild() {
 }
 
 #[test]
+fn a_key_that_the_mapping_would_join_otherwise_is_refused() {
+    let stack = Stack::start(&[]);
+    let settings = file_of("commands.fields.idempotency_key = ['/order', '/instalment']");
+    let rows = row("7C2E94A0-31BD-4F68-A5D7-C08B6E1F4A29:1", "succeeded;pay");
+    let file = file_of(&format!("{HEADER}{rows}"));
+    let [file, settings] = [&file, &settings].map(|it| it.path().to_str().unwrap());
+    let mut import = stack.spawn(
+        &["import", file, "--reason=the move", "--config", settings],
+        &[],
+    );
+    assert_ne!(import.await_exit(), 0);
+    assert!(import.log().contains("in a joined key"), "{}", import.log());
+}
+
+#[test]
 fn an_import_that_was_killed_is_finished_by_two_at_once() {
     const ROWS: u64 = 12_000;
     let stack = Stack::start(&[("keys.lease", "2s")]);

@@ -11,7 +11,7 @@ use crate::support::checks;
 use crate::support::history::History;
 use crate::support::record::{ACCOUNT, charge};
 use crate::support::stack::{Settings, Stack};
-use crate::tools::{charged, column, inspect, listed, report, seconds_from_now};
+use crate::tools::{charged, column, file_of, inspect, listed, report, seconds_from_now};
 
 const LANDED: Settings = &[("gateway.lands_within", "0s")];
 
@@ -139,6 +139,33 @@ fn a_ledgers_silence_counts_only_when_asked_late_enough_and_within_its_period() 
     let settled = resolve(&stack, &covering[1..], &stated, LANDED);
     assert_eq!(settled, (0, json!({"lost": "failed"})));
     assert_eq!(stack.finish().statuses_for("lost"), [Unknown, Failed]);
+}
+
+#[test]
+fn an_imported_key_is_settled_by_an_older_row_and_never_by_silence() {
+    let stack = Stack::start(&[]);
+    let rows = ["named", "nameless"].map(|key| format!("{key},{ACCOUNT},charge,500,USD,unknown\n"));
+    let file = file_of(&format!(
+        "idempotency_key,account,type,amount,currency,status\n{}",
+        rows.concat()
+    ));
+    stack.succeed(&["import", file.path().to_str().unwrap(), "--reason=the move"]);
+    let row = |id: &str, key: &str, seconds| {
+        json!({
+            "id": id, "account": ACCOUNT, "idempotency_key": key, "amount": 500, "currency": "USD",
+            "status": "succeeded", "created": seconds_from_now(seconds),
+        })
+    };
+    let ledger = [
+        row("pay_1", "named", -60),
+        row("pay_2", "", -60),
+        row("pay_3", "later", 60),
+    ];
+    let found = resolve(&stack, &ledger, &["--not-charged"], LANDED);
+    assert_eq!(
+        found,
+        (1, json!({"named": "succeeded", "nameless": "imported"}))
+    );
 }
 
 #[test]

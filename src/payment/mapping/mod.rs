@@ -12,7 +12,7 @@ use super::envelope::{self, Opened};
 use super::field::Field;
 use super::read::Fields;
 use super::schema::Declared;
-use super::{Command, Header, Invalid, Kind, Message};
+use super::{Command, Header, Invalid, Kind, Message, canonical_key};
 use place::{Finder, Place, Pointer};
 
 pub(super) const KEY: &str = "idempotency_key";
@@ -86,11 +86,31 @@ impl Mapping {
         };
         let value = message.value.as_deref().filter(|value| !value.is_empty());
         let read = |opened: Opened| mapping.read_opened(message, Some(opened), None);
-        value
+        let command = value
             .ok_or_else(|| "the record has none".to_owned())
             .and_then(|value| envelope::open(value, &mapping.root.0, read))
             // Headers and the record key may still say whose it is.
-            .unwrap_or_else(|cause| mapping.read_opened(message, None, Some(cause)))
+            .unwrap_or_else(|cause| mapping.read_opened(message, None, Some(cause)))?;
+        match self.check_joined_key(&command.subject.key) {
+            Ok(()) => Ok(command),
+            Err(reason) => Err(Invalid {
+                reason,
+                account: Some(command.subject.account),
+                key: Some(command.subject.key),
+            }),
+        }
+    }
+
+    /// Where keys are joined, one that joining would spell otherwise would be a second key for its payment.
+    pub fn check_joined_key(&self, key: &str) -> Result<(), String> {
+        let is_joined = self.rule(KEY).is_some_and(|rule| rule.places.len() > 1);
+        let is_misspelled = |part: &str| canonical_key(part.trim()) != part;
+        if is_joined && key.contains(':') && key.split(':').any(is_misspelled) {
+            return Err(format!(
+                "{KEY}: in a joined key, a part has no spaces around it, and a UUID is in lower case with hyphens"
+            ));
+        }
+        Ok(())
     }
 
     fn read_opened(
