@@ -10,7 +10,8 @@ use super::verify::{EDGE_MS, key_of};
 use crate::payment::{Currency, KeyId, Kind, Money, Subject, canonical_key};
 use crate::protocol::{EARLIER_CONSUMER, Record};
 
-const DAY_MS: u64 = 24 * 60 * 60 * 1000;
+const MINUTE_MS: u64 = 60_000;
+const DAY_MS: u64 = 24 * 60 * MINUTE_MS;
 
 pub struct OpenKey {
     pub id: KeyId,
@@ -107,6 +108,8 @@ pub struct Evidence<'a> {
     shown: Vec<Shown>,
     /// For the amounts of open keys, how late a payment of that amount that names no key may be.
     unclaimed_ms: BTreeMap<(Currency, u64), u64>,
+    /// Payments of those amounts that name another key, with how late each may be.
+    strangers: Vec<(KeyId, Money, u64)>,
     /// For each file, the times that its rows surely span.
     periods: BTreeMap<u32, (u64, u64)>,
 }
@@ -120,6 +123,7 @@ impl<'a> Evidence<'a> {
             ledger,
             shown: keys.iter().map(|_| Shown::default()).collect(),
             unclaimed_ms: amounts.map(|money| (ordered(money), 0)).collect(),
+            strangers: Vec::new(),
             periods: BTreeMap::new(),
         };
         let by_id: HashMap<_, _> = keys.iter().map(|key| key.id).zip(0..).collect();
@@ -226,10 +230,36 @@ impl<'a> Evidence<'a> {
             self.shown[place].has_twin = true;
             self.shown[place].has_nameless_twin |= is_nameless && self.fits(place, row);
         }
-        if let Some(money) = row.money.filter(|_| is_nameless)
-            && let Some(unclaimed_ms) = self.unclaimed_ms.get_mut(&ordered(money))
+        let is_of_an_open_key = |money: &Money| self.unclaimed_ms.contains_key(&ordered(*money));
+        if let Some(money) = row.money.filter(is_of_an_open_key) {
+            // Nothing else ties such a row to a key, so not even a wrong time zone may hide it.
+            let latest_ms = latest_ms(row).saturating_add(DAY_MS);
+            match key_of(row) {
+                Some(id) => self.strangers.push((id, money, latest_ms)),
+                None => self.note_unclaimed(money, latest_ms),
+            }
+        }
+    }
+
+    fn note_unclaimed(&mut self, money: Money, latest_ms: u64) {
+        (self.unclaimed_ms.entry(ordered(money))).and_modify(|ms| *ms = latest_ms.max(*ms));
+    }
+
+    /// The other keys that payments with an open key's amount name.
+    pub fn strangers(&self) -> impl Iterator<Item = KeyId> {
+        self.strangers.iter().map(|(id, ..)| *id)
+    }
+
+    /// Says for each of those whether it has a record. A name that has none shows nothing: a template
+    /// or an export may have made it from an open key.
+    pub fn vouch_for_strangers(&mut self, have_records: &[bool]) {
+        let strangers = std::mem::take(&mut self.strangers);
+        for ((_, money, latest_ms), _) in strangers
+            .into_iter()
+            .zip(have_records)
+            .filter(|(_, has)| !**has)
         {
-            *unclaimed_ms = latest_ms(row).max(*unclaimed_ms);
+            self.note_unclaimed(money, latest_ms);
         }
     }
 
@@ -318,8 +348,13 @@ fn ordered(money: Money) -> (Currency, u64) {
 
 /// The row was booked no later than this.
 fn latest_ms(row: &LedgerRow<'_>) -> u64 {
-    let leeway_ms = if row.lacks_time_of_day { DAY_MS } else { 0 };
-    row.created_ms.map_or(u64::MAX, |ms| ms + leeway_ms)
+    match row.created_ms {
+        None => u64::MAX,
+        Some(ms) if row.lacks_time_of_day => ms + DAY_MS,
+        // The export may have dropped the seconds.
+        Some(ms) if ms % MINUTE_MS == 0 => ms + MINUTE_MS,
+        Some(ms) => ms,
+    }
 }
 
 fn is_before(ms: u64, key: &OpenKey) -> bool {

@@ -20,6 +20,7 @@ const LONGEST_TEXT_BYTES: usize = 4096;
     override_usage = "payonce resolve <KEY> --account <ACCOUNT> <--charged <PAYMENT_ID>|--not-charged> [OPTIONS]\n       \
                       payonce resolve <--ledger <FILE>...|--stripe-ledger> <--reason <TEXT>|--dry-run> [OPTIONS]",
     group = clap::ArgGroup::new("finding").args(["ledger", "stripe_ledger"]).multiple(true).required(true),
+    group = clap::ArgGroup::new("grounds").args(["reason", "dry_run"]).multiple(true),
     group = clap::ArgGroup::new("ledgers").args(["ledger", "stripe_ledger"])
         .conflicts_with_all(["idempotency_key", "account", "charged"]),
 )]
@@ -30,7 +31,7 @@ pub struct Arguments {
     #[arg(long, group = "finding", conflicts_with = "not_charged", value_name = "PAYMENT_ID", value_parser = text)]
     charged: Option<String>,
     /// The gateway did not do it. The key becomes `failed`. With a ledger, the keys that it lacks do
-    #[arg(long, group = "finding", requires = "reason")]
+    #[arg(long, group = "finding", requires = "grounds")]
     not_charged: bool,
     /// How you know. It is kept in the journal, and left out of the reply
     #[arg(long, value_name = "TEXT", value_parser = text)]

@@ -15,8 +15,9 @@ use crate::audit::evidence::{Evidence, Obstacle, OpenKey, Proof, Terms};
 use crate::audit::ledger::{Ledger, LedgerOptions};
 use crate::config::{Misconfigured, Settings};
 use crate::input::time;
-use crate::payment::Status;
+use crate::payment::{KeyId, Status};
 use crate::protocol::{Record, millis};
+use crate::store::{Effect, MAX_BATCH, Operation};
 use crate::worker::operator::{Decision, Finding, Operator, Resolution};
 
 /// Keys that are settled together share their writes, and their reads of the journal.
@@ -97,7 +98,9 @@ pub async fn execute(
         to_ms: arguments.ledger_to,
     };
     let ledger = open_ledger(&arguments, &keys, &mut terms, settings).await?;
-    let evidence = Evidence::gather(&keys, &ledger).map_err(AuditError::from)?;
+    let mut evidence = Evidence::gather(&keys, &ledger).map_err(AuditError::from)?;
+    let have_records = have_records(&wiring, evidence.strangers()).await?;
+    evidence.vouch_for_strangers(&have_records);
     let judged = (keys.iter().enumerate()).map(|(place, key)| (key, evidence.judge(place, &terms)));
     let lines: Vec<_> = if arguments.dry_run {
         judged.map(|(key, proof)| Line::of(key, &proof)).collect()
@@ -120,6 +123,20 @@ pub async fn execute(
         0 => Exit::Fine,
         _ => Exit::Failed,
     })
+}
+
+async fn have_records(
+    wiring: &Wiring,
+    ids: impl Iterator<Item = KeyId>,
+) -> anyhow::Result<Vec<bool>> {
+    let marker = wiring.current().await?.marker();
+    let reads: Vec<_> = ids.map(|id| Operation::Read(id.0)).collect();
+    let mut have_records = Vec::with_capacity(reads.len());
+    for batch in reads.chunks(MAX_BATCH) {
+        let effects = wiring.backends.store.apply(marker, batch).await?.effects;
+        have_records.extend(effects.iter().map(|effect| *effect != Effect::Found(None)));
+    }
+    Ok(have_records)
 }
 
 async fn open_ledger(

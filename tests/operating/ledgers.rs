@@ -105,18 +105,20 @@ fn a_ledger_settles_what_it_proves_and_leaves_the_rest() {
 #[test]
 fn a_ledgers_silence_counts_only_when_asked_late_enough_and_within_its_period() {
     let stack = parked(&["lost"]);
-    let (early, late) = (seconds_from_now(-60), seconds_from_now(60));
+    let (early, late) = (seconds_from_now(-120), seconds_from_now(60));
     let sent: Value = serde_json::from_slice(&charge("lost").value.unwrap()).unwrap();
     let other = |created: &str| {
         json!({
             "id": format!("pay_{created}"), "account": ACCOUNT, "idempotency_key": created,
-            "amount": sent["amount"], "currency": sent["currency"], "status": "succeeded", "created": created,
+            "amount": 7, "currency": sent["currency"], "status": "succeeded", "created": created,
         })
     };
     let (covering, flag) = ([other(&early), other(&late)], ["--not-charged"]);
-    let mut nameless = other(&seconds_from_now(0));
-    nameless["idempotency_key"] = json!("");
-    let with_nameless = [other(&early), nameless, other(&late)];
+    let with_lookalike = |key: &str, seconds| {
+        let mut lookalike = other(&seconds_from_now(seconds));
+        (lookalike["idempotency_key"], lookalike["amount"]) = (json!(key), sent["amount"].clone());
+        [other(&early), lookalike, other(&late)]
+    };
     let assert_left = |rows: &[Value], options: &[&str], settings: Settings, cause: &str| {
         let found = resolve(&stack, rows, options, settings);
         assert_eq!(found, (1, json!({"lost": cause})));
@@ -125,7 +127,9 @@ fn a_ledgers_silence_counts_only_when_asked_late_enough_and_within_its_period() 
     assert_left(&covering, &flag, &[], "too_soon");
     assert_left(&covering[..1], &flag, LANDED, "outside_ledger");
     assert_left(&covering[1..], &flag, LANDED, "outside_ledger");
-    assert_left(&with_nameless, &flag, LANDED, "unclear_row");
+    for (key, seconds) in [("", 0), ("", -7200), ("renamed-lost", 0)] {
+        assert_left(&with_lookalike(key, seconds), &flag, LANDED, "unclear_row");
+    }
     let refunds = ["--not-charged", "--types", "refund"];
     assert_left(&covering, &refunds, LANDED, "not_listed");
     let dry_run_of_one = [&charged("lost", "pay_1")[..], &["--dry-run"]].concat();
