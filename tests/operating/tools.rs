@@ -1,7 +1,5 @@
 //! What these tests do again and again.
 
-use std::io::{Read, Write};
-use std::net::TcpStream;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -83,12 +81,7 @@ pub fn seconds_from_now(seconds: i64) -> String {
 
 /// The whole response to `GET /readyz`.
 pub fn readiness(worker: &Process) -> String {
-    let listening = wait::for_some("the admin port", || worker.events("admin listening").pop());
-    let mut stream = TcpStream::connect(listening["address"].as_str().unwrap()).unwrap();
-    (stream.write_all(b"GET /readyz HTTP/1.1\r\nHost: payonce\r\n\r\n")).unwrap();
-    let mut response = String::new();
-    stream.read_to_string(&mut response).unwrap();
-    response
+    crate::support::admin::get(worker, "/readyz")
 }
 
 #[track_caller]
