@@ -71,7 +71,7 @@ fn a_sound_installation_passes_before_and_after_init_and_nothing_changes() {
     let (code, table) = stack.run(&["doctor"], CALM);
     assert!(code == 0 && table.contains("run_id changed"), "{table}");
     assert!(!redis.query::<bool>(&format!("HEXISTS {}:lasting loss", stack.name)));
-    assert_eq!(stack.kafka.ends(&stack.topic("epochs")), [1]);
+    assert_eq!(stack.kafka.ends(&stack.topic("epochs")), [1, 0]);
     assert!(stack.calls().is_empty());
 }
 
