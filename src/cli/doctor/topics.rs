@@ -164,10 +164,10 @@ impl Examiner<'_> {
             }
             Sight::Missing | Sight::Hidden => return,
         };
-        if topic == Topic::Journal && partitions.len() < 2 {
+        if matches!(topic, Topic::Journal | Topic::Epochs) && partitions.len() < 2 {
             findings.fail(
                 "kafka.topics",
-                format!("the journal {name} has one partition"),
+                format!("the topic {name} has one partition"),
                 "give it at least 2",
             );
         }
