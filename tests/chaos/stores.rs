@@ -68,6 +68,8 @@ impl Stores {
         let named_port =
             |sentinel| ask::<(String, u16)>(sentinel, "SENTINEL GET-MASTER-ADDR-BY-NAME main").1;
         let (leader, old_port) = (&self.sentinels[0], self.primary().port());
+        // Another Sentinel may demote the chosen replica before it hears of the failover, which then hangs this long.
+        ask::<()>(leader, "SENTINEL SET main failover-timeout 10000");
         let new_port = wait::for_some("Sentinel to fail over", || {
             let port = named_port(leader);
             if port == old_port {
