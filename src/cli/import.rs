@@ -3,7 +3,7 @@
 use std::collections::hash_map::Entry;
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, anyhow};
 use futures_util::{StreamExt, stream};
@@ -17,7 +17,7 @@ use crate::client::{Spool, Spooled};
 use crate::config::{Misconfigured, Settings};
 use crate::input::outcomes::{self, OUTCOME_COLUMNS};
 use crate::input::{InputError, Rows};
-use crate::payment::{Command, Message, Outcome};
+use crate::payment::{Command, Mapping, Message, Outcome, Subject};
 use crate::protocol::{Record, Standing, State, Stored};
 use crate::store::{Effect, MAX_BATCH, Operation};
 use crate::worker::books::Current;
@@ -36,6 +36,9 @@ pub struct Arguments {
     /// Who imports them. By default, the user who runs this
     #[arg(long, value_name = "NAME", value_parser = text)]
     by: Option<String>,
+    /// Take keys and accounts that the mapping never gives, for callers of `serve`, `publish` or the client
+    #[arg(long)]
+    unmapped: bool,
     /// Check the file and compare it with the records. Change nothing
     #[arg(long)]
     dry_run: bool,
@@ -76,10 +79,12 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
         dry_run: arguments.dry_run,
         ..Report::default()
     };
-    let rows = check(&arguments.file, settings, &mut report)
+    let rows = check(&arguments, &settings.commands, &mut report)
         .with_context(|| format!("nothing from {} was imported", arguments.file.display()))?;
     let wiring = Wiring::new(settings)?;
     let current = wiring.current().await?;
+    // The rows were checked against these settings, which says nothing if the workers have others.
+    (current.epoch.check_keys(&settings.commands)).map_err(Misconfigured)?;
     match arguments.reason.filter(|_| !arguments.dry_run) {
         None => compare(&wiring, &current, rows, &mut report).await?,
         Some(reason) => {
@@ -105,8 +110,8 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
 }
 
 /// Reads the whole file, and keeps one row for each key.
-fn check(path: &Path, settings: &Settings, report: &mut Report) -> anyhow::Result<Spooled> {
-    let file = File::open(path).map_err(|error| Misconfigured(error.to_string()))?;
+fn check(arguments: &Arguments, mapping: &Mapping, report: &mut Report) -> anyhow::Result<Spooled> {
+    let file = File::open(&arguments.file).map_err(|error| Misconfigured(error.to_string()))?;
     let mut rows = Rows::open(file, &OUTCOME_COLUMNS)?;
     for column in rows.unknown_columns() {
         eprintln!(
@@ -123,8 +128,14 @@ fn check(path: &Path, settings: &Settings, report: &mut Report) -> anyhow::Resul
             Err(error) => return Err(error.into()),
         };
         let read = read.and_then(|row| {
-            let key = &row.command.subject.key;
-            settings.commands.check_joined_key(key).map(|()| row)
+            let Subject { account, key, .. } = &row.command.subject;
+            mapping.check_spelling(account, key)?;
+            match mapping.check_could_give(account, key) {
+                Err(cause) if !arguments.unmapped => Err(format!(
+                    "{cause}. If its retries come through `serve`, `publish` or the client, add --unmapped"
+                )),
+                _ => Ok(row),
+            }
         });
         let Ok(row) = read.inspect_err(|cause| bad_rows.name(line, cause)) else {
             continue;

@@ -10,7 +10,8 @@ use super::report::{self, Payment, cell, describe, table};
 use super::wiring::Wiring;
 use crate::config::Settings;
 use crate::kafka::{Delivery, Topic};
-use crate::payment::{KeyId, Outcome, Source, Status, canonical_key};
+use crate::payment::json::unquoted;
+use crate::payment::{KeyId, Mapping, Outcome, Source, Status, canonical_key};
 use crate::protocol::{Debt, Entry, Epoch, Note, Record, State, merge};
 use crate::worker::books::read_journal;
 
@@ -34,7 +35,7 @@ pub struct Arguments {
 #[derive(clap::Args, Serialize)]
 pub struct NamedKey {
     /// The idempotency key
-    #[arg(value_name = "KEY", value_parser = |key: &str| anyhow::Ok(canonical_key(key)))]
+    #[arg(value_name = "KEY", value_parser = |key: &str| anyhow::Ok(canonical_key(&unquoted(key.trim()))))]
     idempotency_key: String,
     /// The account that the key belongs to
     #[arg(long, value_parser = NonEmptyStringValueParser::new())]
@@ -44,6 +45,13 @@ pub struct NamedKey {
 impl NamedKey {
     pub fn id(&self) -> KeyId {
         KeyId::of(&self.account, &self.idempotency_key)
+    }
+
+    /// For a key that was not found, lest its payment be taken for one that never ran.
+    pub fn note_misspelling(&self, mapping: &Mapping) {
+        if let Err(cause) = mapping.check_spelling(&self.account, &self.idempotency_key) {
+            eprintln!("note: {cause}");
+        }
     }
 }
 
@@ -131,6 +139,9 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
         history: events(&changes),
     };
     report::print(&report, arguments.json, for_people)?;
+    if record.is_none() {
+        arguments.key.note_misspelling(&settings.commands);
+    }
     Ok(record.map_or(Exit::Failed, |_| Exit::Fine))
 }
 

@@ -32,11 +32,15 @@ impl Accounts {
         Ok(accounts)
     }
 
+    /// The account is part of the key, so repeated headers must agree on it.
     pub fn of(&self, headers: &HeaderMap) -> Result<&str, Problem> {
-        (headers.get(AUTHORIZATION))
-            .and_then(|value| value.to_str().ok()?.split_once(' '))
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-            .and_then(|(_, token)| self.owner(token.trim_ascii()))
+        let mut owners = headers.get_all(AUTHORIZATION).iter().map(|value| {
+            (value.to_str().ok()?.split_once(' '))
+                .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+                .and_then(|(_, token)| self.owner(token.trim_ascii()))
+        });
+        (owners.next().flatten())
+            .filter(|first| owners.flatten().all(|other| other == *first))
             .ok_or(Problem::Unauthorized)
     }
 

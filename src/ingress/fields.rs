@@ -151,6 +151,13 @@ pub fn key(headers: &HeaderMap) -> Result<String, Problem> {
     let mut key = None;
     for value in KEY_HEADERS.iter().flat_map(|name| headers.get_all(*name)) {
         let text = (value.to_str()).map_err(|_| invalid("Idempotency-Key: is not ASCII text"))?;
+        // Taking `k, k` for `k` would give a payment that ran under the whole text a second key.
+        if text.contains(',') && serde_json::from_str::<String>(text).is_err() {
+            return Err(invalid(
+                "Idempotency-Key: is a list, as when a proxy joins a repeated header: send it once. \
+                 A key with a comma of its own goes in double quotes",
+            ));
+        }
         let given = canonical_key(&unquoted(text));
         if key.as_ref().is_some_and(|key| *key != given) {
             return Err(invalid(

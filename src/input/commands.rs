@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 use super::rows::Value;
 use super::{ROUNDED_BY_SPREADSHEET, Row, is_rounded_by_spreadsheet, time};
 use crate::payment::json::ObjectWriter;
-use crate::payment::{Command, Message};
+use crate::payment::{Command, Mapping, Message};
 
 pub const KEY: &str = "idempotency_key";
 pub(super) const CREATED_AT: &str = "created_at";
@@ -89,16 +89,18 @@ impl Draft {
     }
 
     /// Checks it as a worker would.
-    pub fn check(mut self) -> Result<Message, Refusal> {
+    pub fn check(mut self, mapping: &Mapping) -> Result<Message, Refusal> {
         let (lacking, ordering_key) = (self.lacking, self.ordering_key.take());
         let mut message = self.unchecked();
         let command = Command::read(&message).map_err(|invalid| Refusal::Wrong(invalid.reason))?;
+        let subject = &command.subject;
+        (mapping.check_spelling(&subject.account, &subject.key)).map_err(Refusal::Wrong)?;
         if let Some(name) = lacking {
             return Err(Refusal::Lacks(name));
         }
         message.key = Some(match ordering_key {
             Some(key) => Bytes::from(key),
-            None => command.subject.record_key(),
+            None => subject.record_key(),
         });
         Ok(message)
     }

@@ -241,3 +241,78 @@ fn a_joined_key_has_one_spelling_by_every_way_in() {
         assert!(reason.contains("in a joined key"), "{reason}");
     }
 }
+
+fn plain(account: &str, key: &str) -> Message {
+    let value = json!({"idempotency_key": key, "account": account, "type": "custom"});
+    record(&value.to_string(), &[("payonce-plain", "true")])
+}
+
+#[test]
+fn parts_that_are_only_put_together_give_the_joined_key_or_are_refused() {
+    let mapping = mapping("fields.idempotency_key = ['/a', '/b']");
+    let parts = [
+        "x",
+        "1042",
+        "https://shop.example:8443/orders",
+        "x:",
+        "5%",
+        "a%20b",
+        "a%3ab",
+        "a b",
+        "é",
+        "3FA85F6457174562B3FC2C963F66AFA6",
+        "{3fa85f64-5717-4562-b3fc-2c963f66afa6}",
+        "urn:uuid:3fa85f64-5717-4562-b3fc-2c963f66afa6",
+    ];
+    for (a, b) in parts.iter().flat_map(|a| parts.map(|b| (a, b))) {
+        let value = json!({"a": a, "b": b, "account": "a", "type": "custom"});
+        let joined = key(&mapping, &record(&value.to_string(), &[])).unwrap();
+        assert_eq!(key(&mapping, &plain("a", &joined)).as_ref(), Ok(&joined));
+        assert_eq!(mapping.check_could_give("a", &joined), Ok(()));
+        for given in [format!("{a}:{b}"), format!("{a} : {b}")] {
+            match key(&mapping, &plain("a", &given)) {
+                Ok(key) => assert_eq!(key, joined),
+                Err(reason) => assert!(
+                    b.contains(':') || reason.ends_with(&format!("write \"{joined}\"")),
+                    "{given}: {reason}"
+                ),
+            }
+        }
+    }
+    // A caller's own key cannot be taken for a joined one.
+    for own in ["order-7", "50%"] {
+        assert_eq!(key(&mapping, &plain("a", own)).unwrap(), own);
+    }
+}
+
+#[test]
+fn a_joined_account_has_one_spelling_too() {
+    let mapping = mapping("fields.account = ['/a', '/b']");
+    let uuid = "3FA85F6457174562B3FC2C963F66AFA6";
+    let value = json!({"a": "eu:1 ", "b": uuid, "idempotency_key": "k", "type": "custom"});
+    let joined = mapping.read(&record(&value.to_string(), &[])).unwrap();
+    assert_eq!(joined.subject.account, format!("eu%3A1 :{uuid}"));
+    let twin = mapping.read(&plain(&joined.subject.account, "k")).unwrap();
+    assert_eq!(twin.id, joined.id);
+    let reason = key(&mapping, &plain("eu:1:shop", "k")).unwrap_err();
+    assert!(reason.ends_with(r#"write "eu%3A1:shop""#), "{reason}");
+}
+
+#[test]
+fn a_key_that_no_record_could_get_is_told_from_one_that_could() {
+    let mapping = mapping(
+        "fields = { idempotency_key = ['constant:a:b', 'header:id'], account = 'constant:shop' }",
+    );
+    assert_eq!(mapping.check_could_give("shop", "a%3Ab:1"), Ok(()));
+    for (account, key, cause) in [
+        ("shop", "1", "is not 2 parts"),
+        ("shop", "a%3Ab/1", "is not 2 parts"),
+        ("shop", "a%3Ab:", "has a part"),
+        ("shop", "a%3Ab:\"1\"", "has a part"),
+        ("shop", "b:1", "has a part"),
+        ("Shop", "a%3Ab:1", "account: is not the constant"),
+    ] {
+        let reason = mapping.check_could_give(account, key).unwrap_err();
+        assert!(reason.contains(cause), "{key}: {reason}");
+    }
+}

@@ -18,4 +18,5 @@ mod outages;
 mod pausing;
 mod replays;
 mod settling;
+mod spellings;
 mod tools;

@@ -4,7 +4,8 @@ use payonce::sandbox::Behaviour;
 use serde_json::json;
 
 use crate::door::{
-    Door, await_published, fee, final_charges, payment, payment_with, post, published,
+    Door, OTHER_TOKEN, TOKEN, await_published, fee, final_charges, payment, payment_with, post,
+    published,
 };
 use crate::support::stack::Stack;
 
@@ -148,4 +149,39 @@ fn a_mapping_for_other_producers_does_not_change_a_requests_amount() {
     let receipt = Door::start(&stack, &[]).ask(&payment("key")).expect(200);
 
     assert_eq!(receipt.json()["amount"], 450);
+}
+
+#[test]
+fn a_header_that_a_proxy_has_joined_is_never_another_key() {
+    let stack = Stack::start(&[]);
+    let _worker = stack.worker();
+    let door = Door::start(&stack, &[]);
+    let first = door.ask(&payment("k")).expect(200);
+
+    let lists = [
+        "k, k",
+        "k,k",
+        r#""k", "k""#,
+        r#""k",k"#,
+        "k, j",
+        "k,",
+        ", k",
+    ];
+    for list in lists {
+        let other = (payment("k").without("Idempotency-Key")).with("X-Idempotency-Key", list);
+        for request in [payment(list), other] {
+            door.ask(&request).expect_problem(400);
+        }
+    }
+    let two_lines = payment("k").with("idempotency-key", "\"k\"");
+    assert_eq!(door.ask(&two_lines).receipt(), first.receipt());
+    let two_accounts = payment("k").with("authorization", format!("Bearer {OTHER_TOKEN}"));
+    let joined_tokens = payment("k").token(&format!("{OTHER_TOKEN}, Bearer {TOKEN}"));
+    for request in [two_accounts, joined_tokens] {
+        door.ask(&request).expect_problem(401);
+    }
+    assert_eq!(final_charges(&stack), 1);
+
+    let own_comma = door.ask(&payment("\"a,b\"")).expect(200);
+    assert_eq!(own_comma.json()["idempotency_key"], "a,b");
 }

@@ -10,6 +10,7 @@ use crate::cli::report::BadRows;
 use crate::client::{Spool, Spooled};
 use crate::input::commands::{self, COLUMNS, Draft, Refusal};
 use crate::input::{InputError, Rows};
+use crate::payment::Mapping;
 
 const BATCH_BYTES: usize = 256 * 1024;
 const BATCHES_AHEAD: usize = 8;
@@ -23,6 +24,7 @@ pub fn check(
     input: impl Read,
     path: Option<&Path>,
     created_at: Option<&str>,
+    mapping: &Mapping,
 ) -> anyhow::Result<Spooled> {
     let rows = Rows::open(input, &COLUMNS)?;
     for column in rows.unknown_columns() {
@@ -30,7 +32,7 @@ pub fn check(
     }
     let (sender, drafts) = sync_channel(BATCHES_AHEAD);
     std::thread::scope(|scope| {
-        let checker = scope.spawn(|| check_drafts(drafts.into_iter().flatten(), path));
+        let checker = scope.spawn(|| check_drafts(drafts.into_iter().flatten(), path, mapping));
         let read = draft_rows(rows, created_at, sender);
         let checked = checker.join();
         read?;
@@ -66,12 +68,14 @@ fn draft_rows(
 fn check_drafts(
     drafts: impl Iterator<Item = Drafted>,
     path: Option<&Path>,
+    mapping: &Mapping,
 ) -> anyhow::Result<Spooled> {
     let mut spool = Spool::new().context("cannot create a temporary file")?;
     let (mut bad_rows, mut can_fill) = (BadRows::default(), false);
     let mut lacks_keys = false;
     for (line, draft) in drafts {
-        let cause = match draft.map_err(Refusal::Wrong).and_then(Draft::check) {
+        let draft = draft.map_err(Refusal::Wrong);
+        let cause = match draft.and_then(|draft| draft.check(mapping)) {
             Ok(command) => {
                 spool.push(&command).context(UNWRITABLE)?;
                 continue;

@@ -61,7 +61,8 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
         }
         None => Box::new(io::stdin().lock()),
     };
-    let mut commands = check(input, path, arguments.created_at.as_deref())
+    let created_at = arguments.created_at.as_deref();
+    let mut commands = check(input, path, created_at, &settings.commands)
         .with_context(|| format!("nothing from {name} was published"))?;
     let total = commands.remaining();
     if arguments.dry_run {

@@ -1,5 +1,6 @@
 //! Where a producer's records keep each field of a command.
 
+mod joined;
 mod place;
 mod settings;
 
@@ -12,7 +13,7 @@ use super::envelope::{self, Opened};
 use super::field::Field;
 use super::read::Fields;
 use super::schema::Declared;
-use super::{Command, Header, Invalid, Kind, Message, canonical_key};
+use super::{Command, Header, Invalid, Kind, Message};
 use place::{Finder, Place, Pointer};
 
 pub(super) const KEY: &str = "idempotency_key";
@@ -91,7 +92,7 @@ impl Mapping {
             .and_then(|value| envelope::open(value, &mapping.root.0, read))
             // Headers and the record key may still say whose it is.
             .unwrap_or_else(|cause| mapping.read_opened(message, None, Some(cause)))?;
-        match self.check_joined_key(&command.subject.key) {
+        match self.check_spelling(&command.subject.account, &command.subject.key) {
             Ok(()) => Ok(command),
             Err(reason) => Err(Invalid {
                 reason,
@@ -99,18 +100,6 @@ impl Mapping {
                 key: Some(command.subject.key),
             }),
         }
-    }
-
-    /// Where keys are joined, one that joining would spell otherwise would be a second key for its payment.
-    pub fn check_joined_key(&self, key: &str) -> Result<(), String> {
-        let is_joined = self.rule(KEY).is_some_and(|rule| rule.places.len() > 1);
-        let is_misspelled = |part: &str| canonical_key(part.trim()) != part;
-        if is_joined && key.contains(':') && key.split(':').any(is_misspelled) {
-            return Err(format!(
-                "{KEY}: in a joined key, a part has no spaces around it, and a UUID is in lower case with hyphens"
-            ));
-        }
-        Ok(())
     }
 
     fn read_opened(

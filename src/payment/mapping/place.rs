@@ -5,11 +5,12 @@ use std::fmt::{self, Display, Formatter};
 
 use serde_json::value::RawValue;
 
+use super::joined::spell_part;
 use super::{Found, Rule};
+use crate::payment::Message;
 use crate::payment::envelope::{self, Opened};
 use crate::payment::field::Field;
 use crate::payment::json::{self, Members, ObjectWriter};
-use crate::payment::{Message, canonical_key};
 
 /// The steps of a JSON pointer (RFC 6901).
 #[derive(Clone, Debug, Default)]
@@ -138,22 +139,17 @@ impl<'a> Finder<'a> {
         })
     }
 
-    /// Never change this: every joined key would look new. Escaping keeps two tuples from giving one text.
+    /// Never change this: every joined key would look new.
     fn join_texts(&mut self, places: &'a [Place], is_key: bool) -> Result<Found<'a>, Cause> {
         let mut joined = String::with_capacity(64);
         let mut missing = 0;
         for place in places {
             let found = self.find(place)?;
-            let Some(mut part) = found.field().text()?.filter(|it| !it.trim().is_empty()) else {
+            let Some(part) = found.field().text()?.filter(|it| !it.trim().is_empty()) else {
                 missing += 1;
                 continue;
             };
-            if is_key {
-                part = canonical_key(&part).into();
-            }
-            if part.contains(['%', ':']) {
-                part = part.replace('%', "%25").replace(':', "%3A").into();
-            }
+            let part = spell_part(part, is_key);
             joined.extend([if joined.is_empty() { "" } else { ":" }, &part]);
         }
         match missing {

@@ -1,0 +1,105 @@
+//! A key or an account that is joined from several places, and one that is given whole in its stead.
+
+use std::borrow::Cow;
+
+use super::place::Place;
+use super::{ACCOUNT, KEY, Mapping, Rule, quoted};
+use crate::payment::{canonical_key, json};
+
+/// Never change this: every joined key would look new. Escaping keeps two tuples from giving one text.
+pub fn spell_part(mut part: Cow<'_, str>, is_key: bool) -> Cow<'_, str> {
+    if is_key {
+        part = canonical_key(&part).into();
+    }
+    match part.contains(['%', ':']) {
+        true => part.replace('%', "%25").replace(':', "%3A").into(),
+        false => part,
+    }
+}
+
+/// A part that joining cannot have written is taken to be unescaped.
+fn unescaped(part: &str) -> Cow<'_, str> {
+    let mut escapes = part.split('%').skip(1);
+    let is_escaped = escapes.all(|rest| rest.starts_with("25") || rest.starts_with("3A"));
+    match is_escaped && part.contains('%') && !part.contains(':') {
+        true => part.replace("%3A", ":").replace("%25", "%").into(),
+        false => part.into(),
+    }
+}
+
+impl Mapping {
+    /// Refuses a key or an account that joining would spell otherwise, as it would be a second key
+    /// for its payment. It is never respelled: its parts are only a guess.
+    pub fn check_spelling(&self, account: &str, key: &str) -> Result<(), String> {
+        self.check_names(account, key, Rule::check_spelling)
+    }
+
+    /// Refuses one that no record could be given, as the payment's retry would then miss it.
+    pub fn check_could_give(&self, account: &str, key: &str) -> Result<(), String> {
+        self.check_names(account, key, Rule::check_could_give)
+    }
+
+    fn check_names(
+        &self,
+        account: &str,
+        key: &str,
+        check: fn(&Rule, &str) -> Result<(), String>,
+    ) -> Result<(), String> {
+        let check = |(name, text)| self.rule(name).map_or(Ok(()), |rule| check(rule, text));
+        [(KEY, key), (ACCOUNT, account)]
+            .into_iter()
+            .try_for_each(check)
+    }
+}
+
+impl Rule {
+    fn check_spelling(&self, text: &str) -> Result<(), String> {
+        if self.places.len() < 2 || !text.contains(':') {
+            return Ok(());
+        }
+        let is_key = self.name == KEY;
+        // Colons to spare go to the first part, which is most often a URL or a URN.
+        let mut parts = Vec::from_iter(text.rsplitn(self.places.len(), ':').map(|part| {
+            // Joined accounts have always kept their spaces.
+            unescaped(if is_key { part.trim() } else { part })
+        }));
+        parts.reverse();
+        let spelled = parts.iter().map(|part| spell_part((**part).into(), is_key));
+        let spelled = Vec::from_iter(spelled).join(":");
+        if spelled == text {
+            return Ok(());
+        }
+        let rule = match is_key {
+            true => "key, a part has no spaces around it, a UUID is in lower case with hyphens,",
+            false => "account,",
+        };
+        Err(format!(
+            "{}: in a joined {rule} a part's own % is written %25, and its own : is written %3A. \
+             If the parts are {}, write {}",
+            self.name,
+            Vec::from_iter(parts.iter().map(quoted)).join(" and "),
+            quoted(spelled)
+        ))
+    }
+
+    fn check_could_give(&self, text: &str) -> Result<(), String> {
+        let fits = |(place, part): (&Place, &str)| match place {
+            Place::Constant(constant) => spell_part(constant.into(), self.name == KEY) == part,
+            // Headers and record keys lose their quotes.
+            _ => !part.trim().is_empty() && json::string(part).is_none(),
+        };
+        let problem = match &self.places[..] {
+            [Place::Constant(constant)] if constant != text => "is not the constant".into(),
+            [_] => return Ok(()),
+            places if places.len() != text.split(':').count() => {
+                format!("is not {} parts with : between them", places.len())
+            }
+            places if places.iter().zip(text.split(':')).all(fits) => return Ok(()),
+            _ => "has a part that is empty, in quotes or not the constant".into(),
+        };
+        Err(format!(
+            "{}: {problem}, so no record would get it (commands.fields has {self})",
+            self.name
+        ))
+    }
+}

@@ -1,0 +1,86 @@
+//! A joined key, as it comes in by `import`, `publish` and the operators' commands.
+
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::support::process::Process;
+use crate::support::record::{ACCOUNT, Record, charge};
+use crate::support::stack::Stack;
+use crate::tools::file_of;
+
+const UNESCAPED: &str = "https://shop.example/orders:e-77";
+const JOINED: &str = "https%3A//shop.example/orders:e-77";
+
+/// Starts `payonce` with the stack's settings, and a key that is joined as a CloudEvent's is.
+fn start(stack: &Stack, arguments: &[&str]) -> Process {
+    let mut payonce = Command::new(env!("CARGO_BIN_EXE_payonce"));
+    stack.configure(&mut payonce, &[]);
+    for (index, place) in ["event:source", "event:id"].into_iter().enumerate() {
+        let name = format!("PAYONCE_COMMANDS__FIELDS__IDEMPOTENCY_KEY[{index}]");
+        payonce.env(name, place);
+    }
+    Process::start(payonce.args(arguments))
+}
+
+fn run(stack: &Stack, arguments: &[&str]) -> (i32, String) {
+    let mut process = start(stack, arguments);
+    (process.await_exit(), process.log())
+}
+
+fn event(key: &str) -> Record {
+    let event = charge(key).with_header("ce_source", "https://shop.example/orders");
+    event.with_header("ce_id", "e-77")
+}
+
+#[test]
+fn a_joined_key_is_the_workers_or_is_refused_with_its_spelling() {
+    let stack = Stack::bare(&[], Default::default());
+    assert_eq!(run(&stack, &["init"]).0, 0);
+    let file = file_of("");
+    let path = file.path().to_str().unwrap();
+    let with_key = |key: &str, arguments: &[&str]| {
+        let row = charge(key).with("status", "paid");
+        std::fs::write(path, row.value.unwrap()).unwrap();
+        run(&stack, arguments)
+    };
+    let import = ["import", path, "--reason=the move"];
+
+    for (code, output) in [
+        with_key(UNESCAPED, &import),
+        with_key(UNESCAPED, &[&import[..], &["--unmapped"]].concat()),
+        with_key(UNESCAPED, &["publish", path, "--created-at=now"]),
+        run(&stack, &["inspect", UNESCAPED, "--account", ACCOUNT]),
+    ] {
+        assert!(code == 1 && output.contains(JOINED), "{output}");
+    }
+    let (code, output) = with_key("e-77", &import);
+    assert!(code == 1 && output.contains("--unmapped"), "{output}");
+    assert_eq!(stack.run(&import, &[]).0, 2, "settings without the mapping");
+    let unmapped = [&import[..], &["--unmapped"]].concat();
+    assert_eq!(with_key("own-key", &unmapped).0, 0);
+    assert_eq!(with_key(JOINED, &import).0, 0);
+    let quoted = format!(" \"{JOINED}\"");
+    assert_eq!(
+        run(&stack, &["inspect", &quoted, "--account", ACCOUNT]).0,
+        0
+    );
+
+    // As `serve` and the client publish them, whatever their own settings say.
+    let plain = |key| charge(key).with_header("payonce-plain", "true");
+    let records = [
+        event("-"),
+        plain(JOINED),
+        plain("own-key"),
+        plain(UNESCAPED),
+    ];
+    stack.send(&records);
+    assert_eq!(run(&stack, &["run", "--until-drained"]).0, 0);
+    let mut replies = stack.replies();
+    replies.sort_by_key(|reply| reply.source);
+    let statuses = Vec::from_iter(replies.iter().map(|reply| reply.status));
+    let expected = json!(["succeeded", "succeeded", "succeeded", "invalid"]);
+    assert_eq!(json!(statuses), expected);
+    assert!(run(&stack, &["dead-letters"]).1.contains(JOINED));
+    assert_eq!(stack.charges(), 0);
+}
