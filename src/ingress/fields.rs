@@ -209,5 +209,11 @@ fn object(_: &mut SchemaGenerator) -> Schema {
 }
 
 fn time(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({ "anyOf": [{ "type": "string", "format": "date-time" }, { "type": "null" }] })
+    json_schema!({
+        "anyOf": [
+            { "type": "string", "format": "date-time" },
+            { "type": "number", "description": "Seconds since 1970.", "minimum": 1e9, "exclusiveMaximum": 1e10 },
+            { "type": "null" },
+        ],
+    })
 }

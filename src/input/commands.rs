@@ -8,9 +8,10 @@ use jiff::tz::Offset;
 use serde::de::IgnoredAny;
 
 use super::rows::Value;
+use super::time::BadTime;
 use super::{ROUNDED_BY_SPREADSHEET, Row, is_rounded_by_spreadsheet, time};
 use crate::payment::json::ObjectWriter;
-use crate::payment::{Command, Mapping, Message};
+use crate::payment::{Command, Mapping, Message, TimeUnit, UnixTime};
 
 pub const KEY: &str = "idempotency_key";
 pub(super) const CREATED_AT: &str = "created_at";
@@ -137,9 +138,7 @@ fn write_field(object: &mut ObjectWriter, name: &str, value: Value) -> Result<()
             // A few hours matter little to a command's age, but much to its deadline.
             let assumed = (name == CREATED_AT).then_some(Offset::UTC);
             if let Some(text) = value.text() {
-                let time: Timestamp =
-                    time::parse(&text, assumed).map_err(|cause| cause.to_string())?;
-                object.text(name, &time.to_string());
+                object.text(name, &read_time(&text, assumed)?.to_string());
             }
         }
         (_, Value::Json(json)) => object.raw(name, json),
@@ -157,4 +156,21 @@ fn write_field(object: &mut ObjectWriter, name: &str, value: Value) -> Result<()
         (_, Value::Cell(text)) => object.text(name, text),
     }
     Ok(())
+}
+
+/// Seconds are read as a worker reads them. People's files have many other spellings.
+pub fn read_time(text: &str, assumed: Option<Offset>) -> Result<Timestamp, String> {
+    let number = UnixTime::parse(text.trim());
+    let seconds = number.as_ref().filter(|it| it.is_plainly_seconds());
+    if let Some(time) = seconds.and_then(|it| it.in_unit(TimeUnit::Seconds)) {
+        return Ok(time);
+    }
+    time::parse(text, assumed).map_err(|cause| match cause {
+        BadTime::Unreadable if is_rounded_by_spreadsheet(text) => ROUNDED_BY_SPREADSHEET.into(),
+        BadTime::Unreadable if number.is_some() => {
+            "is a number, but not seconds since 1970 (ten digits) or whole milliseconds (thirteen)"
+                .into()
+        }
+        cause => cause.to_string(),
+    })
 }

@@ -15,6 +15,7 @@ mod outcome;
 mod read;
 pub mod reply;
 mod schema;
+mod time;
 
 pub use address::{Caller, ReturnAddress, Source};
 pub use command::{Command, Fingerprint, Invalid, Kind, Subject};
@@ -25,3 +26,4 @@ pub use money::{Currency, Inexact, Money, UnknownCurrency, times_power_of_ten};
 pub use outcome::{Outcome, Status};
 pub use read::identifier;
 pub use reply::Reply;
+pub use time::{TimeUnit, UnixTime};

@@ -8,10 +8,11 @@ use super::dead_letter::ORIGINAL_TIME;
 use super::envelope::Opened;
 use super::field::Field;
 use super::json::{self, ObjectWriter};
-use super::mapping::{KEY, TimeUnit};
+use super::mapping::KEY;
 use super::schema::Declared;
 use super::{
-    Command, Currency, Fingerprint, Kind, Mapping, Message, Money, Subject, canonical_key,
+    Command, Currency, Fingerprint, Kind, Mapping, Message, Money, Subject, TimeUnit, UnixTime,
+    canonical_key,
 };
 
 const MOST_NAME_BYTES: usize = 255;
@@ -222,25 +223,32 @@ impl<'a> Fields<'a> {
     }
 
     fn time_ms(&self, name: &str, field: Field) -> Result<Option<u64>, String> {
-        let Some(text) = field.text_of(name)? else {
+        let text = match field {
+            Field::Json(value) if field.is_given() => Some(json::unquoted(value.get())),
+            _ => field.text_of(name)?,
+        };
+        let Some(text) = text else {
             return Ok(None);
         };
-        let Ok(count) = text.parse::<i64>() else {
+        let Some(number) = UnixTime::parse(&text) else {
             return time_ms(name, &text).map(Some);
         };
-        let time = match (self.declared(name), self.mapping.times) {
-            (Some(Declared::Milliseconds), _) | (_, Some(TimeUnit::Milliseconds)) => {
-                jiff::Timestamp::from_millisecond(count)
-            }
-            (_, Some(TimeUnit::Seconds)) => jiff::Timestamp::from_second(count),
-            (_, Some(TimeUnit::Microseconds)) => jiff::Timestamp::from_microsecond(count),
+        let unit = match (self.declared(name), self.mapping.times) {
+            (Some(Declared::Milliseconds), _) => TimeUnit::Milliseconds,
+            (_, Some(unit)) => unit,
+            (_, None) if number.is_plainly_seconds() => TimeUnit::Seconds,
             (_, None) => {
+                let otherwise = match self.mapping.is_from_settings() {
+                    true => ", unless commands.times gives the unit",
+                    false => "",
+                };
                 return Err(format!(
-                    "{name}: must be an RFC 3339 time, unless commands.times gives a number's unit"
+                    "{name}: must be an RFC 3339 time, or seconds since 1970 with all ten digits{otherwise}"
                 ));
             }
         };
-        let time = time.map_err(|_| format!("{name}: is out of range: check commands.times"))?;
+        let time = (number.in_unit(unit))
+            .ok_or_else(|| format!("{name}: is out of range: check commands.times"))?;
         Ok(Some(since_1970_ms(time)))
     }
 

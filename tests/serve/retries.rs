@@ -185,3 +185,22 @@ fn a_header_that_a_proxy_has_joined_is_never_another_key() {
     let own_comma = door.ask(&payment("\"a,b\"")).expect(200);
     assert_eq!(own_comma.json()["idempotency_key"], "a,b");
 }
+
+#[test]
+fn a_time_may_be_seconds_with_a_fraction() {
+    let stack = Stack::start(&[]);
+    let _worker = stack.worker();
+    let door = Door::start(&stack, &[]);
+    let dated = |key, time: &str| {
+        let body = format!(r#"{{"amount": 450, "currency": "EUR", "created_at": {time}}}"#);
+        door.ask(&post("/v1/payments", key, body))
+    };
+    let now = jiff::Timestamp::now().as_second();
+
+    dated("new", &format!("{now}.123456789")).expect(200);
+    dated("old", "1.5778368001E9").expect_problem(410);
+    let problem = dated("odd", "15778.5").expect_problem(400).json();
+    let detail = problem["detail"].as_str().unwrap();
+    assert!(detail.contains("seconds since 1970") && !detail.contains("commands."));
+    assert_eq!(final_charges(&stack), 1);
+}

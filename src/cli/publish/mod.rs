@@ -19,7 +19,6 @@ use super::report::progress_bar;
 use crate::client::{self, Client, Spooled};
 use crate::config::{Misconfigured, Settings};
 use crate::input::commands;
-use crate::input::time::{self, BadTime};
 use crate::kafka::{Cluster, Publisher, Topic};
 use check::check;
 
@@ -44,10 +43,10 @@ pub struct Arguments {
     dry_run: bool,
 }
 
-fn created_at(text: &str) -> Result<String, BadTime> {
+fn created_at(text: &str) -> Result<String, String> {
     let time = match text.eq_ignore_ascii_case("now") {
         true => Timestamp::now(),
-        false => time::parse(text, Some(Offset::UTC))?,
+        false => commands::read_time(text, Some(Offset::UTC))?,
     };
     Ok(format!("{time:.0}"))
 }

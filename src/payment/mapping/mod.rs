@@ -13,7 +13,7 @@ use super::envelope::{self, Opened};
 use super::field::Field;
 use super::read::Fields;
 use super::schema::Declared;
-use super::{Command, Header, Invalid, Kind, Message};
+use super::{Command, Header, Invalid, Kind, Message, TimeUnit};
 use place::{Finder, Place, Pointer};
 
 pub(super) const KEY: &str = "idempotency_key";
@@ -38,14 +38,6 @@ pub struct Mapping {
 struct Rule {
     name: String,
     places: Vec<Place>,
-}
-
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(super) enum TimeUnit {
-    Seconds,
-    Milliseconds,
-    Microseconds,
 }
 
 static PLAIN: Mapping = Mapping {
