@@ -40,7 +40,13 @@ use crate::config::{LogFormat, LogSettings, Misconfigured, Settings};
 #[command(name = "payonce", version)]
 struct Arguments {
     /// The settings file. Any value can also come from the environment, as in PAYONCE_GATEWAY__URL
-    #[arg(long, global = true, value_name = "FILE", env = "PAYONCE_CONFIG")]
+    #[arg(
+        long,
+        global = true,
+        value_name = "FILE",
+        env = "PAYONCE_CONFIG",
+        hide_env_values = true
+    )]
     config: Option<PathBuf>,
     #[command(subcommand)]
     action: Action,
@@ -168,8 +174,9 @@ fn execute(arguments: Arguments) -> anyhow::Result<Exit> {
 }
 
 fn start_logging(settings: &LogSettings) -> Result<(), Misconfigured> {
-    let filter = EnvFilter::try_new(&settings.level)
-        .map_err(|error| Misconfigured(format!("log.level: {error}")))?;
+    let filter = EnvFilter::try_new(&settings.level).map_err(|_| {
+        Misconfigured("log.level must be a filter, such as info or payonce=debug".into())
+    })?;
     let logs = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_writer(std::io::stderr)

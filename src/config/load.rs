@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::time::Duration;
 
-use config::{Config, Environment, File, FileFormat};
+use config::{Config, ConfigError, Environment, File, FileFormat};
 
-use super::{Misconfigured, Secret, Settings};
+use super::{Misconfigured, Secret, Settings, errors, name_only};
 use crate::protocol::millis;
 
 impl Settings {
@@ -38,11 +38,17 @@ impl Settings {
         if let Some(file) = file {
             builder = builder.add_source(File::from(file).format(FileFormat::Toml));
         }
-        let mut settings: Self = builder
-            .add_source(environment)
-            .build()
-            .and_then(Config::try_deserialize)
-            .map_err(|error| Misconfigured(without_quoted_lines(&error.to_string())))?;
+        let built = builder.add_source(environment).build();
+        let mut settings: Self = built.and_then(Config::try_deserialize).map_err(|error| {
+            match (&error, file) {
+                // PAYONCE_CONFIG may hold the file's text in the place of its path.
+                (ConfigError::Foreign(_), Some(file)) => Misconfigured(format!(
+                    "the settings file {} is not found, or cannot be read",
+                    name_only(&file.to_string_lossy())
+                )),
+                _ => errors::explain(&error),
+            }
+        })?;
         for (name, value) in properties {
             let name = name[PROPERTY_PREFIX.len()..].to_lowercase();
             let (name, value) = match name.strip_suffix("__file") {
@@ -132,16 +138,3 @@ impl Settings {
 
 const PROPERTY_PREFIX: &str = "PAYONCE_KAFKA__PROPERTIES__";
 const LONGEST: Duration = Duration::from_hours(10 * 366 * 24);
-
-/// A TOML syntax error quotes its line, which may hold a password.
-fn without_quoted_lines(error: &str) -> String {
-    let is_quoted = |line: &str| {
-        line.trim_start_matches([' ', '0', '1', '2', '3', '4', '5', '6', '7', '8', '9'])
-            .starts_with('|')
-    };
-    let lines: Vec<_> = error
-        .lines()
-        .filter(|line| !line.is_empty() && !is_quoted(line))
-        .collect();
-    lines.join(": ")
-}

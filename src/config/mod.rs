@@ -1,5 +1,6 @@
 //! Settings: one TOML file, with any value overridden from the environment.
 
+mod errors;
 mod gateway;
 mod http;
 mod load;
@@ -18,6 +19,7 @@ use serde::Deserialize;
 pub use self::replies::ReplySettings;
 use crate::payment::Mapping;
 use crate::protocol::{Windows, millis};
+pub(crate) use errors::name_only;
 pub use gateway::*;
 pub use http::{AmountUnit, AnswerSettings, KeyChoice, Meaning, RequestSettings};
 pub use secret::Secret;
@@ -90,10 +92,10 @@ pub struct KafkaSettings {
 
 impl KafkaSettings {
     pub(crate) fn reveal_properties(&self) -> Result<Vec<(&str, String)>, Misconfigured> {
-        let reveal = |name, value: &Secret| match value {
+        let reveal = |name: &str, value: &Secret| match value {
             // Some properties are turned off by an empty value.
             Secret::Text(text) if text.is_empty() => Ok(String::new()),
-            _ => value.reveal(&format!("kafka.properties.{name}")),
+            _ => value.reveal(&format!("kafka.properties.{}", name_only(name))),
         };
         (self.properties.iter())
             .map(|(name, value)| Ok((name.as_str(), reveal(name, value)?)))

@@ -56,7 +56,7 @@ impl Connector {
         };
         let tls = (url.scheme() == "https").then(|| {
             let name = ServerName::try_from(host.clone())
-                .map_err(|error| Misconfigured(format!("the gateway's host {host}: {error}")))?;
+                .map_err(|error| Misconfigured(format!("the host in a gateway's URL: {error}")))?;
             Ok((tls_connector(settings)?, name))
         });
         Ok(Self {

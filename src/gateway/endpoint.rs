@@ -70,15 +70,20 @@ impl Endpoint {
         pace: &Rc<Pace>,
     ) -> Result<Self, Misconfigured> {
         let host = &url[Position::BeforeHost..Position::AfterPort];
+        // An unescaped `/`, `?` or `#` in a login makes its start look like the host.
+        let shown = match url[Position::BeforePath..].contains('@') {
+            true => "the host before its URL's first /, ? or #",
+            false => host,
+        };
         let uri = Uri::builder()
             .scheme(url.scheme())
             .authority(host)
             .path_and_query(&url[Position::BeforePath..Position::AfterQuery])
             .build()
-            .map_err(|error| Misconfigured(format!("the gateway's URL at {host}: {error}")))?;
+            .map_err(|error| Misconfigured(format!("the gateway's URL at {shown}: {error}")))?;
         Ok(Self {
             uri,
-            host: host.into(),
+            host: shown.into(),
             host_header: ascii_header(host.into()),
             authorization: basic_authorization(url),
             timeout: settings.timeout,

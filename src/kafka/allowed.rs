@@ -19,7 +19,7 @@ impl AllowedTopics {
             patterns: settings.allowed_topics.clone(),
             ours: ours.clone(),
         };
-        for pattern in &allowed.patterns {
+        for (index, pattern) in allowed.patterns.iter().enumerate() {
             let objection = match pattern.strip_suffix('*') {
                 Some(prefix) => (Name::of_topic(&format!("{prefix}x")).is_none())
                     .then_some("it is not the start of a topic's name"),
@@ -27,7 +27,7 @@ impl AllowedTopics {
             };
             if let Some(objection) = objection {
                 return Err(Misconfigured(format!(
-                    "replies.allowed_topics cannot hold {pattern:?}: {objection}"
+                    "replies.allowed_topics[{index}] cannot be used: {objection}"
                 )));
             }
         }

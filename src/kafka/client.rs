@@ -20,14 +20,28 @@ pub const RETRY_PAUSE: Duration = Duration::from_millis(100);
 const WARNING_INTERVAL: Duration = Duration::from_secs(5);
 /// How long a client may outlive its last user.
 const POLL_SPAN: Duration = Duration::from_millis(500);
+/// Anything shorter would turn up by chance.
+const SHORTEST_MASKED_BYTES: usize = 8;
 
 /// Passes librdkafka's logs and errors to `tracing`.
 #[derive(Clone)]
 pub struct Reporter {
     pub brokers: Arc<str>,
+    pub secrets: Arc<[String]>,
 }
 
 impl Reporter {
+    /// librdkafka quotes a value that it cannot use, often only its start or its end.
+    pub fn masked(&self, text: &str) -> String {
+        let words = text.split_whitespace();
+        let words = words.map(|word| word.trim_matches([':', ',', '"', '\'', '(', ')']));
+        let is_piece = |word: &&str| self.secrets.iter().any(|secret| secret.contains(word));
+        let whole = self.secrets.iter().map(String::as_str);
+        (whole.chain(words.filter(is_piece)))
+            .filter(|secret| secret.len() >= SHORTEST_MASKED_BYTES)
+            .fold(text.into(), |text, secret| text.replace(secret, "…"))
+    }
+
     /// Every client meets an outage again and again, so all of them share one allowance.
     pub fn warn_seldom(&self, reason: &str) {
         static LAST: Mutex<Option<Instant>> = Mutex::new(None);
@@ -66,13 +80,14 @@ impl ClientContext for Reporter {
         let routine = matches!(facility, "FAIL" | "CONFWARN")
             || matches!(level, Level::Notice | Level::Info | Level::Debug);
         if routine {
-            debug!(target: "librdkafka", facility, "{text}");
+            debug!(target: "librdkafka", facility, "{}", self.masked(text));
         } else {
-            warn!(target: "librdkafka", facility, "{text}");
+            warn!(target: "librdkafka", facility, "{}", self.masked(text));
         }
     }
 
     fn error(&self, error: rdkafka::error::KafkaError, reason: &str) {
+        let reason = &self.masked(reason);
         match error.rdkafka_error_code() {
             Some(
                 Code::BrokerTransportFailure

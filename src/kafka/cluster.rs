@@ -79,13 +79,13 @@ impl Topics {
             };
             if let Some(other) = topics.iter().position(|(_, taken)| taken.as_str() == text) {
                 return Err(Misconfigured(format!(
-                    "kafka.{} and kafka.{role} are both {text:?}: each needs a topic of its own",
+                    "kafka.{} and kafka.{role} are the same: each needs a topic of its own",
                     roles[other].1
                 )));
             }
             let name = Name::of_topic(&text).ok_or_else(|| {
                 Misconfigured(format!(
-                    "{setting}: {text:?} cannot name a topic; use up to {LONGEST_TOPIC_NAME} \
+                    "{setting} cannot name a topic; use up to {LONGEST_TOPIC_NAME} \
                      letters, digits, dots, dashes and underscores"
                 ))
             })?;

@@ -21,6 +21,7 @@ impl MockBroker {
             |reason: String| KafkaError::Fatal(format!("starting the mock broker: {reason}"));
         let reporter = Reporter {
             brokers: "the mock broker".into(),
+            secrets: [].into(),
         };
         let host = client::create(
             ClientConfig::new().set("test.mock.num.brokers", "1"),

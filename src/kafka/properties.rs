@@ -10,7 +10,7 @@ use rdkafka::error::KafkaError;
 use rdkafka::producer::BaseProducer;
 
 use super::client::{self, Reporter};
-use crate::config::{KafkaSettings, Misconfigured};
+use crate::config::{KafkaSettings, Misconfigured, name_only};
 
 type Table = &'static [(&'static str, &'static str)];
 
@@ -97,6 +97,9 @@ const ALIASES: Table = &[
     ("auto.commit.enable", "enable.auto.commit"),
 ];
 
+/// A property with one of these in its name holds a secret, or is easily given one by mistake.
+const SECRET_WORDS: [&str; 5] = ["password", "secret", "key", "pem", "config"];
+
 fn look_up(table: Table, name: &str) -> Option<&'static str> {
     table.iter().find(|row| row.0 == name).map(|row| row.1)
 }
@@ -145,10 +148,18 @@ impl Properties {
         if settings.brokers.trim().is_empty() {
             return Err(Misconfigured("kafka.brokers names no broker".into()));
         }
+        // Messages show the brokers, so a login or a connection string must not pass for them.
+        let is_in_address = |it: char| it.is_alphanumeric() || ".-_:/,[]% \t\r\n".contains(it);
+        if !settings.brokers.chars().all(is_in_address) {
+            return Err(Misconfigured(
+                "kafka.brokers must be host:port, with commas between. A login goes in kafka.properties".into(),
+            ));
+        }
         let revealed = settings.reveal_properties()?;
         let objections: Vec<_> = (revealed.iter())
             .filter_map(|(name, value)| {
-                objection(name, value).map(|reason| format!("kafka.properties.{name}: {reason}"))
+                let reason = objection(name, value)?;
+                Some(format!("kafka.properties.{}: {reason}", name_only(name)))
             })
             .collect();
         if !objections.is_empty() {
@@ -157,6 +168,10 @@ impl Properties {
         let properties = Self {
             reporter: Reporter {
                 brokers: settings.brokers.as_str().into(),
+                secrets: (revealed.iter())
+                    .filter(|(name, _)| SECRET_WORDS.iter().any(|word| name.contains(word)))
+                    .map(|(_, value)| value.clone())
+                    .collect(),
             },
             group: group.into(),
             chosen: (revealed.into_iter())
@@ -192,6 +207,7 @@ impl Properties {
         values.sort_by_key(|value| std::cmp::Reverse(value.len()));
         let reason =
             (values.iter()).fold(error.to_string(), |text, value| text.replace(*value, "…"));
+        let reason = self.reporter.masked(&reason);
         let names: Vec<_> = self.chosen.keys().map(String::as_str).collect();
         Misconfigured(format!("kafka.properties ({}): {reason}", names.join(", ")))
     }

@@ -14,6 +14,7 @@ mod publishing;
 mod reading;
 mod replies;
 mod settings;
+mod slips;
 mod times;
 
 use payonce::payment::{Header, Message};

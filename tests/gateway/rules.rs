@@ -122,3 +122,50 @@ fn only_a_429_or_503_holds_all_calls_back() {
         }
     });
 }
+
+#[test]
+fn nothing_of_a_urls_query_or_login_is_echoed_however_it_is_escaped() {
+    let fitted = Fitted::new(
+        r#"url = "http://s3cret-user:x@HOST/?subscription-key=s3cret-one&code=s3cret%2Ft+o==&s3cret-bare&k=s3cr"
+        lookup_url = "http://HOST/{key}?sig=s3cret-lookup"
+        health_url = "http://HOST/health?h=s3cret-health"
+        answers.result = { echo = "/message" }"#,
+    );
+    run(async {
+        for echo in [
+            "s3cret-user",
+            "s3cret-one",
+            "s3cret%2Done",
+            "s3cret%2Ft+o==",
+            "s3cret/t o==",
+            r"s3cret\\/t+o==",
+            "s3cret%2ft%2bo%3d%3d",
+            "s3cret%252Ft%252Bo%253D%253D",
+            "s3cret-bare",
+            "k=s3cr",
+            "k%3Ds3cr",
+            "s3cret-lookup",
+            "s3cret-health",
+        ] {
+            let body = format!(r#"{{"id":"{echo}","status":"declined","message":"é 5%{echo}é"}}"#);
+            for status in ["200", "400", "402"] {
+                let answer = format!("{:?}", fitted.meet(status, &body).await);
+                assert!(answer.contains("é 5%[secret]é"), "{answer}");
+                assert!(!answer.contains("s3cr"), "{answer}");
+            }
+            fitted.service.answer("200", &body);
+            let found = format!("{:?}", fitted.look_up(None).await.unwrap());
+            assert!(!found.contains("s3cr"), "{found}");
+        }
+    });
+}
+
+#[test]
+fn a_payment_id_keeps_a_merchants_name_that_is_in_the_query() {
+    let fitted = Fitted::new("url = 'http://HOST/?merchant=acme-shop'");
+    run(async {
+        let body = r#"{"id":"acme-shop-81","status":"succeeded"}"#;
+        let answer = format!("{:?}", fitted.meet("200", body).await);
+        assert!(answer.contains("acme-shop-81"), "{answer}");
+    });
+}

@@ -202,3 +202,49 @@ fn nothing_passes_a_held_backlog() {
     assert_eq!(stack.run(&["rebuild"], &[("keys.max_age", "1h")]).0, 0);
     assert_eq!(stack.finish().tally(), [(Succeeded, 2)]);
 }
+
+#[test]
+fn neither_doctor_nor_a_workers_log_shows_a_secret_that_a_library_quotes() {
+    let stack = Stack::start(&[("log.level", "debug")]);
+    let login = [
+        ("kafka.properties.security.protocol", "sasl_plaintext"),
+        ("kafka.properties.sasl.mechanism", "OAUTHBEARER"),
+        (
+            "kafka.properties.enable.sasl.oauthbearer.unsecure.jwt",
+            "true",
+        ),
+        (
+            "kafka.properties.sasl.oauthbearer.config",
+            "principal=a secret=hunter2",
+        ),
+    ];
+    let mut worker = stack.spawn(&["run"], &login);
+    worker.await_log("cannot log in to Kafka");
+    let (code, doctor) = stack.run(&["doctor"], &[("gateway.stripe", "sk_live_hunter2")]);
+    assert!(code == 1 && doctor.contains("gateway.stripe"), "{doctor}");
+    for output in [worker.log(), doctor] {
+        assert!(!output.contains("hunter2"), "{output}");
+    }
+}
+
+#[test]
+fn a_query_that_the_gateway_echoes_is_not_published_stored_or_logged() {
+    let url = "http://{sandbox}/payments?subscription-key=hunter2%2Fa&code=hunter2-b";
+    let stack = Stack::start(&[("gateway.url", url), ("log.level", "debug")]);
+    let echo = r#"{"message": "refused: hunter2/a, code%3Dhunter2-b"}"#;
+    stack.script(move |_| Behaviour::decline().answer(402, echo));
+    let worker = stack.worker();
+    // The second is answered from Redis.
+    for _ in 0..2 {
+        stack.send(&[charge("key")]);
+        stack.await_drained();
+    }
+
+    let text = |record: Record| String::from_utf8_lossy(&record.value.unwrap()).into_owned();
+    let [replies, journal] =
+        ["replies", "journal"].map(|role| stack.kafka.read(&stack.topic(role), text).concat());
+    assert_eq!(replies.matches("refused: [secret], [secret]").count(), 2);
+    for output in [replies, journal, worker.log()] {
+        assert!(!output.contains("hunter2"), "{output}");
+    }
+}

@@ -58,7 +58,7 @@ impl Rules {
             for word in list {
                 if words.iter().any(|(it, _)| it.eq_ignore_ascii_case(word)) {
                     return Err(wrong(&format!(
-                        "{status} has {word:?}, which is listed already"
+                        "{status} has a word that is listed already"
                     )));
                 }
                 words.push((word.clone(), status));
@@ -263,7 +263,7 @@ impl Reader<'_> {
         };
         let id = text(fields.id.filter(is_id)?)?;
         let is_usable = (1..=LONGEST_ID_BYTES).contains(&id.len());
-        is_usable.then(|| self.secrets.mask(id.into_owned()))
+        is_usable.then(|| self.secrets.mask_id(id.into_owned()))
     }
 
     fn reason(&self, body: &[u8]) -> Option<String> {

@@ -8,7 +8,7 @@ use percent_encoding::percent_decode_str;
 use url::Url;
 
 use super::template::{Template, Unfit, Values};
-use crate::config::{GatewaySettings, Misconfigured};
+use crate::config::{GatewaySettings, Misconfigured, name_only};
 use crate::gateway::secrets::Secrets;
 
 /// They say where a request goes and where it ends.
@@ -40,7 +40,7 @@ impl Headers {
             ..Self::default()
         };
         for (header, secret) in &settings.secret_headers {
-            let setting = format!("gateway.secret_headers.{header}");
+            let setting = format!("gateway.secret_headers.{}", name_only(header));
             let text = secret.reveal(&setting)?;
             let mut value = value(&setting, &text)?;
             value.set_sensitive(true);
@@ -64,7 +64,7 @@ impl Headers {
     ) -> Result<Self, Misconfigured> {
         let mut headers = self.clone();
         for (header, text) in more {
-            let setting = format!("{table}.headers.{header}");
+            let setting = format!("{table}.headers.{}", name_only(header));
             if sounds_secret(header) && !text.contains('{') {
                 return Err(Misconfigured(format!(
                     "{setting} belongs under gateway.secret_headers, which keeps it out of replies"
@@ -134,17 +134,25 @@ pub fn note_secrets_in(url: &Url, secrets: &mut Secrets) {
     if !(user.is_empty() && password.is_empty()) {
         note_login(&decode(user), &decode(password), secrets);
     }
-    for (name, value) in url.query_pairs() {
-        if sounds_secret(&name) || name == "key" {
-            secrets.add(&value);
+    // Gateways give a credential any name: `code`, `sig`, or none.
+    for pair in url.query().unwrap_or_default().split('&') {
+        match pair.split_once('=') {
+            Some((name, value)) if sounds_secret(name) || name.to_lowercase().ends_with("key") => {
+                secrets.add(value);
+            }
+            Some((_, value)) => secrets.add_possible(value),
+            None => {}
         }
+        // With its name, even a short value does not turn up by chance.
+        secrets.add_possible(pair);
     }
 }
 
-/// Many services take an API key as the user, with no password.
+/// Many services take an API key as the user, with no password or a dummy.
 fn note_login(user: &str, password: &str, secrets: &mut Secrets) {
     secrets.add(&BASE64_STANDARD.encode([user, password].join(":")));
     secrets.add(if password.is_empty() { user } else { password });
+    secrets.add_possible(user);
 }
 
 fn sounds_secret(name: &str) -> bool {

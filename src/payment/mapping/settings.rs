@@ -122,7 +122,7 @@ fn words(types: &Table) -> Result<Vec<(String, Kind)>, String> {
         for word in texts.all() {
             let is_taken = |it: &(String, Kind)| it.0.eq_ignore_ascii_case(word) && it.1 != kind;
             if words.iter().any(is_taken) {
-                return Err(format!("commands.types gives `{word}` two meanings"));
+                return Err(format!("commands.types.{name} gives a word two meanings"));
             }
             words.push((word.clone(), kind));
         }

@@ -167,7 +167,9 @@ fn parse_address(text: &str, default_port: u16) -> Option<Address> {
         .host_str()?
         .trim_matches(['[', ']'])
         .to_ascii_lowercase();
-    Some((host, url.port().unwrap_or(default_port)))
+    // Messages show the host, so `host;password=...` must not pass for one.
+    let is_in_host = |it: char| it.is_ascii_alphanumeric() || ".-_:".contains(it);
+    (host.chars().all(is_in_host)).then(|| (host, url.port().unwrap_or(default_port)))
 }
 
 fn decode(text: &str) -> Result<String, Misconfigured> {
