@@ -7,6 +7,8 @@
 //! Both take the [`Settings`] that the `payonce` command takes.
 
 #![warn(missing_docs)]
+// The standard macros panic on a closed pipe. `cli::output` does not.
+#![warn(clippy::print_stdout, clippy::print_stderr)]
 
 mod client;
 mod library;

@@ -6,6 +6,7 @@ use clap::CommandFactory;
 use clap_complete::Shell;
 
 use super::Exit;
+use super::output::Stdout;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -14,10 +15,10 @@ pub struct Arguments {
 }
 
 pub fn execute(arguments: Arguments) -> anyhow::Result<Exit> {
-    // The generator panics if a write fails, as it does on a closed pipe.
+    // The generator panics if a write fails, as it does on a full disk.
     let mut script = Vec::new();
     let mut command = super::Arguments::command();
     clap_complete::generate(arguments.shell, &mut command, "payonce", &mut script);
-    std::io::stdout().write_all(&script)?;
+    Stdout.write_all(&script)?;
     Ok(Exit::Fine)
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{bail, ensure};
 
 use super::Exit;
+use super::output::Stdout;
 use super::wiring::Wiring;
 use crate::config::{Misconfigured, Settings};
 use crate::kafka::{Cluster, Commit, Neighbour, Role, Topic};
@@ -38,23 +39,27 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
     let current = wiring
         .patiently(initialise(&wiring, settings, arguments.from))
         .await?;
-    println!(
+    Stdout::line(format!(
         "{} is ready, at epoch {}.",
         wiring.cluster.topic(Topic::Commands),
         current.number
-    );
+    ))?;
     Ok(Exit::Fine)
 }
 
 fn print_plan(settings: &Settings) -> anyhow::Result<Exit> {
     let cluster = Cluster::new(settings)?;
     let store = RedisStore::new(&settings.name, &settings.redis)?;
-    println!("{}", cluster.plan());
-    println!("Rights, for each role: Kafka's ACLs, and the rules for Redis's ACL SETUSER.");
-    println!("Add Create on the topics for the worker if payonce is to create them.");
+    Stdout::line(cluster.plan())?;
+    Stdout::line("Rights, for each role: Kafka's ACLs, and the rules for Redis's ACL SETUSER.")?;
+    Stdout::line("Add Create on the topics for the worker if payonce is to create them.")?;
     for role in Role::ALL {
         let redis = store.acl(role.writes_to_the_store());
-        println!("\n{}\n{}redis: {redis}", role.heading(), cluster.acls(role));
+        Stdout::line(format!(
+            "\n{}\n{}redis: {redis}",
+            role.heading(),
+            cluster.acls(role)
+        ))?;
     }
     Ok(Exit::Fine)
 }

@@ -7,6 +7,7 @@ use anyhow::Context;
 use jiff::Timestamp;
 
 use super::Exit;
+use super::output::Stdout;
 use crate::input::{self, Filled};
 
 #[derive(clap::Args)]
@@ -29,8 +30,8 @@ pub fn execute(arguments: Arguments) -> anyhow::Result<Exit> {
             path.display()
         );
     } else {
-        let mut out = BufWriter::new(std::io::stdout().lock());
-        for _ in 0..arguments.count {
+        let mut out = BufWriter::new(Stdout);
+        for _ in (0..arguments.count).take_while(|_| !Stdout::is_closed()) {
             writeln!(out, "{}", uuid::Uuid::new_v4())?;
         }
         out.flush()?;

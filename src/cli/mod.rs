@@ -1,5 +1,9 @@
 //! Arguments, wiring and exit codes.
 
+// First, so that the modules below get its `eprintln!`.
+#[macro_use]
+mod output;
+
 mod completions;
 mod dead_letters;
 mod demo;
@@ -105,7 +109,7 @@ pub fn main() -> ! {
             Exit::Failed
         }
     });
-    let _nobody_reads_it = std::io::stdout().flush();
+    let _nobody_reads_it = output::Stdout.flush();
     // SAFETY: it takes no pointer and does not return. A normal exit would run OpenSSL's clean-up
     // under librdkafka's live threads, which can crash the process after its work is done.
     unsafe { libc::_exit(code as i32) }
@@ -180,6 +184,8 @@ fn start_logging(settings: &LogSettings) -> Result<(), Misconfigured> {
     let logs = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_writer(std::io::stderr)
+        // It would report a failed write with the standard `eprintln!`, and so panic.
+        .log_internal_errors(false)
         .with_target(false);
     match settings.format {
         LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),

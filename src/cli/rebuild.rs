@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::ensure;
 
 use super::init::{Start, check_retention, origin, usable_journal};
+use super::output::Stdout;
 use super::wiring::Wiring;
 use super::{Exit, remap};
 use crate::config::{Misconfigured, Settings};
@@ -52,15 +53,14 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
         .await?;
     let seconds = took.as_secs_f64();
     if arguments.json {
-        println!(
-            "{}",
-            serde_json::json!({ "epoch": current.number, "records": records, "seconds": seconds })
-        );
+        Stdout::line(
+            serde_json::json!({ "epoch": current.number, "records": records, "seconds": seconds }),
+        )?;
     } else {
-        println!(
+        Stdout::line(format!(
             "Epoch {}: restored {records} records to {} in {seconds:.1} s.",
             current.number, current.epoch.store
-        );
+        ))?;
     }
     Ok(Exit::Fine)
 }

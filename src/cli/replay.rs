@@ -1,7 +1,7 @@
 //! `payonce replay`: what would each record get now?
 
 use std::borrow::Cow;
-use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
+use std::io::{self, BufWriter, Write};
 use std::ops::ControlFlow;
 use std::rc::Rc;
 
@@ -10,6 +10,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::Exit;
+use super::output::Stdout;
 use super::report::{escaped, progress_bar, table};
 use super::verify::RangeArguments;
 use crate::audit::replay::{Covered, Fate, MOST_KEYS, Parsed, Prospect, Replay, Summary};
@@ -53,45 +54,39 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
         true => Some(Cluster::new(settings)?.publisher()?),
         false => None,
     };
-    let bar = match arguments.summary || !io::stdout().is_terminal() {
+    let bar = match arguments.summary || !Stdout::is_terminal() {
         true => progress_bar("replaying", replay.offset_count())?,
         false => ProgressBar::hidden(),
     };
     let mut printer = Printer {
-        out: BufWriter::with_capacity(BUFFER_BYTES, io::stdout().lock()),
+        out: BufWriter::with_capacity(BUFFER_BYTES, Stdout),
         json: arguments.json,
         lines: 0,
     };
-    let (mut prints_lines, mut records) = (!arguments.summary, 0);
+    let mut records = 0;
     let each = |parsed: &Parsed, prospect: &Prospect<'_>| {
         records += 1;
         if records % RECORDS_PER_TICK == 0 {
             bar.set_position(records);
         }
-        match prints_lines
-            .then(|| printer.line(&Line::of(parsed, prospect, arguments.show_commands)))
+        // `| head` ends the reading, but must not leave half the replies unsent.
+        if Stdout::is_closed() && !arguments.send_replies {
+            return ControlFlow::Break(Ok(()));
+        }
+        if !arguments.summary
+            && let Err(error) = printer.line(&Line::of(parsed, prospect, arguments.show_commands))
         {
-            // `| head` must not leave half the replies unsent.
-            Some(Err(error)) if is_closed(&error) && arguments.send_replies => prints_lines = false,
-            Some(Err(error)) => return ControlFlow::Break(error),
-            Some(Ok(())) | None => {}
+            return ControlFlow::Break(Err(error));
         }
         ControlFlow::Continue(())
     };
     let ended = replay.run(publisher.as_deref(), each).await?;
     drop(bar);
-    let printed = match ended {
-        ControlFlow::Continue(summary) => printer.finish(&summary, &arguments),
-        ControlFlow::Break(error) => Err(error),
-    };
-    match printed {
-        Err(error) if !is_closed(&error) => Err(error.into()),
-        _ => Ok(Exit::Fine),
+    match ended {
+        ControlFlow::Continue(summary) => printer.finish(&summary, &arguments)?,
+        ControlFlow::Break(printed) => printed?,
     }
-}
-
-fn is_closed(error: &io::Error) -> bool {
-    error.kind() == ErrorKind::BrokenPipe
+    Ok(Exit::Fine)
 }
 
 #[derive(Serialize)]

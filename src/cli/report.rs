@@ -1,10 +1,11 @@
 //! What the commands that report share: tables for people, and JSON for programs.
 
-use std::io::{self, Write};
+use std::io;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
+use super::output::Stdout;
 pub use crate::audit::report::timestamp as time;
 pub use crate::audit::wording::{cell, escaped, table};
 use crate::payment::{Kind, Money, Outcome, Subject};
@@ -19,11 +20,7 @@ pub fn print<Report: Serialize>(
         true => serde_json::to_string(report)?,
         false => for_people(report),
     };
-    match writeln!(io::stdout(), "{}", text.trim_end()) {
-        // `| head` must not turn a verdict's exit code into a failure's.
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        written => written,
-    }
+    Stdout::line(text.trim_end())
 }
 
 /// Shows only on a terminal, and until it is dropped.

@@ -8,6 +8,7 @@ use std::time::Duration;
 use humantime::parse_duration;
 
 use super::Exit;
+use super::output::Stdout;
 use crate::config::Misconfigured;
 use crate::sandbox::{Behaviour, Call, Options, Sandbox, Tls};
 
@@ -115,7 +116,7 @@ pub async fn execute(arguments: Arguments) -> anyhow::Result<Exit> {
         ..Options::default()
     })?;
     sandbox.script(script);
-    println!("{}", sandbox.url());
+    Stdout::line(sandbox.url())?;
     stopped.await;
     Ok(Exit::Fine)
 }

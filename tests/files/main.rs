@@ -10,6 +10,7 @@ mod ledgers_amounts;
 mod ledgers_edges;
 mod mappings;
 mod packaging;
+mod pipes;
 mod publishing;
 mod reading;
 mod replies;

@@ -16,6 +16,7 @@ mod mistakes;
 mod monitoring;
 mod outages;
 mod pausing;
+mod pipes;
 mod replays;
 mod settling;
 mod spellings;

@@ -4,12 +4,13 @@ mod ending;
 mod stage;
 
 use std::collections::HashSet;
-use std::io::{self, Write};
+use std::io;
 
 use anyhow::{bail, ensure};
 use serde_json::{Value, json};
 
 use super::Exit;
+use super::output::Stdout;
 use crate::client::Reply;
 use crate::payment::{Money, Status};
 use crate::sandbox::{Behaviour, Hold, Options, Sandbox};
@@ -171,5 +172,5 @@ fn show(label: &str, reply: &Reply, expected: Status) -> anyhow::Result<()> {
 }
 
 fn say(line: &str) -> io::Result<()> {
-    writeln!(io::stdout(), "{line}")
+    Stdout::line(line)
 }

@@ -15,6 +15,7 @@ use jiff::tz::Offset;
 use tokio::time::timeout;
 
 use super::Exit;
+use super::output::Stdout;
 use super::report::progress_bar;
 use crate::client::{self, Client, Spooled};
 use crate::config::{Misconfigured, Settings};
@@ -136,7 +137,7 @@ async fn await_kafka<E: Into<anyhow::Error>>(
 }
 
 fn print_lines<'a>(lines: impl Iterator<Item = &'a [u8]>) -> io::Result<()> {
-    let mut out = BufWriter::with_capacity(64 * 1024, io::stdout().lock());
+    let mut out = BufWriter::with_capacity(64 * 1024, Stdout);
     for line in lines {
         out.write_all(line)?;
         out.write_all(b"\n")?;
