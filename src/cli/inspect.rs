@@ -1,9 +1,12 @@
 //! `payonce inspect`: one key's state and history. It only reads.
 
+use std::time::Duration;
+
 use anyhow::ensure;
 use clap::builder::NonEmptyStringValueParser;
 use jiff::Timestamp;
 use serde::Serialize;
+use tokio::time::timeout;
 
 use super::Exit;
 use super::report::{self, Payment, cell, describe, table};
@@ -19,6 +22,8 @@ use crate::worker::books::read_journal;
 pub const CLOCK_MARGIN_MS: u64 = 10 * 60 * 1000;
 /// Tried first. If it proves too little, the margin above is used.
 const USUAL_SKEW_MS: u64 = 500;
+/// The state matters more than the reference, and must not wait long for it.
+const COMMAND_PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -62,6 +67,7 @@ struct Report<'a> {
     gateway_key: String,
     #[serde(flatten)]
     payment: Payment,
+    reference: Option<String>,
     state: &'static str,
     #[serde(flatten)]
     said: Said,
@@ -121,10 +127,15 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
     });
     let parked = record.as_ref().and_then(|record| record.open()?.case());
     let expires_ms = (record.as_ref()).and_then(|record| record.expires_ms(current.epoch.windows));
+    let reference = match &record {
+        Some(record) => find_reference(&wiring, &settings.commands, record, &changes).await,
+        None => None,
+    };
     let report = Report {
         key: &arguments.key,
         gateway_key: id.to_string(),
         payment: Payment::of(parked.map(|case| &case.subject).or(delivered)),
+        reference,
         state: match record.as_ref().map(|record| &record.state) {
             None => "absent",
             Some(_) if expires_ms.is_some_and(|ms| ms <= now_ms) => "expired",
@@ -143,6 +154,39 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
         arguments.key.note_misspelling(&settings.commands);
     }
     Ok(record.map_or(Exit::Failed, |_| Exit::Fine))
+}
+
+/// Only a key that was in doubt holds its command. For any other, the journal says where Kafka has it.
+async fn find_reference(
+    wiring: &Wiring,
+    mapping: &Mapping,
+    record: &Record,
+    changes: &[Change],
+) -> Option<String> {
+    // An earlier use of the key may have been another payment.
+    let mut its = (changes.iter().rev()).filter(|it| it.record.fingerprint == record.fingerprint);
+    let mut records = std::iter::once(record).chain(its.clone().map(|change| &change.record));
+    if let Some(case) = records.find_map(|record| record.open()?.case()) {
+        return report::saved_reference(case);
+    }
+    let Source { partition, offset } = its.find_map(|change| match change.note {
+        Note::Delivery { source, .. } => Some(source),
+        _ => None,
+    })?;
+    let read = async {
+        let mut reader = (wiring.logs()).read(Topic::Commands, partition, offset..offset + 1);
+        let delivery = reader.next().await.ok()??.pop()?;
+        let command = mapping.read(&delivery.message).ok();
+        // The topic may have been created again, or the mapping changed.
+        command.filter(|command| command.fingerprint == record.fingerprint)
+    };
+    let command = timeout(COMMAND_PATIENCE, read).await.ok().flatten();
+    if command.is_none() {
+        eprintln!(
+            "note: no reference is shown, as the command can no longer be read at {partition}/{offset}"
+        );
+    }
+    command?.reference
 }
 
 /// The changes of the stored record's life, or with no record, all of the key's.
@@ -307,6 +351,8 @@ fn for_people(report: &Report<'_>) -> String {
         ("Gateway key", report.gateway_key.clone()),
         ("Type", cell(report.payment.kind)),
         ("Amount", cell(report.payment.money)),
+        ("Reference", cell(report.reference.as_ref())),
+        ("Payment id", cell(report.said.payment_id.as_ref())),
         ("State", report.state.into()),
         ("Outcome", cell(report.said.text.as_ref())),
         (

@@ -46,6 +46,8 @@ struct OpenKey {
     status: &'static str,
     #[serde(flatten)]
     payment: Payment,
+    reference: Option<String>,
+    payment_id: Option<String>,
     reason: Option<String>,
     since: Timestamp,
     age_seconds: u64,
@@ -88,6 +90,8 @@ impl OpenKey {
             gateway_key: id.to_string(),
             status: open.status(),
             payment: Payment::of(subject),
+            reference: open.case().and_then(report::saved_reference),
+            payment_id: outcome.and_then(|outcome| outcome.payment_id.clone()),
             reason: outcome.and_then(|outcome| outcome.reason.clone()),
             since: report::time(record.version.born_ms),
             age_seconds: now_ms.saturating_sub(record.version.born_ms) / 1000,
@@ -135,10 +139,20 @@ fn for_people(report: &Report) -> String {
             cell(key.payment.money),
             humantime::format_duration(Duration::from_secs(key.age_seconds)).to_string(),
             cell(key.reason.as_ref()),
+            cell(key.reference.as_ref()),
+            cell(key.payment_id.as_ref()),
         ]
     };
     let head = [
-        "ACCOUNT", "KEY", "STATUS", "TYPE", "AMOUNT", "AGE", "REASON",
+        "ACCOUNT",
+        "KEY",
+        "STATUS",
+        "TYPE",
+        "AMOUNT",
+        "AGE",
+        "REASON",
+        "REFERENCE",
+        "PAYMENT ID",
     ]
     .map(String::from);
     let keys = table(std::iter::once(head).chain(report.keys.iter().map(key_row)));

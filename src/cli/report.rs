@@ -3,12 +3,13 @@
 use std::io;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::output::Stdout;
 pub use crate::audit::report::timestamp as time;
 pub use crate::audit::wording::{cell, escaped, table};
 use crate::payment::{Kind, Money, Outcome, Subject};
+use crate::protocol::Case;
 
 /// Prints the report as one line of JSON, or else as `for_people` words it.
 pub fn print<Report: Serialize>(
@@ -80,4 +81,13 @@ impl Payment {
             money,
         }
     }
+}
+
+/// The order reference of a key that was ever in doubt, whose record then holds its command.
+pub fn saved_reference(case: &Case) -> Option<String> {
+    #[derive(Deserialize)]
+    struct Body {
+        reference: Option<String>,
+    }
+    serde_json::from_slice::<Body>(&case.body).ok()?.reference
 }

@@ -234,3 +234,36 @@ fn looking_at_an_untrusted_redis_says_so_and_writes_nothing() {
         (&json!("unknown"), &json!(false))
     );
 }
+
+#[test]
+fn list_and_inspect_show_the_reference_and_the_payment_id() {
+    let keys = ["done", "pending", "doubtful"];
+    let ordered = keys.map(|key| charge(key).with("order", format!("order-{key}")));
+    let stack = answered(&[("commands.fields.reference", "/order")], &ordered);
+    let pending_id = payment_id(&stack, "pending");
+
+    let (_, list) = report(&stack, &["list", "--status", "pending"], &[]);
+    assert_eq!(column(&list["keys"], "reference"), ["order-pending"]);
+    assert_eq!(column(&list["keys"], "payment_id"), [&*pending_id]);
+    let table = stack.succeed(&["list"]);
+    assert_line(&table, "REFERENCE PAYMENT ID");
+    assert_line(&table, &format!("order-pending {pending_id}"));
+    assert_eq!(inspect(&stack, "doubtful")["reference"], "order-doubtful");
+
+    stack.succeed(&charged("doubtful", &payment_id(&stack, "doubtful")));
+    for key in keys {
+        let (shown, id) = (inspect(&stack, key), payment_id(&stack, key));
+        assert_eq!(shown["reference"], format!("order-{key}"));
+        assert_eq!(shown["payment_id"], id);
+        let text = stack.succeed(&["inspect", key, "--account", ACCOUNT]);
+        assert_line(&text, &format!("Reference order-{key}"));
+        assert_line(&text, &format!("Payment id {id}"));
+    }
+
+    let done = ["inspect", "done", "--account", ACCOUNT];
+    let (_, remapped) = report(&stack, &done, &[("commands.fields.reference", "/type")]);
+    assert_eq!(remapped["reference"], json!(null));
+    stack.kafka.delete_before(&stack.topic("commands"), 0, 3);
+    assert_line(&stack.succeed(&done), "note: no reference is shown");
+    assert_eq!(inspect(&stack, "doubtful")["reference"], "order-doubtful");
+}
