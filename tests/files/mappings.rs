@@ -279,6 +279,10 @@ fn parts_that_are_only_put_together_give_the_joined_key_or_are_refused() {
             }
         }
     }
+    for odd in [":".repeat(255), "a:\u{7f}\n:b".into()] {
+        let reason = key(&mapping, &plain("a", &odd)).unwrap_err();
+        assert!(reason.len() <= 400 && !reason.contains(char::is_control));
+    }
     // A caller's own key cannot be taken for a joined one.
     for own in ["order-7", "50%"] {
         assert_eq!(key(&mapping, &plain("a", own)).unwrap(), own);

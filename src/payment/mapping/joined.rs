@@ -3,8 +3,12 @@
 use std::borrow::Cow;
 
 use super::place::Place;
-use super::{ACCOUNT, KEY, Mapping, Rule, quoted};
+use super::{ACCOUNT, KEY, Mapping, Rule};
 use crate::payment::{canonical_key, json};
+
+/// A reply's reason has room for no more. Commands for people show it all.
+const LONGEST_REASON_BYTES: usize = 400;
+const EXAMPLE: &str = ". If the parts are ";
 
 /// Never change this: every joined key would look new. Escaping keeps two tuples from giving one text.
 pub fn spell_part(mut part: Cow<'_, str>, is_key: bool) -> Cow<'_, str> {
@@ -24,6 +28,14 @@ fn unescaped(part: &str) -> Cow<'_, str> {
     match is_escaped && part.contains('%') && !part.contains(':') {
         true => part.replace("%3A", ":").replace("%25", "%").into(),
         false => part.into(),
+    }
+}
+
+/// Leaves out a spelling that is too long for a reply.
+pub fn briefly(reason: String) -> String {
+    match reason.split_once(EXAMPLE) {
+        Some((rule, _)) if reason.len() > LONGEST_REASON_BYTES => rule.into(),
+        _ => reason,
     }
 }
 
@@ -74,11 +86,10 @@ impl Rule {
             false => "account,",
         };
         Err(format!(
-            "{}: in a joined {rule} a part's own % is written %25, and its own : is written %3A. \
-             If the parts are {}, write {}",
+            "{}: in a joined {rule} a part's own % is written %25, and its own : is written %3A\
+             {EXAMPLE}{}, write {spelled:?}",
             self.name,
-            Vec::from_iter(parts.iter().map(quoted)).join(" and "),
-            quoted(spelled)
+            Vec::from_iter(parts.iter().map(|part| format!("{part:?}"))).join(" and "),
         ))
     }
 

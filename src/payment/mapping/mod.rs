@@ -87,7 +87,7 @@ impl Mapping {
         match self.check_spelling(&command.subject.account, &command.subject.key) {
             Ok(()) => Ok(command),
             Err(reason) => Err(Invalid {
-                reason,
+                reason: joined::briefly(reason),
                 account: Some(command.subject.account),
                 key: Some(command.subject.key),
             }),
