@@ -45,6 +45,8 @@ pub fn document() -> Bytes {
 fn post(route: &Route) -> Value {
     let shapes = (route.kinds.iter()).map(|&kind| shape(kind, kind == route.kinds[0]));
     let body = json!({ "allOf": [schema("Fields"), { "anyOf": Vec::from_iter(shapes) }] });
+    // ASCII without a comma, or in quotes.
+    let key_pattern = r#"^([\t -+.-~-]*[!-+.-~-][\t -+.-~-]*|"[!#-\[\]-~]+( +[!#-\[\]-~]+)*")$"#;
     json!({
         "operationId": route.path.replace("/v1/", "post_"),
         "summary": "Run a command once, however often it is sent",
@@ -53,8 +55,8 @@ fn post(route: &Route) -> Value {
             "in": "header",
             "required": true,
             "description": "A random UUID for each payment, the same for its retries. \
-                It may be in double quotes, or in X-Idempotency-Key instead.",
-            "schema": { "type": "string", "minLength": 1, "maxLength": 255, "pattern": "^[\\t -~]*[!-~][\\t -~]*$" },
+                It may be in double quotes, and must be if it has a comma. X-Idempotency-Key will do instead.",
+            "schema": { "type": "string", "minLength": 1, "maxLength": 255, "pattern": key_pattern },
         }],
         "requestBody": { "required": true, "content": { JSON: { "schema": body } } },
         "responses": responses([
