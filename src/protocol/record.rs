@@ -355,6 +355,15 @@ impl Record {
         })
     }
 
+    /// A claim or takeover whose holder means to say that no money moved. Whoever takes the key from
+    /// a stalled holder must not send it, or the holder's final might land first and be false.
+    pub fn without_resend(mut self) -> Self {
+        if let State::Open(open) = &mut self.state {
+            open.resend_until_ms = 0;
+        }
+        self
+    }
+
     /// What to journal before a `conflict` rests on this record, which the journal may not have yet.
     /// A first claim is left to its owner: a release of the same version names the payment, and loses to it.
     pub fn evidence(&self) -> Option<Self> {

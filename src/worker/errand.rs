@@ -10,7 +10,7 @@ use super::books::{Current, Seen};
 use super::health::Backoff;
 use super::partition::Partition;
 use crate::kafka::Delivery;
-use crate::payment::{Command, Fingerprint, ReturnAddress};
+use crate::payment::{Command, Fingerprint, Outcome, ReturnAddress};
 use crate::protocol::{Age, Case, Note, Record, Refusals, Situation};
 
 /// A readable delivery on its way to an answer.
@@ -31,6 +31,8 @@ pub struct Errand<'a> {
     pub is_original: bool,
     /// Present once the gateway has refused it.
     pub refusals: Option<Refusals>,
+    /// Why the command cannot run, once a call has shown it. It is not sent again.
+    pub failure: Option<Box<Outcome>>,
     /// Begun at the first pause.
     backoff: Option<Box<Backoff>>,
 }
@@ -55,6 +57,7 @@ impl<'a> Errand<'a> {
             journalled_tenant: None,
             is_original: false,
             refusals: None,
+            failure: None,
             backoff: None,
         }
     }

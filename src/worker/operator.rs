@@ -98,7 +98,9 @@ impl Operator {
             }
             seen = if claimant.holds(&known.value) || books.holder_is_gone(open, LONGEST_HOLD).await
             {
-                let takeover = claimant.take_over(&known.value, open, None, false);
+                let takeover = claimant
+                    .take_over(&known.value, open, None, false)
+                    .without_resend();
                 let created_ms = open.case().and_then(|case| case.created_ms);
                 match books
                     .take_over(&current, id, &known, takeover, note())

@@ -117,6 +117,9 @@ impl Worker {
                     ));
                 }
                 _ if partition.abandon.is_cancelled() => return None,
+                Verdict::Run { .. } if errand.failure.is_some() => {
+                    Box::pin(self.fail(errand, &current)).await;
+                }
                 Verdict::Run { .. } if !partition.backlog.is_empty() => {
                     drop(admitted);
                     Box::pin(self.await_backlog(errand)).await?;
@@ -154,7 +157,7 @@ impl Worker {
                         ));
                     }
                 }
-                Verdict::Lapse => Box::pin(self.lapse(errand, &current)).await,
+                Verdict::Lapse => Box::pin(self.fail(errand, &current)).await,
                 Verdict::Hold => Box::pin(self.hold(errand, &current)).await?,
             }
         }
@@ -169,7 +172,7 @@ impl Worker {
         pass: Pass<'_>,
     ) -> Option<()> {
         // Steps 1 to 3: claim, journal, confirm.
-        let Some(held) = self.claim(errand, current, until_ms).await else {
+        let Some(held) = self.claim(errand, current, Some(until_ms)).await else {
             return Some(());
         };
 
@@ -192,6 +195,7 @@ impl Worker {
         let answer = self.call(request, pass.place.take(), &may_send).await;
         let is_first_call = errand.refusals.is_none();
 
+        let speaks_of_the_key = matches!(answer, Some(Answer::Said(_) | Answer::Doubt(_)));
         let outcome = match answer {
             Some(Answer::Said(outcome) | Answer::Rejected(outcome)) => {
                 self.report(&pass, is_first_call, CallResult::Answered, "");
@@ -226,28 +230,36 @@ impl Worker {
             None => return Box::pin(self.retry_later(errand, held, pass, None)).await,
         };
 
+        // That our call did not run says nothing of a resend by someone who took the key over. A
+        // release loses to any takeover, and if it stands the key fails under a claim of its own.
+        if !speaks_of_the_key && held.open().resend_until_ms > 0 {
+            errand.failure = Some(Box::new(outcome));
+            errand.saw(Box::pin(self.books.release(held.id, held.seen)).await);
+            return Some(());
+        }
+
         // Steps 5 and 6: journal the outcome, confirm, store.
         self.conclude(errand, held, outcome, Some(pass)).await;
         Some(())
     }
 
     /// Returns the claim once it is journalled and its epoch confirmed. Otherwise the errand has
-    /// learned what stands in the way.
+    /// learned what stands in the way. With no `send_until_ms`, nobody may send under this claim.
     async fn claim(
         &self,
         errand: &mut Errand<'_>,
         current: &Current,
-        until_ms: u64,
+        send_until_ms: Option<u64>,
     ) -> Option<Held> {
         let id = errand.command.id;
         let claimant = self.claimant(errand.task, current);
         let released = errand.seen.as_ref().map(|seen| &seen.value);
-        let claim = Seen::new(claimant.claim(
-            errand.command,
-            released,
-            until_ms,
-            self.books.journal_position(current, id),
-        ));
+        let journal_from = self.books.journal_position(current, id);
+        let claim = |until_ms| claimant.claim(errand.command, released, until_ms, journal_from);
+        let claim = Seen::new(match send_until_ms {
+            Some(until_ms) => claim(until_ms),
+            None => claim(claimant.now_ms).without_resend(),
+        });
         let stretch = self.books.lease.stretch(claimant.now_ms);
         let mut write = claim.replacing(id, errand.seen.as_ref(), current);
         if released.is_none() {
@@ -332,12 +344,16 @@ impl Worker {
         errand.saw(Some(seen));
     }
 
-    async fn lapse(&self, errand: &mut Errand<'_>, current: &Current) {
-        let situation = self.situation(errand, current);
-        let Some(held) = self.claim(errand, current, situation.now_ms).await else {
+    /// Settles a key that has not run as `failed`. That stays true however long we stall, because
+    /// whoever takes the claim over may not send either.
+    async fn fail(&self, errand: &mut Errand<'_>, current: &Current) {
+        let Some(held) = self.claim(errand, current, None).await else {
             return;
         };
-        let outcome = Outcome::because(Status::Failed, "execute_before passed before it was begun");
+        let outcome = match errand.failure.take() {
+            Some(failure) => *failure,
+            None => Outcome::because(Status::Failed, "execute_before passed before it was begun"),
+        };
         self.conclude(errand, held, outcome, None).await;
     }
 }
