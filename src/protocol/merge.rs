@@ -4,10 +4,11 @@ use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
 
-use super::{Debt, Final, Record, State};
+use super::{Debt, Doubt, Final, Open, Record, State};
 use crate::payment::KeyId;
 
-/// Within one life of a key the first final wins. Otherwise the higher version does.
+/// Within one life of a key the first final wins. Otherwise the higher version does. Whichever wins,
+/// a life never forgets who waits for its final.
 pub fn merge(earlier: Record, later: Record) -> Record {
     let same_life = earlier.version.born_ms == later.version.born_ms;
     match (&earlier.state, &later.state) {
@@ -25,9 +26,31 @@ pub fn merge(earlier: Record, later: Record) -> Record {
         // Nothing ran, so there is no reason to forget what did, even in an earlier life.
         (State::Released, State::Final(_)) => later,
         (State::Final(_), State::Released) => earlier,
-        _ if rank(&later) > rank(&earlier) => later,
-        _ => earlier,
+        _ if rank(&later) > rank(&earlier) => keeping_the_case(later, earlier),
+        _ => keeping_the_case(earlier, later),
     }
+}
+
+/// A takeover by someone with no delivery may outrank a parked key that it never saw.
+fn keeping_the_case(mut winner: Record, loser: Record) -> Record {
+    if winner.version.born_ms == loser.version.born_ms
+        && let State::Open(Open {
+            doubt: Some(doubt), ..
+        }) = &mut winner.state
+        && let State::Open(Open {
+            doubt: Some(lost), ..
+        }) = loser.state
+        && doubt.case.is_none()
+        && lost.case.is_some()
+    {
+        **doubt = Doubt {
+            // No one entry has this record, so it must be parked again before anyone is told of it.
+            parked: false,
+            last_send_ms: doubt.last_send_ms.max(lost.last_send_ms),
+            ..*lost
+        };
+    }
+    winner
 }
 
 /// On a tie, whatever lets less happen wins: a takeover, then a parked key, then a release.

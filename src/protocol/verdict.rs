@@ -41,9 +41,8 @@ pub fn judge<'a>(
     match record.map(|record| &record.state) {
         Some(State::Final(settled)) => Verdict::Replay(&settled.outcome),
         Some(State::Open(open)) => match &open.doubt {
-            Some(doubt) if doubt.parked && (doubt.case.is_some() || situation.answered_before) => {
-                Verdict::Replay(&doubt.outcome)
-            }
+            // `unknown` promises a final reply, and only a case says where that goes.
+            Some(doubt) if doubt.parked && doubt.case.is_some() => Verdict::Replay(&doubt.outcome),
             _ => Verdict::Contend,
         },
         Some(State::Released) | None if situation.answered_before => refuse(

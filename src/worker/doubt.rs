@@ -17,25 +17,20 @@ use crate::protocol::{CallResult, Case, Open};
 const RESENDS_BEFORE_PARKING: u32 = 5;
 
 impl Worker {
-    /// One round of waiting for an open key, or of taking it over. Returns an outcome only for a
-    /// delivery that was answered before, which may wait but must not take anything over.
-    pub(super) async fn contend(
-        &self,
-        errand: &mut Errand<'_>,
-        current: &Current,
-    ) -> Option<Option<Outcome>> {
+    /// One round of waiting for an open key, or of taking it over.
+    pub(super) async fn contend(&self, errand: &mut Errand<'_>, current: &Current) -> Option<()> {
         let id = errand.command.id;
         let Some(seen) = errand.seen.clone() else {
-            return Some(None);
+            return Some(());
         };
         let Some(open) = seen.value.open() else {
-            return Some(None);
+            return Some(());
         };
         // Our own, left from an epoch that ended before we could use it.
         let is_ours = self.claimant(errand.task, current).holds(&seen.value);
         if is_ours && open.doubt.is_none() {
             errand.saw(self.books.release(id, seen).await);
-            return Some(None);
+            return Some(());
         }
         // Taken over during a pause, the key would be parked without the calls that could settle it.
         let awaits_calls =
@@ -51,22 +46,18 @@ impl Worker {
             errand
                 .pause(Duration::ZERO, Duration::from_millis(200))
                 .await?;
-            return self.look(errand).await.map(|()| None);
+            return self.look(errand).await;
         }
         let stretch = self.books.lease.stretch(self.books.clock.earliest_ms());
-        if self.was_answered_meanwhile(errand, current, stretch).await {
-            // Not `unknown`: that promises a final reply, and the journal may not know this claim.
-            return Some(Some(Outcome::because(
-                Status::Expired,
-                "this record was answered before, and another delivery of its key is being settled",
-            )));
-        }
+        // A record that the floor forbids must cause no call. It takes the key over even so, because
+        // it may be the only delivery left to say where the final goes.
+        let is_forbidden = self.was_answered_meanwhile(errand, current, stretch).await;
         let case = errand.case();
         let takeover = self.claimant(errand.task, current).take_over(
             &seen.value,
             open,
             Some(case.clone()),
-            self.is_runnable(errand, current),
+            !is_forbidden && self.is_runnable(errand, current),
         );
         match self
             .books
@@ -85,7 +76,7 @@ impl Worker {
             }
             Takeover::Lost => errand.saw(self.books.read(id.0).await),
         }
-        Some(None)
+        Some(())
     }
 
     pub(super) async fn holder_is_gone(&self, open: &Open) -> bool {

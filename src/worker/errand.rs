@@ -112,10 +112,19 @@ impl Worker {
             ..
         } = errand;
         let now_ms = self.books.clock.earliest_ms();
+        let arrived_ms = partition.arrival_ms(delivery.offset, delivery.stamp, now_ms);
+        // A record is barred before its reply, and another worker may have run it just then. If it
+        // has waited so long that its final may have expired, it is a backlog like any other.
+        let is_backlog = || {
+            !partition.finished_before(delivery.offset)
+                && Age::of(errand.command, arrived_ms, &current.epoch, now_ms) == Age::Backlog
+        };
         Situation {
             epoch: &current.epoch,
-            answered_before: !errand.is_barred && partition.answered_before(delivery.offset),
-            arrived_ms: partition.arrival_ms(delivery.offset, delivery.stamp, now_ms),
+            answered_before: !errand.is_barred
+                && partition.answered_before(delivery.offset)
+                && !is_backlog(),
+            arrived_ms,
             now_ms,
         }
     }

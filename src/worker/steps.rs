@@ -92,12 +92,7 @@ impl Worker {
             let record = errand.seen.as_ref().map(|seen| &seen.value);
             let mut situation = self.situation(errand, &current);
             let mut verdict = judge(record, command, situation);
-            if errand.is_barred
-                && matches!(
-                    verdict,
-                    Verdict::Run { .. } | Verdict::Lapse | Verdict::Hold
-                )
-            {
+            if errand.is_barred && matches!(verdict, Verdict::Run { .. } | Verdict::Lapse) {
                 situation.answered_before = true;
                 verdict = judge(record, command, situation);
             }
@@ -148,15 +143,7 @@ impl Worker {
                         false,
                     ));
                 }
-                Verdict::Contend => {
-                    if let Some(outcome) = Box::pin(self.contend(errand, &current)).await? {
-                        return Some((
-                            outcome.status,
-                            reply::value(&command.subject, &outcome),
-                            true,
-                        ));
-                    }
-                }
+                Verdict::Contend => Box::pin(self.contend(errand, &current)).await?,
                 Verdict::Lapse => Box::pin(self.fail(errand, &current)).await,
                 Verdict::Hold => Box::pin(self.hold(errand, &current)).await?,
             }
