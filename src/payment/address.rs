@@ -3,11 +3,16 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use super::json::{self, Members};
 use super::{Header, Message};
 
 const MOST_KEY_BYTES: usize = 4096;
 const MOST_HEADER_BYTES: usize = 8192;
 const MOST_HEADERS: usize = 32;
+const MOST_REFERENCE_BYTES: usize = 4096;
+
+/// It is not among the echoed names, so a producer's own header of this name never passes for it.
+const REFERENCE: &str = "payonce-reference";
 
 /// Spring and NestJS say in these where they wait.
 const REPLY_TOPIC: &str = "kafka_replyTopic";
@@ -112,6 +117,25 @@ impl ReturnAddress {
             key: key.map(|key| key.slice(..key.len().min(MOST_KEY_BYTES))),
             headers: kept.filter(fits).take(MOST_HEADERS).cloned().collect(),
         }
+    }
+
+    /// Adds the command's `reference`. A huge one is left out, since a part of it might name another order.
+    pub fn with_reference(mut self, reference: Option<&str>) -> Self {
+        if let Some(reference) = reference.filter(|text| text.len() <= MOST_REFERENCE_BYTES) {
+            self.headers.retain(|header| !header.is_named(REFERENCE));
+            self.headers
+                .push(Header::new(REFERENCE, reference.to_owned()));
+        }
+        self
+    }
+
+    /// Like [`Self::with_reference`], from a command's canonical body.
+    pub fn with_reference_in(self, body: &[u8]) -> Self {
+        let reference = || {
+            let members = Members::parse(str::from_utf8(body).ok()?).ok()?;
+            json::string(members.get("reference").ok()??.get())
+        };
+        self.with_reference(reference().as_deref())
     }
 
     pub fn caller(&self) -> Option<Caller<'_>> {

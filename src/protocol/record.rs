@@ -290,7 +290,8 @@ impl Open {
         self.case().map_or(Debt::None, |case| {
             Debt::Owed(Box::new(Owed {
                 subject: case.subject.clone(),
-                address: case.address.clone(),
+                // An import, or an earlier release, parks a key with the reference only in its body.
+                address: case.address.clone().with_reference_in(&case.body),
                 journal_from: self.journal_from,
             }))
         })

@@ -50,6 +50,7 @@ impl Worker {
                 return Some(());
             }
         };
+        let address = address.with_reference(command.reference.as_deref());
         tracing::debug!(key = %command.id, partition = partition.number, offset = delivery.offset, "received");
         let mut errand = Errand::new(partition, delivery, command, &address, self.new_task());
         if glimpse.is_some() {
