@@ -17,12 +17,12 @@ const LONGEST_TEXT_BYTES: usize = 4096;
 
 #[derive(clap::Args)]
 #[command(
-    override_usage = "payonce resolve <KEY> --account <ACCOUNT> <--charged <PAYMENT_ID>|--not-charged> [OPTIONS]\n       \
+    override_usage = "payonce resolve <KEY> --account <ACCOUNT> <--charged <PAYMENT_ID>|--declined|--not-charged> [OPTIONS]\n       \
                       payonce resolve <--ledger <FILE>...|--stripe-ledger> <--reason <TEXT>|--dry-run> [OPTIONS]",
     group = clap::ArgGroup::new("finding").args(["ledger", "stripe_ledger"]).multiple(true).required(true),
     group = clap::ArgGroup::new("grounds").args(["reason", "dry_run"]).multiple(true),
     group = clap::ArgGroup::new("ledgers").args(["ledger", "stripe_ledger"])
-        .conflicts_with_all(["idempotency_key", "account", "charged"]),
+        .conflicts_with_all(["idempotency_key", "account", "charged", "declined"]),
 )]
 pub struct Arguments {
     #[command(flatten)]
@@ -30,6 +30,9 @@ pub struct Arguments {
     /// The gateway did it, under this id. The key becomes `succeeded`
     #[arg(long, group = "finding", conflicts_with = "not_charged", value_name = "PAYMENT_ID", value_parser = text)]
     charged: Option<String>,
+    /// The gateway says that it refused the payment. The key becomes `declined` at once
+    #[arg(long, group = "finding", conflicts_with_all = ["charged", "not_charged"], requires = "reason")]
+    declined: bool,
     /// The gateway did not do it. The key becomes `failed`. With a ledger, the keys that it lacks do
     #[arg(long, group = "finding", requires = "grounds")]
     not_charged: bool,
@@ -79,6 +82,7 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
     let decision = Decision {
         finding: match arguments.charged {
             Some(payment_id) => Finding::Charged { payment_id },
+            None if arguments.declined => Finding::Declined,
             None => Finding::NotCharged { lands_within },
         },
         who,

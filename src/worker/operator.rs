@@ -26,6 +26,8 @@ pub enum Finding {
     NotCharged {
         lands_within: Duration,
     },
+    /// The gateway has the request and refused it, so there is nothing to wait for.
+    Declined,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -67,7 +69,6 @@ impl Operator {
         is_meant: impl Fn(&Record) -> bool,
     ) -> Resolution {
         let books = &self.books;
-        let outcome = decision.finding.outcome();
         let note = || Note::Operator {
             who: decision.who.clone(),
             reason: decision.reason.clone(),
@@ -79,7 +80,7 @@ impl Operator {
                 return Resolution::NoRecord;
             };
             let Some(open) = known.value.open() else {
-                return self.finish(id, known, &outcome).await;
+                return self.finish(id, known, &decision.finding).await;
             };
             let claimant = Claimant {
                 worker: books.worker_id,
@@ -106,11 +107,10 @@ impl Operator {
                     .take_over(&current, id, &known, takeover, note())
                     .await
                 {
-                    Takeover::Held(held) => Some(
-                        books
-                            .settle(*held, outcome.clone(), created_ms, note(), ())
-                            .await,
-                    ),
+                    Takeover::Held(held) => {
+                        let outcome = decision.finding.outcome(&held.standing_outcome());
+                        Some(books.settle(*held, outcome, created_ms, note(), ()).await)
+                    }
                     Takeover::Settled(seen) => Some(seen),
                     Takeover::Lost => books.read(id.0).await,
                 }
@@ -121,13 +121,13 @@ impl Operator {
         }
     }
 
-    async fn finish(&self, id: KeyId, seen: Seen, wanted: &Outcome) -> Resolution {
+    async fn finish(&self, id: KeyId, seen: Seen, finding: &Finding) -> Resolution {
         let Some(outcome) = seen.value.as_final().map(|settled| settled.outcome.clone()) else {
             return Resolution::NoRecord;
         };
         self.books.pay(&self.outbox, id, seen, None).await;
         self.outbox.await_copies().await;
-        if outcome == *wanted {
+        if outcome == finding.outcome(&outcome) {
             Resolution::Settled(outcome)
         } else {
             Resolution::AlreadyFinal(outcome)
@@ -140,7 +140,7 @@ const LONGEST_HOLD: Duration = Duration::from_mins(5);
 
 impl Finding {
     /// Who decided and why stays in the journal: a reply may reach a customer.
-    fn outcome(&self) -> Outcome {
+    fn outcome(&self, standing: &Outcome) -> Outcome {
         match self {
             Self::Charged { payment_id } => Outcome {
                 payment_id: Some(payment_id.clone()),
@@ -152,6 +152,13 @@ impl Finding {
             Self::NotCharged { .. } => {
                 Outcome::because(Status::Failed, "an operator found that it was not done")
             }
+            Self::Declined => Outcome {
+                payment_id: standing.payment_id.clone(),
+                ..Outcome::because(
+                    Status::Declined,
+                    "an operator found that the gateway declined it",
+                )
+            },
         }
     }
 }
