@@ -29,13 +29,12 @@ impl Worker {
         }: &Job,
         glimpse: Option<Bytes>,
     ) -> Option<()> {
-        let address = ReturnAddress::of(
-            &delivery.message,
-            Source {
-                partition: partition.number,
-                offset: delivery.offset,
-            },
-        );
+        let source = Source {
+            partition: partition.number,
+            offset: delivery.offset,
+        };
+        let reference = command.as_ref().ok().and_then(|it| it.reference.as_deref());
+        let address = ReturnAddress::of(&delivery.message, source).with_reference(reference);
         let command = match command {
             Ok(command) => command,
             Err(invalid) => {
@@ -50,7 +49,6 @@ impl Worker {
                 return Some(());
             }
         };
-        let address = address.with_reference(command.reference.as_deref());
         tracing::debug!(key = %command.id, partition = partition.number, offset = delivery.offset, "received");
         let mut errand = Errand::new(partition, delivery, command, &address, self.new_task());
         if glimpse.is_some() {
@@ -65,11 +63,7 @@ impl Worker {
             .seen
             .filter(|seen| errand.is_original && seen.value.owed().is_some())
         {
-            Box::pin(
-                self.books
-                    .pay(&self.outbox, command.id, seen, Some(address.source)),
-            )
-            .await;
+            Box::pin(self.books.pay(&self.outbox, command.id, seen, Some(source))).await;
         }
         Some(())
     }
