@@ -56,6 +56,29 @@ struct Plan {
     floors: BTreeMap<u32, Floor>,
 }
 
+impl Plan {
+    /// Every ripe checkpoint holds by itself, so the furthest counts. That need not be the latest:
+    /// a worker that stalls writes its checkpoint long after it found the journal's ends.
+    fn skip_to(&mut self, checkpoint: Checkpoint, epoch: &Epoch) {
+        for (from, skippable) in self.journal_from.iter_mut().zip(checkpoint.journal_from) {
+            *from = skippable.max(*from);
+        }
+        if checkpoint.origin_ms == epoch.origin.at_ms {
+            for (partition, floor) in checkpoint.floors {
+                merge_floor(&mut self.floors, partition, floor);
+            }
+        }
+    }
+}
+
+fn merge_floor(floors: &mut BTreeMap<u32, Floor>, partition: u32, floor: Floor) {
+    let merged = match floors.remove(&partition) {
+        Some(earlier) => earlier.merged(&floor),
+        None => floor,
+    };
+    floors.insert(partition, merged);
+}
+
 impl Books {
     /// Connects afresh, and says whose marker the store holds.
     pub async fn survey(&self) -> Result<Option<u128>, StoreError> {
@@ -180,18 +203,7 @@ impl Books {
     async fn plan(&self, epoch: &Epoch) -> Result<Plan, RebuildError> {
         epochs::check_topics(&*self.logs, epoch).await?;
         let ends = self.read_journal_ends(epoch).await;
-        let mut plan = Plan {
-            journal_from: epoch.journal_from.clone(),
-            floors: BTreeMap::new(),
-        };
-        if let Some(checkpoint) = self.latest_ripe_checkpoint(epoch, &ends).await? {
-            for (from, skippable) in plan.journal_from.iter_mut().zip(checkpoint.journal_from) {
-                *from = skippable.max(*from);
-            }
-            if checkpoint.origin_ms == epoch.origin.at_ms {
-                plan.floors.extend(checkpoint.floors);
-            }
-        }
+        let plan = self.plan_from_checkpoints(epoch, &ends).await?;
         for partition in epoch.key_partitions() {
             let kept = self.logs.start(Topic::Journal, partition).await?..=ends[partition as usize];
             let from = plan.journal_from[partition as usize];
@@ -209,11 +221,7 @@ impl Books {
         Ok(plan)
     }
 
-    async fn latest_ripe_checkpoint(
-        &self,
-        epoch: &Epoch,
-        ends: &[u64],
-    ) -> Result<Option<Checkpoint>, KafkaError> {
+    async fn plan_from_checkpoints(&self, epoch: &Epoch, ends: &[u64]) -> Result<Plan, KafkaError> {
         let partition = Epoch::CHECKPOINT_PARTITION;
         let end = ends[partition as usize];
         let start = self
@@ -223,15 +231,18 @@ impl Books {
             .max(epoch.journal_from[partition as usize]);
         let mut reader = read_journal(&*self.logs, epoch, partition, start.min(end)..end);
         let now_ms = self.clock.earliest_ms();
-        let mut latest = None;
-        let mut keep_if_ripe = |_: &_, entry| match entry {
+        let mut plan = Plan {
+            journal_from: epoch.journal_from.clone(),
+            floors: BTreeMap::new(),
+        };
+        let mut skip_if_ripe = |_: &_, entry| match entry {
             Entry::Checkpoint(checkpoint) if checkpoint.is_ripe(epoch, now_ms) => {
-                latest = Some(checkpoint)
+                plan.skip_to(checkpoint, epoch)
             }
             _ => {}
         };
-        while reader.visit(&mut keep_if_ripe).await? {}
-        Ok(latest)
+        while reader.visit(&mut skip_if_ripe).await? {}
+        Ok(plan)
     }
 }
 
@@ -281,13 +292,7 @@ impl Build<'_> {
                 origin_ms,
                 partition,
                 floor,
-            } if origin_ms == epoch.origin.at_ms => {
-                let merged = self
-                    .floors
-                    .remove(&partition)
-                    .map_or_else(|| floor.clone(), |earlier| earlier.merged(&floor));
-                self.floors.insert(partition, merged);
-            }
+            } if origin_ms == epoch.origin.at_ms => merge_floor(&mut self.floors, partition, floor),
             Entry::Floor { .. } | Entry::Checkpoint(_) => {}
         };
         Ok(reader.visit(visit).await?.then(|| self.admit(ready)))
