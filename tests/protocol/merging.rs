@@ -1,5 +1,5 @@
-use payonce::payment::KeyId;
 use payonce::payment::Status::{Declined, Succeeded};
+use payonce::payment::{Header, KeyId};
 use payonce::protocol::{Debt, Fold, Record, merge};
 
 use crate::samples::*;
@@ -49,6 +49,36 @@ fn the_higher_version_wins_and_then_the_more_careful_state() {
     assert_merges_either_way(success(), reborn(released()), success());
     assert_merges_either_way(taken_over(), parked(None), taken_over());
     assert_merges_either_way(parked(None), released(), parked(None));
+}
+
+#[test]
+fn a_case_outlives_the_record_that_had_it_and_is_parked_again_before_it_is_told() {
+    for mut winner in [taken_over(), parked(None)] {
+        winner.version.epoch += 1;
+        let merged = merge(parked(Some(case())), winner.clone());
+        let doubt = merged.open().unwrap().doubt.as_ref().unwrap();
+        assert_eq!((&doubt.case, doubt.parked), (&Some(case()), false));
+        assert_eq!(merged.version, winner.version);
+        assert_eq!(merged.holder(), winner.holder());
+        assert_eq!(merge(winner.clone(), parked(Some(case()))), merged);
+        assert_merges_either_way(merged.clone(), winner.clone(), merged.clone());
+        assert_eq!(merge(merged, success()).as_final().unwrap().debt, owed());
+        assert_merges_either_way(parked(Some(case())), reborn(winner.clone()), reborn(winner));
+    }
+}
+
+#[test]
+fn a_reply_that_is_owed_takes_its_reference_from_the_body() {
+    let mut case = case();
+    case.body = r#"{"metadata":{"reference":"no"},"reference":"order \"7\""}"#.into();
+    let owing = merge(parked(Some(case)), success());
+    assert_eq!(
+        owing.owed().unwrap().address.headers,
+        [
+            Header::new("h", "v"),
+            Header::new("payonce-reference", r#"order "7""#)
+        ]
+    );
 }
 
 #[test]

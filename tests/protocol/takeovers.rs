@@ -35,6 +35,14 @@ fn a_key_that_was_never_parked_is_resent_only_for_a_delivery_that_could_run() {
 }
 
 #[test]
+fn nobody_sends_a_key_whose_holder_means_to_fail_it() {
+    for record in [claimed(), take_over(&parked(Some(case())), false)] {
+        assert!(may_send(&take_over(&record, true)));
+        assert!(!may_send(&take_over(&record.without_resend(), true)));
+    }
+}
+
+#[test]
 fn a_key_that_was_parked_is_resent_without_a_delivery() {
     let parked = parked(Some(case()));
     for record in [take_over(&parked, false), parked] {

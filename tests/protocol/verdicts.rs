@@ -80,15 +80,13 @@ fn an_outcome_is_replayed_whatever_the_commands_age() {
 #[test]
 fn a_held_key_is_contended_and_so_is_a_parked_one_that_lacks_its_case() {
     for record in [claimed(), taken_over(), parked(None)] {
-        assert_eq!(
-            verdict(Some(&record), &command(), false, 990),
-            Verdict::Contend
-        );
+        for answered_before in [false, true] {
+            assert_eq!(
+                verdict(Some(&record), &command(), answered_before, 990),
+                Verdict::Contend
+            );
+        }
     }
-    assert_eq!(
-        verdict(Some(&parked(None)), &command(), true, 990),
-        Verdict::Replay(&unknown())
-    );
 }
 
 #[test]
