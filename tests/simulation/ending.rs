@@ -84,22 +84,24 @@ impl World {
             record.as_ref().is_none_or(|record| record.owed().is_none()),
             "{id} still owes a reply"
         );
-        let Some(open) = record.as_ref().and_then(|record| record.open()) else {
-            let was_open =
-                replies().any(|reply| matches!(reply.status, Status::Unknown | Status::Pending));
-            let has_final = replies().any(|reply| reply.status.is_final());
-            // An operator may let a backlog expire whose charge is older than any record.
-            let has_expired = replies().any(|reply| reply.status == Status::Expired);
-            let was_charged =
-                self.bank.charge(id).is_some() && !(has_expired && self.plan.cuts_journal);
-            ensure!(
-                has_final || !(was_open || was_charged),
-                "{id} is not listed as open, and had no final reply"
-            );
+        let was_open =
+            replies().any(|reply| matches!(reply.status, Status::Unknown | Status::Pending));
+        let has_final = replies().any(|reply| reply.status.is_final());
+        // An operator may let a backlog expire whose charge is older than any record.
+        let has_expired = replies().any(|reply| reply.status == Status::Expired);
+        let was_booked = self.bank.status(id).is_some() && !(has_expired && self.plan.cuts_journal);
+        let open = record.as_ref().and_then(|record| record.open());
+        ensure!(
+            has_final
+                || !(was_open || was_booked)
+                || open.is_some_and(|open| open.case().is_some()),
+            "{id} had no final reply, and is not open with an address for one"
+        );
+        let Some(open) = open else {
             return Ok(());
         };
         ensure!(open.holder.is_none(), "{id} is still held");
-        if open.case().is_some() && self.bank.unwanted.get() != Some(id) {
+        if open.case().is_some() && self.bank.mishap(id, self.now_ms()).is_none() {
             let can_resend = self.now_ms() + RESEND_SLACK_MS < open.resend_until_ms;
             let can_find = self.plan.looks_up && self.bank.charge(id).is_some();
             ensure!(

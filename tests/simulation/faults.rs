@@ -6,6 +6,7 @@ use std::rc::Rc;
 use payonce::kafka::Revocation;
 use payonce::protocol::{Debt, Record, State};
 
+use crate::gateway::Mishap;
 use crate::plan::LANDS_WITHIN_MS;
 use crate::process::Process;
 use crate::world::World;
@@ -71,6 +72,8 @@ pub enum Fault {
     Freeze,
     /// A freeze that outlasts a short deduplication window.
     Coma,
+    /// A freeze that lasts until a script ends it.
+    Hang,
     Sigterm,
     Flush,
     Restart,
@@ -85,6 +88,10 @@ pub enum Fault {
     Rewind,
     NewGroup,
     GatewayOutage,
+    /// The next call gets a 404 or a 400, or is unfit.
+    Refuse,
+    /// The next call is booked, and never answered.
+    LoseAnswer,
     Rebuild,
     Resolve,
     Order,
@@ -115,6 +122,7 @@ const ALL_FAULTS: &[Fault] = &[
     Rewind,
     NewGroup,
     GatewayOutage,
+    Refuse,
     Rebuild,
     Resolve,
     Resolve,
@@ -211,6 +219,22 @@ const STORIES: &[&[(Moment, &[Fault])]] = &[
         (After(Call), &[Crash]),
         (Before(Journal(Takeover)), &[Freeze, Rebuild]),
     ],
+    &[
+        (Before(Call), &[Refuse]),
+        (After(Call), &[Retries, Retries, Coma]),
+    ],
+    &[
+        (Before(Call), &[Refuse]),
+        (After(Call), &[Freeze, Retries]),
+        (After(Store(Takeover)), &[]),
+        (After(Call), &[Freeze]),
+    ],
+    &[
+        (Before(Call), &[LoseAnswer]),
+        (After(Call), &[Freeze, Resolve]),
+        (Before(Journal(Takeover)), &[Coma, Rebuild]),
+        (After(Journal(Takeover)), &[Flush]),
+    ],
 ];
 
 impl World {
@@ -254,6 +278,7 @@ impl World {
             Stumble => self.freeze(victim, self.draw(20..lease_ms * 3 / 4)),
             Freeze => self.freeze(victim, self.draw(lease_ms..3 * lease_ms)),
             Coma => self.freeze(victim, self.draw(10_000..20_000)),
+            Hang => victim.freeze(),
             Sigterm => victim.sigterm.cancel(),
             Flush => {
                 self.witness.borrow_mut().flushing(self);
@@ -278,6 +303,8 @@ impl World {
                 .bank
                 .down_until_ms
                 .set(self.now_ms() + self.draw(100..6000)),
+            Refuse => self.bank.next_mishap.set(self.pick(Mishap::REFUSALS)),
+            LoseAnswer => self.bank.next_mishap.set(Some(Mishap::LostAnswer)),
             Rebuild => self.rebuild(self.next_epoch()),
             Resolve => self.resolve_a_key(),
             Order => self.order(),

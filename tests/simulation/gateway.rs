@@ -13,6 +13,7 @@ use crate::history::{Booking, Call, Key, Payment};
 use crate::plan::{GATEWAY_TIMEOUT_MS, LANDS_WITHIN_MS};
 use crate::process::Link;
 use crate::world::{World, sleep_ms};
+use Mishap::*;
 
 #[derive(Clone)]
 struct Row {
@@ -37,15 +38,62 @@ impl Row {
     }
 }
 
+/// What can befall a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mishap {
+    NotFound,
+    BadRequest,
+    /// No request is made of the command, as when a template lacks a field.
+    Unfit,
+    TooManyRequests,
+    Unavailable,
+    SlowAnswer,
+    LostAnswer,
+    LateBooking,
+}
+
+impl Mishap {
+    /// Those that can fail a command.
+    pub const REFUSALS: &[Self] = &[NotFound, BadRequest, Unfit];
+    const OF_ANY_CALL: &[Self] = &[
+        BadRequest,
+        TooManyRequests,
+        Unavailable,
+        SlowAnswer,
+        LostAnswer,
+        LateBooking,
+    ];
+}
+
 #[derive(Default)]
 pub struct Bank {
     rows: RefCell<BTreeMap<KeyId, Row>>,
-    /// The one command that gets 404 for ever.
-    pub unwanted: Cell<Option<KeyId>>,
+    /// What befalls every call for a key, and until when.
+    mishaps: RefCell<BTreeMap<KeyId, (Mishap, u64)>>,
+    /// What befalls the next call, whatever its key.
+    pub next_mishap: Cell<Option<Mishap>>,
     pub down_until_ms: Cell<u64>,
 }
 
 impl Bank {
+    pub fn afflict(&self, id: KeyId, mishap: Mishap, until_ms: u64) {
+        self.mishaps.borrow_mut().insert(id, (mishap, until_ms));
+    }
+
+    pub fn heal(&self, id: KeyId) {
+        self.mishaps.borrow_mut().remove(&id);
+    }
+
+    pub fn mishap(&self, id: KeyId, now_ms: u64) -> Option<Mishap> {
+        let (mishap, until_ms) = *self.mishaps.borrow().get(&id)?;
+        (now_ms < until_ms).then_some(mishap)
+    }
+
+    /// `succeeded` or `declined`, if the ledger has the key.
+    pub fn status(&self, id: KeyId) -> Option<Status> {
+        Some(self.rows.borrow().get(&id)?.status)
+    }
+
     /// The payment id, if money moved.
     pub fn charge(&self, id: KeyId) -> Option<String> {
         let row = self.rows.borrow().get(&id)?.clone();
@@ -83,7 +131,7 @@ impl World {
         let is_pending = self.is_troubled(self.plan.gateway_trouble_permille / 3);
         let row = Row {
             payment_id: format!("pay_{}", ledger.len()),
-            status: if !is_pending && self.one_in(10) {
+            status: if !is_pending && self.one_in(5) {
                 Status::Declined
             } else {
                 Status::Succeeded
@@ -112,21 +160,20 @@ impl World {
 
 impl Link {
     /// What becomes of a request that has left, and how long its answer takes.
-    fn send(&self, id: KeyId, subject: &Subject) -> (Answer, u64) {
+    fn send(&self, id: KeyId, subject: &Subject, mishap: Option<Mishap>) -> (Answer, u64) {
         let world = &self.world;
         let latency_ms = world.draw(1..150);
-        if world.bank.unwanted.get() == Some(id) {
-            return (refusal("404", true), latency_ms);
-        }
-        if !world.is_troubled(world.plan.gateway_trouble_permille) {
-            return (Answer::Said(world.book(id, subject)), latency_ms);
-        }
-        match world.draw(0..5) {
-            0 => return (refusal("429", false), latency_ms),
-            1 => return (Answer::Doubt("503".into()), latency_ms),
-            2 => return (Answer::Said(world.book(id, subject)), GATEWAY_TIMEOUT_MS),
-            3 => drop(world.book(id, subject)),
-            _ => {
+        let rejection = || Answer::Rejected(Outcome::because(Status::Failed, "400"));
+        match mishap {
+            None => return (Answer::Said(world.book(id, subject)), latency_ms),
+            Some(NotFound) => return (refusal("404", true), latency_ms),
+            Some(BadRequest) => return (rejection(), latency_ms),
+            Some(Unfit) => return (Answer::Unfit("unfit".into()), 0),
+            Some(TooManyRequests) => return (refusal("429", false), latency_ms),
+            Some(Unavailable) => return (Answer::Doubt("503".into()), latency_ms),
+            Some(SlowAnswer) => return (Answer::Said(world.book(id, subject)), GATEWAY_TIMEOUT_MS),
+            Some(LostAnswer) => drop(world.book(id, subject)),
+            Some(LateBooking) => {
                 let subject = subject.clone();
                 world.after(world.draw(1..LANDS_WITHIN_MS), move |world| {
                     drop(world.book(id, &subject))
@@ -153,18 +200,26 @@ impl Gateway for Link {
         let world = &self.world;
         sleep_ms(1).await;
         self.pass(Moment::Before(Step::Call)).await;
-        if world.now_ms() < world.bank.down_until_ms.get() {
-            return refusal("connection refused", false);
-        }
-        if !may_send() {
-            return refusal("not sent", false);
-        }
         let (key, at_ms) = (key_of(request.subject), world.now_ms());
-        // A resend that the gateway recognises runs nothing, even if it crosses the final reply.
-        if world.remembered(request.id).is_none() {
-            world.history.borrow_mut().calls.push(Call { key, at_ms });
+        let aimed = (world.bank.next_mishap.take()).or(world.bank.mishap(request.id, at_ms));
+        let mishap = aimed.or_else(|| {
+            let is_troubled = world.is_troubled(world.plan.gateway_trouble_permille);
+            is_troubled.then(|| world.pick(Mishap::OF_ANY_CALL))?
+        });
+        if mishap != Some(Unfit) {
+            if at_ms < world.bank.down_until_ms.get() {
+                return refusal("connection refused", false);
+            }
+            if !may_send() {
+                return refusal("not sent", false);
+            }
+            // A resend that the gateway recognises runs nothing, even if it crosses the final reply.
+            if world.remembered(request.id).is_none() {
+                world.history.borrow_mut().calls.push(Call { key, at_ms });
+            }
         }
-        let (answer, latency_ms) = self.send(request.id, request.subject);
+        let (answer, latency_ms) = self.send(request.id, request.subject, mishap);
+        (world.witness.borrow_mut()).called(world, &self.process, request.id, mishap);
         world.log(format_args!(
             "p{} calls for {}: {answer:?}",
             self.process.number, request.id

@@ -19,6 +19,7 @@ mod process;
 mod producer;
 mod redis;
 mod run;
+mod scripts;
 mod world;
 
 use std::collections::BTreeMap;

@@ -6,6 +6,7 @@ use payonce::payment::{KeyId, Status};
 use payonce::protocol::Record;
 
 use crate::faults::Change;
+use crate::gateway::Mishap;
 use crate::process::{Process, Role};
 use crate::world::World;
 use Milestone::*;
@@ -37,6 +38,14 @@ milestones! {
     BacklogRunAfterTheWindowIsRaised,
     RefusedCommandFailsAlone,
     RebuildFromACutJournal,
+    TakeoverBesideARunningHolder,
+    TakeoverBesideAFrozenHolder,
+    ResendChargesAfterA404,
+    ResendChargesAfterA400,
+    ResendChargesAfterAnUnfitRequest,
+    RejectedCommandFails,
+    UnfitCommandFails,
+    OperatorRecordsADecline,
 }
 
 struct Build {
@@ -44,6 +53,12 @@ struct Build {
     server: usize,
     /// What happened before it began, and counts once it has finished.
     follows: BTreeSet<Milestone>,
+}
+
+struct FirstClaim {
+    process: u64,
+    /// What befell its first call, once it has made one.
+    call: Option<Option<Mishap>>,
 }
 
 #[derive(Default)]
@@ -60,6 +75,10 @@ pub struct Witness {
     claim_servers: BTreeMap<(KeyId, u64), usize>,
     /// The process that stored a final, while its reply is owed.
     debtors: BTreeMap<KeyId, u64>,
+    /// The process that last stored a claim or a takeover, while it holds the key.
+    holders: BTreeMap<KeyId, u64>,
+    /// The latest first claim of a key.
+    first_claims: BTreeMap<KeyId, FirstClaim>,
 }
 
 impl Witness {
@@ -100,7 +119,29 @@ impl Witness {
         }
     }
 
-    pub fn stored(&mut self, process: &Process, id: KeyId, record: &Record) {
+    pub fn stored(&mut self, world: &World, process: &Process, id: KeyId, record: &Record) {
+        let earlier = match record.holder() {
+            Some(holder) => self.holders.insert(id, holder.worker),
+            None => self.holders.remove(&id),
+        };
+        let rival = earlier
+            .filter(|earlier| *earlier != process.number)
+            .map(|earlier| world.processes.borrow()[earlier as usize].clone())
+            .filter(|rival| !rival.is_dead.get());
+        let is_holder = record.holder().map(|holder| holder.worker) == Some(process.number);
+        match (Change::from(record), rival) {
+            (Change::Claim, _) => {
+                let (process, call) = (process.number, None);
+                self.first_claims.insert(id, FirstClaim { process, call });
+            }
+            (Change::Takeover, Some(rival)) if is_holder => {
+                self.reached.insert(match rival.runs() {
+                    true => TakeoverBesideARunningHolder,
+                    false => TakeoverBesideAFrozenHolder,
+                });
+            }
+            _ => {}
+        }
         if record.owed().is_some() {
             self.debtors.insert(id, process.number);
         } else if record.as_final().is_some() {
@@ -108,6 +149,27 @@ impl Witness {
         } else {
             let claim = self.claim_servers.entry((id, record.version.epoch));
             claim.or_insert(process.route.get());
+        }
+    }
+
+    pub fn called(&mut self, world: &World, process: &Process, id: KeyId, mishap: Option<Mishap>) {
+        let Some(claim) = self.first_claims.get_mut(&id) else {
+            return;
+        };
+        if claim.process == process.number {
+            claim.call.get_or_insert(mishap);
+            return;
+        }
+        let is_alive = !world.processes.borrow()[claim.process as usize]
+            .is_dead
+            .get();
+        if is_alive && world.bank.charge(id).is_some() {
+            self.reached.extend(match claim.call.flatten() {
+                Some(Mishap::NotFound) => Some(ResendChargesAfterA404),
+                Some(Mishap::BadRequest) => Some(ResendChargesAfterA400),
+                Some(Mishap::Unfit) => Some(ResendChargesAfterAnUnfitRequest),
+                _ => None,
+            });
         }
     }
 
@@ -171,6 +233,15 @@ impl Witness {
             self.reached.extend(match (first.status, reply.status) {
                 (Status::Conflict, Status::Expired) => Some(ConflictReplayedAfterExpiry),
                 (Status::Invalid, Status::Expired) => Some(InvalidRecordReplayedOnceValid),
+                _ => None,
+            });
+            let reason = reply.reason.as_deref().unwrap_or_default();
+            self.reached.extend(match (reply.status, reason) {
+                (Status::Failed, "400") => Some(RejectedCommandFails),
+                (Status::Failed, "unfit") => Some(UnfitCommandFails),
+                (Status::Declined, _) if reason.contains("operator") => {
+                    Some(OperatorRecordsADecline)
+                }
                 _ => None,
             });
         }

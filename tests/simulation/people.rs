@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use payonce::kafka::Topic;
-use payonce::payment::KeyId;
+use payonce::payment::{KeyId, Status};
 use payonce::protocol::{Epoch, Origin};
 use payonce::store::Store;
 use payonce::worker::books::{Books, Current};
@@ -13,11 +13,11 @@ use payonce::worker::{self, Parts, Stopped};
 
 use crate::kafka::INSTALLATION;
 use crate::plan::LANDS_WITHIN_MS;
-use crate::process::{Link, Role};
+use crate::process::{Link, Process, Role};
 use crate::world::{BEGINNING_MS, World};
 
 impl World {
-    pub fn start_worker(self: &Rc<Self>) {
+    pub fn start_worker(self: &Rc<Self>) -> Rc<Process> {
         self.launch(Role::Worker, async |link: Link| {
             let Link { world, process } = &link;
             let parts = Parts {
@@ -45,7 +45,7 @@ impl World {
                     world.complain(format!("a worker stopped: {cause}"));
                 }
             }
-        });
+        })
     }
 
     pub fn first_epoch(&self) -> Epoch {
@@ -136,7 +136,7 @@ impl World {
         }
     }
 
-    fn resolve(self: &Rc<Self>, id: KeyId) {
+    pub fn resolve(self: &Rc<Self>, id: KeyId) -> Rc<Process> {
         let charge = self.bank.charge(id);
         let role = Role::Resolve {
             id,
@@ -144,9 +144,11 @@ impl World {
         };
         let lands_within = Duration::from_millis(LANDS_WITHIN_MS);
         let decision = Decision {
-            finding: charge.map_or(Finding::NotCharged { lands_within }, |payment_id| {
-                Finding::Charged { payment_id }
-            }),
+            finding: match charge {
+                Some(payment_id) => Finding::Charged { payment_id },
+                None if self.bank.status(id) == Some(Status::Declined) => Finding::Declined,
+                None => Finding::NotCharged { lands_within },
+            },
             who: "an operator".into(),
             reason: "the ledger says so".into(),
         };
@@ -159,6 +161,6 @@ impl World {
                 "p{} resolved: {resolution:?}",
                 link.process.number
             ));
-        });
+        })
     }
 }

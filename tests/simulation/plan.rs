@@ -7,7 +7,7 @@ pub const GATEWAY_TIMEOUT_MS: u64 = 1000;
 /// Under half of any deduplication window, which is the margin that the worker keeps.
 pub const LANDS_WITHIN_MS: u64 = 3000;
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Plan {
     pub workers: usize,
     pub concurrency: usize,
@@ -28,6 +28,10 @@ pub struct Plan {
     /// Of the requests to Kafka and Redis, how many are slow or lose their answer.
     pub network_trouble_permille: u64,
     pub gateway_trouble_permille: u64,
+    /// Of the commands, how many are refused for a while or for good.
+    pub refusal_permille: u64,
+    /// Of the looks at a lease, how many find none. Keys are then taken from living holders.
+    pub lost_lease_permille: u64,
 }
 
 impl Plan {
@@ -58,6 +62,8 @@ impl Plan {
             payments: random.u64(5..16),
             network_trouble_permille: trouble * [0, 5, 20, 60][random.usize(..4)],
             gateway_trouble_permille: trouble * [0, 100, 250, 500][random.usize(..4)],
+            refusal_permille: trouble * [25, 25, 100, 400][random.usize(..4)],
+            lost_lease_permille: trouble * [0, 0, 200, 800][random.usize(..4)],
         }
     }
 }

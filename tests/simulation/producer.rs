@@ -8,10 +8,12 @@ use payonce::kafka::Topic;
 use payonce::payment::{KeyId, Message};
 use payonce::protocol::Stamp;
 
+use crate::gateway::Mishap;
 use crate::history::{Delivery, Key, Payment, Source};
 use crate::world::World;
 
 const ACCOUNT: &str = "shop";
+const FOR_EVER_MS: u64 = u64::MAX / 2;
 
 #[derive(Clone)]
 pub struct Order {
@@ -56,8 +58,12 @@ impl World {
                     Some(now_ms + self.plan.windows.retry_window_ms + self.draw(1..10_000))
             }
             4 | 5 => order.execute_before_ms = Some(now_ms + self.draw(0..3000)),
-            6 if self.bank.unwanted.get().is_none() => self.bank.unwanted.set(Some(order.id)),
             _ => {}
+        }
+        if self.is_troubled(self.plan.refusal_permille) {
+            let most_ms = self.pick(&[100, 1000, 10_000, FOR_EVER_MS]).unwrap();
+            let refusal = self.pick(Mishap::REFUSALS).unwrap();
+            (self.bank).afflict(order.id, refusal, now_ms + self.draw(0..most_ms));
         }
         self.place(&order);
         for _ in 0..self.draw(0..4) {
@@ -113,7 +119,7 @@ impl World {
         }
     }
 
-    fn publish_order(&self, order: &Order, partition: u32, amount: u64) {
+    pub fn publish_order(&self, order: &Order, partition: u32, amount: u64) {
         let mut body = serde_json::json!({
             "idempotency_key": order.key.idempotency_key,
             "account": ACCOUNT,

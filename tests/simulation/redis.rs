@@ -122,6 +122,13 @@ impl World {
         }
     }
 
+    /// As when a renewal lands late, over a newer one: the worker does not know that its lease lapsed.
+    fn misses_a_lease(&self, operation: &Operation) -> bool {
+        let mut workers = 0..self.processes.borrow().len() as u64;
+        matches!(operation, Operation::Read(slot) if workers.any(|worker| *slot == slot::lease(worker)))
+            && self.is_troubled(self.plan.lost_lease_permille)
+    }
+
     /// Leads the process's connection to another server that takes writes, if there is one.
     pub fn flip(&self, process: &Process) {
         let is_other = |index: &usize| {
@@ -196,7 +203,12 @@ impl Store for Link {
                     .borrow_mut()
                     .building_on(process, marker.epoch);
             }
-            let applied = store.apply(marker, &operations).await?;
+            let mut applied = store.apply(marker, &operations).await?;
+            for (operation, effect) in operations.iter().zip(&mut applied.effects) {
+                if world.misses_a_lease(operation) {
+                    *effect = Effect::Found(None);
+                }
+            }
             for (write, effect) in writes.iter().zip(&applied.effects) {
                 if let (Some((id, record)), Effect::Written) = (write, effect) {
                     let (number, server) = (process.number, process.route.get());
@@ -205,7 +217,10 @@ impl Store for Link {
                         marker.epoch, marker.phase
                     ));
                     if marker.phase == Phase::Ready {
-                        world.witness.borrow_mut().stored(process, *id, record);
+                        world
+                            .witness
+                            .borrow_mut()
+                            .stored(world, process, *id, record);
                     }
                 }
             }

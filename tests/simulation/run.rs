@@ -4,13 +4,16 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use anyhow::{Context, Result, bail};
+use fastrand::Rng;
 use tokio::task::LocalSet;
 
+use crate::gateway::Mishap;
 use crate::milestones::Milestone;
+use crate::plan::Plan;
 use crate::process::Role;
 use crate::world::{World, sleep_ms};
 
-const TICK_MS: u64 = 250;
+pub const TICK_MS: u64 = 250;
 const LONGEST_CALM_MS: u64 = 900_000;
 
 pub struct Report {
@@ -20,16 +23,27 @@ pub struct Report {
 }
 
 pub fn simulate(seed: u64, is_traced: bool) -> Report {
+    let mut random = Rng::with_seed(seed);
+    play(Plan::draw(&mut random), random, is_traced, World::storm)
+}
+
+/// Starts an installation, lets `trouble` loose on it, and judges it once it has calmed down.
+pub fn play(
+    plan: Plan,
+    random: Rng,
+    is_traced: bool,
+    trouble: impl AsyncFnOnce(&Rc<World>),
+) -> Report {
     let mut builder = tokio::runtime::Builder::new_current_thread();
     let runtime = builder.enable_time().start_paused(true).build().unwrap();
     let _inside = runtime.enter();
     let tasks = Rc::new(LocalSet::new());
-    let world = World::new(seed, is_traced, &tasks);
+    let world = World::new(plan, random, is_traced, &tasks);
     world.log(format_args!("{:?}", world.plan));
     let ended = tasks.block_on(&runtime, async {
         world.rebuild(world.first_epoch());
         sleep_ms(TICK_MS).await;
-        world.storm().await;
+        trouble(&world).await;
         world.calm().await
     });
     let verdict = world.judge(ended);
@@ -97,8 +111,9 @@ impl World {
                 return Ok(());
             }
             // A command is blamed for its refusals only while others go through.
+            let gets_404 = |id| self.bank.mishap(id, self.now_ms()) == Some(Mishap::NotFound);
             if tick % 40 == 0
-                && self.bank.unwanted.get().is_some()
+                && self.producer.ids().into_iter().any(gets_404)
                 && tick < LONGEST_CALM_MS / TICK_MS / 2
             {
                 (0..self.plan.command_partitions)

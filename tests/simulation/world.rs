@@ -65,9 +65,7 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(seed: u64, is_traced: bool, tasks: &Rc<LocalSet>) -> Rc<Self> {
-        let mut random = Rng::with_seed(seed);
-        let plan = Plan::draw(&mut random);
+    pub fn new(plan: Plan, random: Rng, is_traced: bool, tasks: &Rc<LocalSet>) -> Rc<Self> {
         let clock = Rc::new(Clock {
             began: Instant::now(),
             jumped_ms: Cell::default(),
