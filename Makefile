@@ -5,10 +5,13 @@ INSTALL := tests/servers/install.sh
 TEST_THREADS ?= 6
 # With both variables set, tests and benchmarks use those servers.
 SERVERS := $(if $(and $(KAFKA_BROKERS),$(REDIS_URL)),,up)
-# docs/chaos.md explains these, and SEED, DURATION and COMMANDS.
+# docs/chaos.md explains these, and DURATION and COMMANDS.
 GATEWAY ?= plain deduplicating
 OUTAGE_SECONDS ?= 60
-SEEDS ?= 0..100000
+ifndef SEED
+SEED := $(strip $(shell od -An -N4 -tu4 /dev/urandom))
+endif
+SEEDS ?= $(SEED)..$(shell echo $$(($(SEED) + 100000)))
 FUZZ_TARGETS ?= amount command ledger stored
 FUZZ_SECONDS ?= 600
 PEER_FOLDERS := benches/peers/go benches/peers/jvm
@@ -64,21 +67,23 @@ soak:
 
 # One after the other, even with -j, as each needs the whole machine.
 chaos:
-	$(MAKE) chaos-servers
+	@echo "To repeat this run: make chaos SEED=$(SEED)"
+	$(MAKE) chaos-servers SEED=$(SEED)
 	$(MAKE) chaos-outages
-	$(MAKE) chaos-simulation
+	$(MAKE) chaos-simulation SEED=$(SEED)
 
 # The proxy in front of the gateway takes four file descriptors for each call.
 chaos-servers:
 	@$(INSTALL) build servers
 	ulimit -n "$$(ulimit -Hn)" && for gateway in $(GATEWAY); do \
-	  GATEWAY=$$gateway cargo test --locked --release --test chaos || exit; \
+	  SEED=$(SEED) GATEWAY=$$gateway cargo test --locked --release --test chaos || exit; \
 	done
 
 chaos-outages: $(SERVERS)
 	@$(INSTALL) build servers
 	OUTAGE_SECONDS=$(OUTAGE_SECONDS) cargo test --locked --no-fail-fast --tests outage -- --test-threads $(TEST_THREADS)
 
+# The simulation takes SEED to mean one seed alone.
 chaos-simulation:
 	@$(INSTALL) build
-	SEEDS=$(SEEDS) cargo test --locked --release --test simulation
+	env -u SEED SEEDS=$(SEEDS) cargo test --locked --release --test simulation
