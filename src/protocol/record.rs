@@ -57,6 +57,7 @@ pub enum State {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Open {
     pub holder: Option<Holder>,
+    /// The time of the latest claim or takeover.
     pub changed_ms: u64,
     /// No final of this life, and not this version's own entry, lies before this journal offset.
     pub journal_from: u64,
@@ -232,7 +233,10 @@ impl Claimant {
         let limit_ms = self.may_resend_until_ms(record).min(resend_until_ms);
         let mut doubt =
             open.doubt_or("its worker stopped before the gateway's answer was recorded");
-        doubt.case = doubt.case.or(case);
+        if doubt.case.is_none() && case.is_some() {
+            // The journal does not have this case yet.
+            (doubt.case, doubt.parked) = (case, false);
+        }
         doubt.last_send_ms = open.last_send_ms();
         Record {
             version: Version {
@@ -338,6 +342,21 @@ impl Record {
         self.open()?.holder
     }
 
+    /// The `unknown` or `pending` that may be told. It promises a final reply, so the journal must have
+    /// the case, and every rebuild must find it.
+    pub fn standing(&self, windows: Windows, now_ms: u64) -> Option<&Outcome> {
+        let open = self.open()?;
+        let doubt = open.doubt.as_ref()?;
+        // A stalled holder may park a key that others have settled. Once that final has expired, the
+        // key looks open, though checkpoints have passed it by. Only a finished takeover rules that out.
+        let known_open_ms = match open.holder {
+            Some(_) => self.version.born_ms,
+            None => self.version.born_ms.max(open.changed_ms),
+        };
+        let is_surely_open = now_ms < known_open_ms.saturating_add(windows.lifetime_ms());
+        (doubt.parked && doubt.case.is_some() && is_surely_open).then_some(&doubt.outcome)
+    }
+
     pub fn owed(&self) -> Option<&Owed> {
         match &self.as_final()?.debt {
             Debt::Owed(owed) => Some(owed),
@@ -379,14 +398,7 @@ impl Record {
     }
 
     /// The record after its holder gave up for now. `sent_ms` is when the holder last began a send.
-    pub fn parked(
-        &self,
-        open: &Open,
-        outcome: Outcome,
-        case: Option<Case>,
-        sent_ms: u64,
-        now_ms: u64,
-    ) -> Self {
+    pub fn parked(&self, open: &Open, outcome: Outcome, case: Option<Case>, sent_ms: u64) -> Self {
         let earlier = open.doubt_or("");
         let last_send_ms = earlier.last_send_ms.max(sent_ms);
         let doubt = Doubt {
@@ -399,7 +411,6 @@ impl Record {
             version: self.version.next(),
             state: State::Open(Open {
                 holder: None,
-                changed_ms: now_ms,
                 doubt: Some(Box::new(doubt)),
                 ..*open
             }),

@@ -40,11 +40,9 @@ pub fn judge<'a>(
     }
     match record.map(|record| &record.state) {
         Some(State::Final(settled)) => Verdict::Replay(&settled.outcome),
-        Some(State::Open(open)) => match &open.doubt {
-            // `unknown` promises a final reply, and only a case says where that goes.
-            Some(doubt) if doubt.parked && doubt.case.is_some() => Verdict::Replay(&doubt.outcome),
-            _ => Verdict::Contend,
-        },
+        Some(State::Open(_)) => record
+            .and_then(|record| record.standing(situation.epoch.windows, situation.now_ms))
+            .map_or(Verdict::Contend, Verdict::Replay),
         Some(State::Released) | None if situation.answered_before => refuse(
             Status::Expired,
             "this record was answered before, and its key has no outcome now",

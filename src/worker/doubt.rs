@@ -49,7 +49,7 @@ impl Worker {
             return self.look(errand).await;
         }
         let stretch = self.books.lease.stretch(self.books.clock.earliest_ms());
-        // A record that the floor forbids must cause no call. It takes the key over even so, because
+        // A record that the floor forbids vouches for no call. It takes the key over even so, because
         // it may be the only delivery left to say where the final goes.
         let is_forbidden = self.was_answered_meanwhile(errand, current, stretch).await;
         let case = errand.case();

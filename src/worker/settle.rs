@@ -140,13 +140,10 @@ impl Books {
             journal_from: held.offset,
             ..held.open().clone()
         };
-        let parked = held.seen.value.parked(
-            &open,
-            outcome,
-            case,
-            held.sent_ms.get(),
-            self.clock.earliest_ms(),
-        );
+        let parked = held
+            .seen
+            .value
+            .parked(&open, outcome, case, held.sent_ms.get());
         self.journal(&current, held.id, &parked, Note::None).await;
         self.merge_record(held.id, &parked, Some(held.seen)).await
     }

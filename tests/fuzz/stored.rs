@@ -158,7 +158,7 @@ fn successors(record: &Record, command: &Command) -> Vec<Record> {
         State::Open(open) => {
             let mut next = vec![
                 claimant.take_over(record, open, Some(samples::case()), true),
-                record.parked(open, samples::unknown(), None, NOW_MS, NOW_MS),
+                record.parked(open, samples::unknown(), None, NOW_MS),
                 record.settled(open, samples::outcome(Status::Succeeded), None, NOW_MS),
             ];
             next.extend(record.released());

@@ -29,7 +29,7 @@ fn a_key_that_was_never_parked_is_resent_only_for_a_delivery_that_could_run() {
         let unvouched = take_over(&record, false);
         assert!(!may_send(&unvouched));
         assert!(!unvouched.open().unwrap().awaits_delivery());
-        let parked = unvouched.parked(unvouched.open().unwrap(), unknown(), None, 0, 5);
+        let parked = unvouched.parked(unvouched.open().unwrap(), unknown(), None, 0);
         assert!(!may_send(&take_over(&parked, false)));
     }
 }

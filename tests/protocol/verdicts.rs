@@ -1,5 +1,5 @@
 use payonce::payment::{Command, Fingerprint, Status};
-use payonce::protocol::{Debt, Record, Situation, Verdict, judge};
+use payonce::protocol::{Claimant, Debt, Record, Situation, Verdict, judge};
 
 use crate::samples::*;
 
@@ -86,6 +86,37 @@ fn a_held_key_is_contended_and_so_is_a_parked_one_that_lacks_its_case() {
                 Verdict::Contend
             );
         }
+    }
+}
+
+#[test]
+fn doubt_is_told_only_once_its_case_is_journalled_and_no_final_can_have_expired() {
+    let take_over = |record: &Record| {
+        let claimant = Claimant {
+            worker: 1,
+            task: 2,
+            epoch: 4,
+            now_ms: 1000,
+            patience_ms: 100,
+            gateway: 8,
+            deduplicates_for_ms: None,
+        };
+        claimant.take_over(record, record.open().unwrap(), Some(case()), true)
+    };
+    let is_told =
+        |record: &Record| verdict(Some(record), &command(), false, 990) != Verdict::Contend;
+    let mut old = parked(Some(case()));
+    old.version.born_ms = 1000 - epoch().windows.lifetime_ms();
+    assert!(is_told(&take_over(&parked(Some(case())))));
+    for record in [parked(None), old] {
+        let taken = take_over(&record);
+        assert!(!is_told(&record) && !is_told(&taken));
+        assert!(is_told(&taken.parked(
+            taken.open().unwrap(),
+            unknown(),
+            None,
+            0
+        )));
     }
 }
 

@@ -7,7 +7,7 @@ use payonce::kafka::Topic;
 use payonce::payment::{KeyId, Message, Status};
 use payonce::protocol::{Batch, Checkpoint, Entry, Epoch, Floor, Stamp, Stored, Windows, slot};
 
-use crate::faults::Change::{Final, OwedFinal, Takeover};
+use crate::faults::Change::{Final, OwedFinal, Park, Takeover};
 use crate::faults::Fault::{self, Crash, Flush, Hang, Rebuild};
 use crate::faults::Moment::{self, After, Before};
 use crate::faults::Step::{Call, Journal, JournalUpkeep, Store};
@@ -256,6 +256,30 @@ fn a_stalled_operator_does_not_cost_a_parked_key_its_final_reply() {
                 .is_some_and(|it| it.as_final().is_some())
         };
         world.until("the operator's final", is_final).await;
+    });
+}
+
+#[test]
+fn a_key_that_was_parked_after_its_final_is_never_told_as_unknown() {
+    run(PLAIN, async |world| {
+        let worker = world.start_worker();
+        let id = world.order_meeting(Mishap::LostAnswer);
+        world.strike(Before(Journal(Park)), &[Hang]).await;
+        world.resolve(id);
+        world.strike(After(Store(Final)), &[]).await;
+        worker.thaw();
+        world.strike(After(Journal(Park)), &[Crash]).await;
+
+        world.clock.jump(2 * WINDOWS.lifetime_ms());
+        world.rebuild(world.next_epoch());
+        world.wait_ms(1000).await;
+        assert_eq!(world.servers.record(id).unwrap().stage(), "unknown");
+        assert!(world.history.borrow().replies.is_empty());
+        world.start_worker();
+        world
+            .until("a reply", || !world.history.borrow().replies.is_empty())
+            .await;
+        assert!(!world.has_replied(Status::Unknown));
     });
 }
 
