@@ -2,10 +2,12 @@
 //!
 //! Nothing here joins a group, commits, claims, or can reach a gateway.
 
+pub mod compare;
 pub mod csv;
-pub mod evidence;
 pub mod html;
 pub mod ledger;
+pub mod open_keys;
+pub mod proof;
 pub mod replay;
 pub mod report;
 mod span;

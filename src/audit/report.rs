@@ -12,12 +12,14 @@ pub struct Report {
     pub findings: Vec<Finding>,
     /// Of all findings, listed or not. Kinds that did not occur are left out.
     pub finding_counts: Vec<FindingCount>,
-    /// Orders that were paid under more than one key. That may be intended, so it fails nothing.
+    /// Orders that were paid under more than one key, whether or not that is a finding.
     pub repeated_references: Vec<RepeatedReference>,
     pub repeated_reference_count: u64,
     /// What could not be seen or is not settled yet. Any of these rules out `pass`.
     pub gaps: Vec<String>,
     pub totals: Vec<Total>,
+    /// What became of the ledger's rows. Each is counted once, and uses that did not occur are left out.
+    pub rows: Vec<RowCount>,
     pub counts: Counts,
     pub timeline: Timeline,
     pub coverage: Coverage,
@@ -40,6 +42,7 @@ pub enum Verdict {
 #[serde(rename_all = "snake_case")]
 pub enum FindingKind {
     DoubleCharge,
+    RepeatedPayment,
     UnexpectedCharge,
     WrongAmount,
     MissingCharge,
@@ -51,6 +54,7 @@ impl FindingKind {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::DoubleCharge => "double_charge",
+            Self::RepeatedPayment => "repeated_payment",
             Self::UnexpectedCharge => "unexpected_charge",
             Self::WrongAmount => "wrong_amount",
             Self::MissingCharge => "missing_charge",
@@ -96,7 +100,8 @@ pub struct CitedRow {
     pub id: String,
     #[serde(flatten)]
     pub money: Option<Amount>,
-    pub status: super::ledger::RowStatus,
+    /// `succeeded`, `pending` or `failed`.
+    pub status: Status,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -134,7 +139,7 @@ impl std::fmt::Display for Amount {
     }
 }
 
-/// For the keys in the range: from the ledger if there is one, and otherwise from payonce's outcomes.
+/// For the range: from the ledger if there is one, with rows that no command explains. Otherwise from payonce's outcomes.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Total {
     #[serde(serialize_with = "code")]
@@ -154,12 +159,69 @@ pub struct Sum {
     pub amount: u128,
 }
 
+impl Sum {
+    pub fn of(amount: u64) -> Self {
+        Self {
+            count: 1,
+            amount: amount.into(),
+        }
+    }
+}
+
+impl std::ops::AddAssign for Sum {
+    fn add_assign(&mut self, more: Self) {
+        self.count += more.count;
+        self.amount += more.amount;
+    }
+}
+
+/// What became of a row of the ledger.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RowUse {
+    Matched,
+    MatchedOutsideRange,
+    Related,
+    Repeated,
+    Unexplained,
+    Finding,
+    MovedNoMoney,
+    Bookkeeping,
+    Skipped,
+    OutsideRange,
+}
+
+impl RowUse {
+    pub fn is_left_out(self) -> bool {
+        self > Self::Finding
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct RowCount {
+    #[serde(rename = "use")]
+    pub usage: RowUse,
+    #[serde(rename = "left_out")]
+    pub is_left_out: bool,
+    pub count: u64,
+    /// Of those that have an amount, without their signs.
+    pub sums: Vec<CurrencySum>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct CurrencySum {
+    #[serde(serialize_with = "code")]
+    pub currency: Currency,
+    #[serde(flatten)]
+    pub sum: Sum,
+}
+
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Counts {
     /// Records in the range, readable or not.
     pub deliveries: u64,
     pub keys: u64,
-    /// Payments of any type that went through, for those keys.
+    /// Payments of any type that went through.
     pub charges: u64,
     pub duplicates_stopped: u64,
 }
@@ -187,7 +249,17 @@ pub struct Coverage {
     pub to: Option<Timestamp>,
     /// The range of commands first, then what was read of the journal and the replies.
     pub topics: Vec<TopicCoverage>,
-    pub ledgers: Vec<super::ledger::FileSummary>,
+    pub ledgers: Vec<FileSummary>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct FileSummary {
+    pub file: String,
+    /// Whose export it was taken for.
+    pub export: Option<String>,
+    pub rows: u64,
+    /// They are not among `rows`.
+    pub left_out: u64,
 }
 
 #[derive(Clone, Debug, Serialize)]

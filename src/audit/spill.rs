@@ -1,4 +1,4 @@
-//! Groups more values than fit in memory: they go by a hash into buckets of one temporary file, and
+//! Groups more values than fit in memory: they go by their group into buckets of one temporary file, and
 //! come back a bucket at a time.
 
 use std::fs::File;
@@ -8,6 +8,8 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde::{Deserialize, Serialize};
+
+use super::proof::Group;
 
 /// Small enough for a bucket to be sorted within the processor's caches, or nearly.
 const VALUES_IN_A_BUCKET: u64 = 8000;
@@ -31,7 +33,14 @@ pub struct SpillWriter<'a> {
     failure: io::Result<()>,
 }
 
+pub struct Bucket<Value> {
+    values: Vec<Value>,
+    /// Each value's group and place, sorted.
+    order: Vec<(u128, usize)>,
+}
+
 impl Spill {
+    /// Spills that expect the same number have a group in the same bucket.
     pub fn new(expected_values: u64) -> io::Result<Self> {
         let buckets = (expected_values / VALUES_IN_A_BUCKET).clamp(16, MOST_BUCKETS);
         let chunks = (0..buckets).map(|_| Mutex::default()).collect();
@@ -58,13 +67,12 @@ impl Spill {
         self.end.load(Ordering::Relaxed) == 0
     }
 
-    /// Gives `visit` the values of each hash in the bucket. They borrow from `bytes`.
-    pub fn groups<'a, Value: Deserialize<'a>>(
+    /// The values borrow from `bytes`.
+    pub fn load<'a, Value: Deserialize<'a>>(
         &self,
         bucket: usize,
         bytes: &'a mut Vec<u8>,
-        mut visit: impl FnMut(u128, &[&Value]),
-    ) -> io::Result<()> {
+    ) -> io::Result<Bucket<Value>> {
         let chunks = self.chunks_of(bucket).clone();
         bytes.resize(chunks.iter().map(|(_, length)| length).sum(), 0);
         let mut unfilled = &mut bytes[..];
@@ -75,26 +83,17 @@ impl Spill {
             self.file.read_exact_at(chunk, position)?;
         }
         let expected = bytes.len() / USUAL_VALUE_BYTES;
-        let (mut rest, mut values, mut order) = (
-            &bytes[..],
-            Vec::with_capacity(expected),
-            Vec::with_capacity(expected),
-        );
-        while let Some((hash, tail)) = rest.split_first_chunk() {
+        let (mut values, mut order) = (Vec::with_capacity(expected), Vec::with_capacity(expected));
+        let mut rest = &bytes[..];
+        while let Some((group, tail)) = rest.split_first_chunk() {
             let (value, tail) =
                 postcard::take_from_bytes::<Value>(tail).map_err(io::Error::other)?;
-            order.push((u128::from_le_bytes(*hash), values.len()));
+            order.push((u128::from_le_bytes(*group), values.len()));
             values.push(value);
             rest = tail;
         }
         order.sort_unstable();
-        let mut group = Vec::new();
-        for members in order.chunk_by(|a, b| a.0 == b.0) {
-            group.clear();
-            group.extend(members.iter().map(|(_, index)| &values[*index]));
-            visit(members[0].0, &group);
-        }
-        Ok(())
+        Ok(Bucket { values, order })
     }
 
     fn chunks_of(&self, bucket: usize) -> std::sync::MutexGuard<'_, Vec<(u64, usize)>> {
@@ -104,16 +103,33 @@ impl Spill {
     }
 }
 
+impl<Value> Bucket<Value> {
+    pub fn groups(&self) -> impl Iterator<Item = (Group, impl Iterator<Item = &Value> + Clone)> {
+        let groups = self.order.chunk_by(|a, b| a.0 == b.0);
+        groups.map(|members| (Group(members[0].0.to_le_bytes()), self.values_of(members)))
+    }
+
+    pub fn group(&self, group: Group) -> impl Iterator<Item = &Value> {
+        let number = u128::from_le_bytes(group.0);
+        let rest = &self.order[self.order.partition_point(|it| it.0 < number)..];
+        self.values_of(&rest[..rest.partition_point(|it| it.0 == number)])
+    }
+
+    fn values_of(&self, members: &[(u128, usize)]) -> impl Iterator<Item = &Value> + Clone {
+        members.iter().map(|(_, index)| &self.values[*index])
+    }
+}
+
 impl SpillWriter<'_> {
     /// A failure to write shows in [`Self::finish`].
-    pub fn push(&mut self, hash: u128, value: &impl Serialize) {
-        let bucket = hash as u32 as usize % self.buffers.len();
+    pub fn push(&mut self, group: Group, value: &impl Serialize) {
+        let bucket = u128::from_le_bytes(group.0) as u32 as usize % self.buffers.len();
         let buffer = &mut self.buffers[bucket];
         if buffer.capacity() == 0 {
             // Growing by doubling would end at twice what is needed.
             buffer.reserve_exact(CHUNK_BYTES + 8 * USUAL_VALUE_BYTES);
         }
-        buffer.extend_from_slice(&hash.to_le_bytes());
+        buffer.extend_from_slice(&group.0);
         *buffer = postcard::to_extend(value, std::mem::take(buffer)).expect("a Vec grows");
         if buffer.len() >= CHUNK_BYTES {
             self.flush(bucket);

@@ -17,6 +17,7 @@ pub fn render(report: &Report) -> String {
         section("Repeated references", references(report)),
         section("Not checked", gaps.collect()),
         section("Totals", totals(report)),
+        section("Ledger rows", labelled(report.row_uses())),
         section("Covered", labelled(report.covered())),
     ];
     format!(
@@ -96,7 +97,7 @@ fn references(report: &Report) -> String {
 
 fn totals(report: &Report) -> String {
     if report.totals.is_empty() {
-        return "No money moved.".into();
+        return report.no_totals().into();
     }
     let row = |total: &Total| {
         total.sums().map(|sum| {

@@ -3,14 +3,14 @@
 use indicatif::HumanCount;
 use jiff::Timestamp;
 
-use super::ledger::RowStatus;
 use super::report::{
-    CitedRow, Finding, FindingKind, ReferencedPayment, Report, Sum, Total, Verdict,
+    CitedRow, Finding, FindingKind, ReferencedPayment, Report, RowCount, RowUse, Sum, Total,
+    Verdict,
 };
 use crate::payment::Currency;
 
 pub const TOTAL_HEADINGS: [&str; 4] = ["Charged", "Transferred", "Refunded", "Duplicates stopped"];
-pub const REFERENCES_NOTE: &str = "Each was paid under more than one key. That may be intended, so it does not change the verdict.";
+pub const REFERENCES_NOTE: &str = "Each was paid under more than one key. That is a finding only where the same payment was made twice.";
 
 /// Text from a command, a gateway or an operator, in a form that a terminal only displays.
 pub fn escaped(text: &str) -> String {
@@ -75,19 +75,28 @@ impl Report {
 
     /// Answers "was anyone charged twice?", and claims no more than was seen.
     pub fn answer(&self) -> String {
-        let doubled =
-            (self.finding_counts.iter()).find(|found| found.kind == FindingKind::DoubleCharge);
-        if let Some(doubled) = doubled {
-            let keys = counted(doubled.count, "payment was", "payments were");
+        let count = |kind| {
+            let found = self.finding_counts.iter().find(|found| found.kind == kind);
+            found.map(|found| found.count)
+        };
+        if let Some(count) = count(FindingKind::DoubleCharge) {
+            let keys = counted(count, "payment was", "payments were");
             return format!("{keys} charged more than once.");
+        }
+        if let Some(count) = count(FindingKind::RepeatedPayment) {
+            let orders = counted(count, "order was", "orders were");
+            return format!("{orders} paid more than once, under different keys.");
         }
         let others = counted(
             self.finding_count(),
             "other finding needs",
             "other findings need",
         );
+        // Any other kind may be a second charge that could not be named as one.
+        let is_ruled_out =
+            self.gaps.is_empty() && count(FindingKind::MissingReply) == Some(self.finding_count());
         match self.verdict {
-            Verdict::Fail if self.gaps.is_empty() => {
+            Verdict::Fail if is_ruled_out => {
                 format!("No double charge was found, but {others} attention.")
             }
             Verdict::Fail => {
@@ -97,7 +106,7 @@ impl Report {
                 "Without the gateway's ledger, a double charge cannot be ruled out.".into()
             }
             Verdict::Incomplete => {
-                "No double charge was found, but not everything could be checked.".into()
+                "A double charge cannot be ruled out, as not everything could be checked.".into()
             }
             Verdict::Pass if self.repeated_reference_count > 0 => format!(
                 "No key was charged twice, but {} paid under more than one key.",
@@ -109,6 +118,13 @@ impl Report {
             ),
             Verdict::Pass if self.counts.deliveries == 0 => {
                 "Nobody was charged twice: the range holds no commands.".into()
+            }
+            Verdict::Pass
+                if self.rows.iter().any(|it| {
+                    it.usage == RowUse::MatchedOutsideRange || it.usage == RowUse::OutsideRange
+                }) =>
+            {
+                "Nobody was charged twice for the commands in the range.".into()
             }
             Verdict::Pass => "Nobody was charged twice.".into(),
         }
@@ -131,6 +147,25 @@ impl Report {
                 "duplicates stopped",
             ),
         ]
+    }
+
+    /// In the place of totals that are all zero.
+    pub fn no_totals(&self) -> &'static str {
+        match self.verdict {
+            Verdict::Pass => "No money moved.",
+            _ => "Nothing that was read shows money moving.",
+        }
+    }
+
+    /// What became of the ledger's rows, as labels and values.
+    pub fn row_uses(&self) -> Vec<(&'static str, String)> {
+        let line = |rows: &RowCount| {
+            let sums = (rows.sums.iter()).map(|it| money(it.currency, it.sum.amount));
+            let parts =
+                Vec::from_iter([counted(rows.count, "row", "rows")].into_iter().chain(sums));
+            (rows.usage.title(), parts.join(", "))
+        };
+        self.rows.iter().map(line).collect()
     }
 
     pub fn totals_note(&self) -> String {
@@ -171,9 +206,10 @@ impl Report {
             let rows = counted(ledger.rows, "row", "rows");
             let left_out = (ledger.left_out > 0)
                 .then(|| format!(", and {} left out", HumanCount(ledger.left_out)));
+            let export = ledger.export.as_ref().map(|export| format!(" ({export})"));
             lines.push((
                 "Ledger",
-                format!("{}: {rows}{}", ledger.file, cell(left_out)),
+                format!("{}{}: {rows}{}", ledger.file, cell(export), cell(left_out)),
             ));
         }
         lines.extend(
@@ -202,11 +238,29 @@ impl FindingKind {
     pub fn title(self) -> &'static str {
         match self {
             Self::DoubleCharge => "Double charge",
+            Self::RepeatedPayment => "Repeated payment",
             Self::UnexpectedCharge => "Unexpected charge",
             Self::WrongAmount => "Wrong amount",
             Self::MissingCharge => "Missing charge",
             Self::DifferingReplies => "Differing replies",
             Self::MissingReply => "Missing reply",
+        }
+    }
+}
+
+impl RowUse {
+    fn title(self) -> &'static str {
+        match self {
+            Self::Matched => "Matched with a key",
+            Self::MatchedOutsideRange => "Matched with a key outside the range",
+            Self::Related => "Fees, refunds and disputes of a key",
+            Self::Repeated => "Copies and other stages of a row",
+            Self::Unexplained => "In a gap",
+            Self::Finding => "In a finding",
+            Self::MovedNoMoney => "Left out: moved no money",
+            Self::Bookkeeping => "Left out: the gateway's bookkeeping",
+            Self::Skipped => "Left out: by an option",
+            Self::OutsideRange => "Left out: outside the range",
         }
     }
 }
@@ -236,15 +290,10 @@ impl Finding {
 
 impl CitedRow {
     pub fn described(&self) -> String {
-        let status = match self.status {
-            RowStatus::Succeeded => "succeeded",
-            RowStatus::Pending => "pending",
-            RowStatus::Failed => "failed",
-        };
         let money = cell(self.money.map(|money| format!("{money}, ")));
         format!(
-            "{}, {money}{status} ({} line {})",
-            self.id, self.file, self.line
+            "{}, {money}{} ({} line {})",
+            self.id, self.status, self.file, self.line
         )
     }
 }

@@ -167,7 +167,7 @@ async fn find_reference(
     let mut its = (changes.iter().rev()).filter(|it| it.record.fingerprint == record.fingerprint);
     let mut records = std::iter::once(record).chain(its.clone().map(|change| &change.record));
     if let Some(case) = records.find_map(|record| record.open()?.case()) {
-        return report::saved_reference(case);
+        return case.reference();
     }
     let Source { partition, offset } = its.find_map(|change| match change.note {
         Note::Delivery { source, .. } => Some(source),

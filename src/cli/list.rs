@@ -11,7 +11,7 @@ use super::report::{self, Payment, cell, table};
 use super::wiring::Wiring;
 use crate::config::Settings;
 use crate::payment::{Currency, KeyId, Status};
-use crate::protocol::Record;
+use crate::protocol::{Case, Record};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -90,7 +90,7 @@ impl OpenKey {
             gateway_key: id.to_string(),
             status: open.status(),
             payment: Payment::of(subject),
-            reference: open.case().and_then(report::saved_reference),
+            reference: open.case().and_then(Case::reference),
             payment_id: outcome.and_then(|outcome| outcome.payment_id.clone()),
             reason: outcome.and_then(|outcome| outcome.reason.clone()),
             since: report::time(record.version.born_ms),

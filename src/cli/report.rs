@@ -3,13 +3,12 @@
 use std::io;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::output::Stdout;
 pub use crate::audit::report::timestamp as time;
 pub use crate::audit::wording::{cell, escaped, table};
 use crate::payment::{Kind, Money, Outcome, Subject};
-use crate::protocol::Case;
 
 /// Prints the report as one line of JSON, or else as `for_people` words it.
 pub fn print<Report: Serialize>(
@@ -81,13 +80,4 @@ impl Payment {
             money,
         }
     }
-}
-
-/// The order reference of a key that was ever in doubt, whose record then holds its command.
-pub fn saved_reference(case: &Case) -> Option<String> {
-    #[derive(Deserialize)]
-    struct Body {
-        reference: Option<String>,
-    }
-    serde_json::from_slice::<Body>(&case.body).ok()?.reference
 }

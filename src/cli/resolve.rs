@@ -106,6 +106,7 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
             ("already_final", Some(outcome), None, sentence)
         }
         Resolution::NoRecord => {
+            key.note_misspelling(&settings.commands);
             let sentence = "Not changed. This account has no such key: it never ran, or its record has expired.";
             ("no_record", None, None, sentence.into())
         }

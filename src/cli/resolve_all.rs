@@ -8,16 +8,17 @@ use futures_util::{StreamExt, stream};
 use serde::Serialize;
 
 use super::Exit;
-use super::report::{self, Payment, cell, describe, table};
+use super::report::{self, Payment, cell, describe, escaped, table};
 use super::wiring::Wiring;
-use crate::audit::AuditError;
-use crate::audit::evidence::{Evidence, Obstacle, OpenKey, Proof, Terms};
-use crate::audit::ledger::{Ledger, LedgerOptions};
+use crate::audit::Bound;
+use crate::audit::compare::{Request, Scope};
+use crate::audit::ledger::LedgerOptions;
+use crate::audit::open_keys::Proofs;
+use crate::audit::proof::{Obstacle, Proof};
 use crate::config::{Misconfigured, Settings};
 use crate::input::time;
 use crate::payment::{KeyId, Status};
-use crate::protocol::{Record, millis};
-use crate::store::{Effect, MAX_BATCH, Operation};
+use crate::protocol::{Open, Record};
 use crate::worker::operator::{Decision, Finding, Operator, Resolution};
 
 /// Keys that are settled together share their writes, and their reads of the journal.
@@ -33,10 +34,10 @@ pub struct Arguments {
     /// Say what the ledger would settle, and change nothing
     #[arg(long, conflicts_with = "idempotency_key")]
     dry_run: bool,
-    /// When the ledger's period begins, if not at its first row
+    /// When the ledger's period begins, if its rows do not show it
     #[arg(long, value_name = "TIME", value_parser = time::parse_ms, conflicts_with = "idempotency_key")]
     ledger_from: Option<u64>,
-    /// When the ledger's period ends, if not at its last row
+    /// When the ledger's period ends, if its rows do not show it
     #[arg(long, value_name = "TIME", value_parser = time::parse_ms, conflicts_with = "idempotency_key")]
     ledger_to: Option<u64>,
     #[command(flatten)]
@@ -56,6 +57,8 @@ struct Report<'a> {
     dry_run: bool,
     settled: usize,
     left: usize,
+    /// Ways in which the ledger seems to be misread, each with the option to try.
+    warnings: Vec<String>,
     keys: Vec<Line<'a>>,
 }
 
@@ -87,21 +90,31 @@ pub async fn execute(
     }
     let wiring = Wiring::new(settings)?;
     let (keys, now_ms) = wiring
-        .open_keys(|id, record, _| OpenKey::of(id, record))
+        .open_keys(|id, record, _| record.open().map(|_| (id, record.clone())))
         .await?;
     let lands_within = settings.gateway.lands_within;
-    let mut terms = Terms {
-        lacking_is_not_charged: word.not_charged,
-        lands_within_ms: millis(lands_within),
-        now_ms,
-        from_ms: arguments.ledger_from,
-        to_ms: arguments.ledger_to,
+    let oldest_ms = (keys.iter().map(|(_, record)| record.version.born_ms).min()).unwrap_or(now_ms);
+    let is_listed = arguments.ledger_options.stripe_ledger;
+    let request = Request {
+        from: Bound::Time { ms: oldest_ms },
+        to: Bound::Latest,
+        ledgers: arguments.ledger,
+        ledger_options: arguments.ledger_options,
+        ledger_from_ms: (arguments.ledger_from)
+            .or(is_listed.then(|| oldest_ms.saturating_sub(STRIPE_MARGIN_MS))),
+        ledger_to_ms: arguments.ledger_to,
+        reads_replies: false,
     };
-    let ledger = open_ledger(&arguments, &keys, &mut terms, settings).await?;
-    let mut evidence = Evidence::gather(&keys, &ledger).map_err(AuditError::from)?;
-    let have_records = have_records(&wiring, evidence.strangers()).await?;
-    evidence.vouch_for_strangers(&have_records);
-    let judged = (keys.iter().enumerate()).map(|(place, key)| (key, evidence.judge(place, &terms)));
+    let scope = Scope::fix(&request, settings).await?;
+    let progress = report::progress_bar("reading", scope.steps())?;
+    let Proofs {
+        proofs,
+        misreadings,
+    } = scope.prove(settings, &keys, word.not_charged, &|steps| {
+        progress.inc(steps)
+    })?;
+    drop(progress);
+    let judged = keys.iter().zip(proofs);
     let lines: Vec<_> = if arguments.dry_run {
         judged.map(|(key, proof)| Line::of(key, &proof)).collect()
     } else {
@@ -117,7 +130,7 @@ pub async fn execute(
         (settled.await)
             .context("some keys may be settled already, and it is safe to run this again")?
     };
-    let report = Report::new(lines, arguments.dry_run);
+    let report = Report::new(lines, misreadings, arguments.dry_run);
     report::print(&report, word.json, for_people)?;
     Ok(match report.left {
         0 => Exit::Fine,
@@ -125,40 +138,9 @@ pub async fn execute(
     })
 }
 
-async fn have_records(
-    wiring: &Wiring,
-    ids: impl Iterator<Item = KeyId>,
-) -> anyhow::Result<Vec<bool>> {
-    let marker = wiring.current().await?.marker();
-    let reads: Vec<_> = ids.map(|id| Operation::Read(id.0)).collect();
-    let mut have_records = Vec::with_capacity(reads.len());
-    for batch in reads.chunks(MAX_BATCH) {
-        let effects = wiring.backends.store.apply(marker, batch).await?.effects;
-        have_records.extend(effects.iter().map(|effect| *effect != Effect::Found(None)));
-    }
-    Ok(have_records)
-}
-
-async fn open_ledger(
-    arguments: &Arguments,
-    keys: &[OpenKey],
-    terms: &mut Terms,
-    settings: &Settings,
-) -> Result<Ledger, AuditError> {
-    let options = &arguments.ledger_options;
-    if !options.stripe_ledger {
-        return Ok(Ledger::open(&arguments.ledger, options)?);
-    }
-    let oldest_ms = keys.iter().map(|key| key.born_ms).min();
-    let needed_from_ms = (oldest_ms.unwrap_or(terms.now_ms)).saturating_sub(STRIPE_MARGIN_MS);
-    let period = (terms.from_ms.or(Some(needed_from_ms)), terms.to_ms);
-    (terms.from_ms, terms.to_ms) = (period.0, period.1.or(Some(terms.now_ms)));
-    Ledger::of_stripe(settings, period, options, terms.now_ms).await
-}
-
 async fn settle<'a>(
     operator: &Operator,
-    key: &'a OpenKey,
+    key @ (id, judged): &'a (KeyId, Record),
     proof: Result<Proof, Obstacle>,
     word: &Word,
     lands_within: Duration,
@@ -167,7 +149,10 @@ async fn settle<'a>(
     let (finding, sent_by_ms) = match proof {
         Ok(Proof::Charged { payment_id }) => (Finding::Charged { payment_id }, u64::MAX),
         // The ledger says nothing of a call that was made after the key was judged.
-        Ok(Proof::NotCharged) => (Finding::NotCharged { lands_within }, key.last_send_ms),
+        Ok(Proof::NotCharged) => (
+            Finding::NotCharged { lands_within },
+            judged.open().map_or(0, Open::last_send_ms),
+        ),
         Err(_) => return line,
     };
     let decision = Decision {
@@ -176,10 +161,10 @@ async fn settle<'a>(
         reason: word.reason.clone().unwrap_or_default(),
     };
     let is_as_judged = |record: &Record| {
-        record.version.born_ms == key.born_ms
+        record.version.born_ms == judged.version.born_ms
             && (record.open()).is_none_or(|open| open.last_send_ms() <= sent_by_ms)
     };
-    match operator.resolve_if(key.id, &decision, is_as_judged).await {
+    match operator.resolve_if(*id, &decision, is_as_judged).await {
         Resolution::Settled(_) => line,
         Resolution::AlreadyFinal(outcome) => {
             // A worker's lookup may have found the same, and worded it otherwise.
@@ -206,8 +191,8 @@ async fn settle<'a>(
 }
 
 impl<'a> Line<'a> {
-    fn of(key: &'a OpenKey, proof: &Result<Proof, Obstacle>) -> Self {
-        let subject = key.subject.as_ref();
+    fn of((id, record): &'a (KeyId, Record), proof: &Result<Proof, Obstacle>) -> Self {
+        let subject = record.open().and_then(Open::case).map(|case| &case.subject);
         let (status, payment_id, cause) = match proof {
             Ok(Proof::Charged { payment_id }) => {
                 (Some(Status::Succeeded), Some(payment_id.clone()), None)
@@ -218,7 +203,7 @@ impl<'a> Line<'a> {
         Self {
             idempotency_key: subject.map(|subject| &*subject.key),
             account: subject.map(|subject| &*subject.account),
-            gateway_key: key.id.to_string(),
+            gateway_key: id.to_string(),
             payment: Payment::of(subject),
             result: if cause.is_some() { "left" } else { "settled" },
             status,
@@ -235,13 +220,14 @@ impl<'a> Line<'a> {
 
 impl<'a> Report<'a> {
     /// What needs a person comes last, where a terminal still shows it.
-    fn new(mut keys: Vec<Line<'a>>, dry_run: bool) -> Self {
+    fn new(mut keys: Vec<Line<'a>>, warnings: Vec<String>, dry_run: bool) -> Self {
         keys.sort_by_key(|line| (!line.is_settled(), line.account, line.idempotency_key));
         let settled = keys.partition_point(Line::is_settled);
         Self {
             dry_run,
             settled,
             left: keys.len() - settled,
+            warnings,
             keys,
         }
     }
@@ -266,6 +252,11 @@ fn for_people(report: &Report<'_>) -> String {
     };
     let head = ["ACCOUNT", "KEY", "AMOUNT", "RESULT", "DETAIL"].map(String::from);
     let keys = table(std::iter::once(head).chain(report.keys.iter().map(row)));
+    let warnings = report
+        .warnings
+        .iter()
+        .map(|warning| format!("\n{}\n", escaped(warning)));
+    let keys = keys + &warnings.collect::<String>();
     let Report { settled, left, .. } = report;
     match report.dry_run {
         true => format!(

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 
 use super::Exit;
 use super::report;
+use crate::audit::compare::{Request, Scope};
 use crate::audit::ledger::LedgerOptions;
 use crate::audit::report::{Report, Verdict};
-use crate::audit::verify::{Request, Scope};
 use crate::audit::{Bound, csv, html, terminal};
 use crate::config::{Misconfigured, Settings};
 use crate::input::time;
@@ -21,12 +21,15 @@ pub struct Arguments {
     ledger: Vec<PathBuf>,
     #[command(flatten)]
     range: RangeArguments,
-    /// When the ledger's period begins, if not at --from
+    /// When the ledger's period begins, if its payments do not show it
     #[arg(long, value_name = "TIME", value_parser = time::parse_ms)]
     ledger_from: Option<u64>,
-    /// When the ledger's period ends, if not at --to or when the file was written
+    /// When the ledger's period ends, if its payments do not show it
     #[arg(long, value_name = "TIME", value_parser = time::parse_ms)]
     ledger_to: Option<u64>,
+    /// Only list orders that were paid under two keys, as for equal instalments under one reference
+    #[arg(long)]
+    allow_repeated_references: bool,
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
@@ -60,10 +63,13 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
         ledger_options: arguments.ledger_options,
         ledger_from_ms: arguments.ledger_from,
         ledger_to_ms: arguments.ledger_to,
+        reads_replies: true,
     };
     let scope = Scope::fix(&request, settings).await?;
     let progress = report::progress_bar("verifying", scope.steps())?;
-    let found = scope.verify(settings, &|steps| progress.inc(steps))?;
+    let found = scope.verify(settings, arguments.allow_repeated_references, &|steps| {
+        progress.inc(steps)
+    })?;
     drop(progress);
     // A full disk or a closed pipe must not cost the other forms of the report.
     let printed = report::print(&found, arguments.json, terminal::render);

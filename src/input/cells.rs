@@ -28,6 +28,11 @@ impl<'a> Cells<'a> {
         self.fields.iter().filter_map(|(_, value)| value.text())
     }
 
+    /// Each cell as it is written.
+    pub fn written(&self) -> impl Iterator<Item = &'a str> {
+        (self.fields.iter()).map(|&(_, Value::Cell(text) | Value::Json(text))| text)
+    }
+
     pub fn is_json_number(&self, position: usize) -> bool {
         matches!(self.fields[position].1, Value::Json(json) if !json.starts_with('"'))
     }

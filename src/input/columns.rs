@@ -40,6 +40,7 @@ pub struct Header<'a> {
 
 impl<'a> Header<'a> {
     /// The header is the first of the records that name the most known columns, and two at least.
+    /// Where no names are known, any filled cell counts as one.
     pub fn find(head: &[u8], known: &[&'a str]) -> Result<Self, InputError> {
         const MOST_RECORDS_ABOVE: usize = 100;
         let candidates = b",;\t".iter().flat_map(|&separator| {
@@ -60,9 +61,13 @@ impl<'a> Header<'a> {
                 }
             })
         });
+        let count = |header: &Self| match known {
+            [] => header.spellings.iter().filter(|it| !it.is_empty()).count(),
+            _ => header.known().count(),
+        };
         let header = candidates
-            .filter(|header| header.known().count() >= 2)
-            .min_by_key(|header| std::cmp::Reverse(header.known().count()))
+            .filter(|header| count(header) >= 2)
+            .min_by_key(|header| std::cmp::Reverse(count(header)))
             .ok_or_else(|| {
                 InputError::Layout(format!(
                     "found neither a JSON object on each line, nor a header row with commas, \

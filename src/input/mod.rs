@@ -8,6 +8,7 @@ pub mod outcomes;
 mod recorder;
 mod rows;
 pub mod time;
+pub mod zone;
 
 pub use cells::{Cells, ROUNDED_BY_SPREADSHEET, is_rounded_by_spreadsheet};
 pub use columns::{is_same_name, letters};

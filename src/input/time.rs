@@ -1,9 +1,11 @@
 //! Dates and times, as people and spreadsheets spell them.
 
 use jiff::Timestamp;
-use jiff::civil::{Date, Time};
+use jiff::civil::{Date, DateTime, Time};
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::Offset;
+
+use crate::payment::{TimeUnit, UnixTime};
 
 const DATES: [&str; 14] = [
     "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y",
@@ -33,7 +35,7 @@ pub enum DateOrder {
 impl DateOrder {
     /// The order of a date that can be read in only one, such as 31/01/2027.
     pub fn shown_by(text: &str) -> Option<Self> {
-        let fits = |order| parse_in_order(text, Some(Offset::UTC), Some(order)).is_ok();
+        let fits = |order| Written::read(text, Some(order)).is_ok();
         match (fits(Self::DayFirst), fits(Self::MonthFirst)) {
             (true, false) => Some(Self::DayFirst),
             (false, true) => Some(Self::MonthFirst),
@@ -56,7 +58,10 @@ pub fn offset(text: &str) -> Option<Offset> {
 
 /// A time with no zone is at the `assumed` offset, or refused if there is none.
 pub fn parse(text: &str, assumed: Option<Offset>) -> Result<Timestamp, BadTime> {
-    parse_in_order(text, assumed, None)
+    match Written::read(text, None)? {
+        Written::Exact(time) => Ok(time),
+        Written::Local(civil) => at_offset(civil, assumed.ok_or(BadTime::NoZone)?),
+    }
 }
 
 /// Milliseconds since 1970, or zero for an earlier time. A time with no zone is in UTC.
@@ -65,30 +70,49 @@ pub fn parse_ms(text: &str) -> Result<u64, BadTime> {
     Ok(time.as_millisecond().try_into().unwrap_or(0))
 }
 
-pub fn parse_in_order(
-    text: &str,
-    assumed: Option<Offset>,
-    order: Option<DateOrder>,
-) -> Result<Timestamp, BadTime> {
-    let text = text.trim();
-    let exact = (text.parse().ok()).or_else(|| unix_time(text)).or_else(|| {
-        jiff::fmt::rfc2822::DateTimeParser::new()
-            .parse_timestamp(text)
-            .ok()
-    });
-    if let Some(time) = exact {
-        return Ok(time);
-    }
-    let (date, (time, offset)) = match text.split_once(':') {
-        Some((to_hour, _)) => {
-            let date = to_hour.trim_end_matches(|letter: char| letter.is_ascii_digit());
-            let clock = parse_clock(&text[date.len()..]).ok_or(BadTime::Unreadable)?;
-            (date.trim_end_matches([' ', ',', 'T']), clock)
+#[derive(Clone, Copy)]
+pub enum Written {
+    Exact(Timestamp),
+    /// It names no zone.
+    Local(DateTime),
+}
+
+impl Written {
+    pub fn read(text: &str, order: Option<DateOrder>) -> Result<Self, BadTime> {
+        let text = text.trim();
+        // Most exports write it so, and trying each other spelling in turn is slow.
+        if let [_, _, _, _, b'-', _, _, b'-', _, _, _, _, _, b':', rest @ ..] = text.as_bytes()
+            && rest
+                .iter()
+                .all(|byte| byte.is_ascii_digit() || *byte == b':')
+            && let Ok(civil) = text.parse::<DateTime>()
+        {
+            return Ok(Self::Local(civil));
         }
-        None => (text, (Time::midnight(), None)),
-    };
-    let civil = parse_date(date, order)?.to_datetime(time);
-    let offset = offset.or(assumed).ok_or(BadTime::NoZone)?;
+        let exact = (text.parse().ok()).or_else(|| unix_time(text)).or_else(|| {
+            jiff::fmt::rfc2822::DateTimeParser::new()
+                .parse_timestamp(text)
+                .ok()
+        });
+        if let Some(time) = exact {
+            return Ok(Self::Exact(time));
+        }
+        let (date, (time, offset)) = match text.split_once(':') {
+            Some((to_hour, _)) => {
+                let date = to_hour.trim_end_matches(|letter: char| letter.is_ascii_digit());
+                let clock = parse_clock(&text[date.len()..]).ok_or(BadTime::Unreadable)?;
+                (date.trim_end_matches([' ', ',', 'T']), clock)
+            }
+            None => (text, (Time::midnight(), None)),
+        };
+        let civil = parse_date(date, order)?.to_datetime(time);
+        offset.map_or(Ok(Self::Local(civil)), |offset| {
+            at_offset(civil, offset).map(Self::Exact)
+        })
+    }
+}
+
+fn at_offset(civil: DateTime, offset: Offset) -> Result<Timestamp, BadTime> {
     offset.to_timestamp(civil).map_err(|_| BadTime::Unreadable)
 }
 
@@ -99,11 +123,12 @@ pub fn is_only_a_date(text: &str) -> bool {
 
 /// Since 2001, seconds have had ten digits and milliseconds thirteen.
 fn unix_time(text: &str) -> Option<Timestamp> {
-    let number = text.parse().ok().filter(|number| *number > 0)?;
-    match text.len() {
-        10 => Timestamp::from_second(number).ok(),
-        13 => Timestamp::from_millisecond(number).ok(),
-        _ => None,
+    let time = UnixTime::parse(text)?;
+    let is_ms = text.split('.').next()?.len() == 13
+        && text.starts_with(|first| ('1'..='9').contains(&first));
+    match time.is_plainly_seconds() {
+        true => time.in_unit(TimeUnit::Seconds),
+        false => time.in_unit(TimeUnit::Milliseconds).filter(|_| is_ms),
     }
 }
 
@@ -127,9 +152,11 @@ fn parse_clock(text: &str) -> Option<(Time, Option<Offset>)> {
         .iter()
         .find_map(|zone| text.strip_suffix(zone));
     let text = in_utc.map_or(text.clone(), |clock| format!("{clock}+00:00"));
-    let mut formats = CLOCKS
-        .iter()
-        .flat_map(|clock| ["", "%:z", "%z"].map(|zone| [clock, zone].concat()));
+    let mut formats = CLOCKS.iter().flat_map(|clock| {
+        ["", "%:z", "%z"]
+            .into_iter()
+            .map(|zone| [clock, zone].concat())
+    });
     let parts = formats.find_map(|format| BrokenDownTime::parse(format, &text).ok())?;
     Some((parts.to_time().ok()?, parts.offset()))
 }

@@ -3,7 +3,6 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::json::{self, Members};
 use super::{Header, Message};
 
 const MOST_KEY_BYTES: usize = 4096;
@@ -127,15 +126,6 @@ impl ReturnAddress {
                 .push(Header::new(REFERENCE, reference.to_owned()));
         }
         self
-    }
-
-    /// Like [`Self::with_reference`], from a command's canonical body.
-    pub fn with_reference_in(self, body: &[u8]) -> Self {
-        let reference = || {
-            let members = Members::parse(str::from_utf8(body).ok()?).ok()?;
-            json::string(members.get("reference").ok()??.get())
-        };
-        self.with_reference(reference().as_deref())
     }
 
     pub fn caller(&self) -> Option<Caller<'_>> {

@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::json::{self, Members};
 use super::{KeyId, Money};
 
 // Stored records hold a variant's position, so add new ones at the end.
@@ -134,6 +135,14 @@ pub struct Command {
     /// When it was first published, if this is a dead letter that was published again.
     pub original_ms: Option<u64>,
     pub execute_before_ms: Option<u64>,
+}
+
+impl Command {
+    /// A text member of a canonical body, which is all that a stored key keeps of its command.
+    pub fn text_in(body: &[u8], name: &str) -> Option<String> {
+        let members = Members::parse(str::from_utf8(body).ok()?).ok()?;
+        json::string(members.get(name).ok()??.get()).map(Into::into)
+    }
 }
 
 /// Why a record cannot be read, with as much of its identity as could be.

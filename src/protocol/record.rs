@@ -108,6 +108,10 @@ impl Case {
             address: address.clone(),
         }
     }
+
+    pub fn reference(&self) -> Option<String> {
+        Command::text_in(&self.body, "reference")
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -295,7 +299,10 @@ impl Open {
             Debt::Owed(Box::new(Owed {
                 subject: case.subject.clone(),
                 // An import, or an earlier release, parks a key with the reference only in its body.
-                address: case.address.clone().with_reference_in(&case.body),
+                address: case
+                    .address
+                    .clone()
+                    .with_reference(case.reference().as_deref()),
                 journal_from: self.journal_from,
             }))
         })

@@ -3,7 +3,8 @@
 use std::io::Write;
 
 use clap::Parser;
-use payonce::audit::ledger::{Ledger, LedgerOptions, LedgerRow};
+use payonce::audit::ledger::{Ledger, LedgerOptions};
+use payonce::audit::proof::Row;
 use payonce::payment::Kind;
 use tempfile::NamedTempFile;
 
@@ -29,7 +30,7 @@ pub fn holding(content: impl AsRef<[u8]>) -> NamedTempFile {
     file
 }
 
-pub fn collect<T>(ledger: &Ledger, take: impl Fn(LedgerRow<'_>) -> T) -> Result<Vec<T>, String> {
+pub fn collect<T>(ledger: &Ledger, take: impl Fn(Row<'_>) -> T) -> Result<Vec<T>, String> {
     let mut rows = Vec::new();
     ledger
         .read(&mut |row| rows.push(take(row)))
@@ -37,8 +38,8 @@ pub fn collect<T>(ledger: &Ledger, take: impl Fn(LedgerRow<'_>) -> T) -> Result<
     Ok(rows)
 }
 
-pub fn describe(row: LedgerRow<'_>) -> String {
-    let refund = if row.is_refund { " refund" } else { "" };
+pub fn describe(row: Row<'_>) -> String {
+    let refund = if row.is_refund() { " refund" } else { "" };
     format!("{} {} {:?}{refund}", row.id, row.money.unwrap(), row.status)
 }
 
@@ -152,7 +153,7 @@ fn the_files_other_rows_or_an_option_settle_a_decimal_mark() {
 }
 
 #[test]
-fn fees_are_left_out_and_refunds_and_failed_attempts_are_told_apart() {
+fn fees_refunds_and_failed_attempts_are_told_apart() {
     let file = holding(
         "id,type,amount,currency,status,channel\n\
          p1,charge,10.00,USD,failed,web\n\
@@ -168,9 +169,10 @@ fn fees_are_left_out_and_refunds_and_failed_attempts_are_told_apart() {
         "p2 10.00 USD Succeeded",
         "r1 4.00 USD Succeeded refund",
     ];
-    assert_eq!(collect(&ledger, describe).unwrap(), rows);
-    let summary = &ledger.read(&mut |_| ()).unwrap()[0];
-    assert_eq!((summary.rows, summary.left_out), (3, 3));
+    let payment = |row: Row<'_>| (row.needs_a_command() && !row.is_skipped).then(|| describe(row));
+    let read = collect(&ledger, payment).unwrap();
+    assert_eq!(read.len(), 6);
+    assert_eq!(Vec::from_iter(read.into_iter().flatten()), rows);
 }
 
 #[test]
@@ -210,6 +212,37 @@ fn other_names_and_words_are_asked_for_and_then_read() {
 }
 
 #[test]
+fn one_refusal_names_every_option_that_an_unknown_layout_needs() {
+    let file = "Umsätze\n\nBeleg;Datum;Art;Betrag;Zustand;Auftrag Nr.\n\
+                b1;01/02/2027 12:00;Verkauf;19,99;gebucht;A 1\n\
+                b2;01/02/2027 12:05;Gutschrift;5,00;abgelehnt;A 2\n";
+    let needs = [
+        "--column id=NAME, perhaps \"Beleg\"",
+        "--column amount=NAME, perhaps \"Betrag\"",
+        "--column status=NAME, perhaps \"Zustand\"",
+        "--column type=NAME, perhaps \"Art\"",
+        "--column created=NAME, perhaps \"Datum\"",
+        "[\"Auftrag Nr.\"] are not read",
+        "\"gebucht\" is not a known status",
+        "\"abgelehnt\" is not a known status",
+        "\"Verkauf\" is not a known type",
+        "\"Gutschrift\" is not a known type",
+        "--currency",
+        "--amounts major",
+        "--date-order",
+    ];
+    assert_names(read(file, &[]), &needs);
+    let options = "--column id=Beleg --column amount=Betrag --column status=Zustand --column type=Art \
+                   --column created=Datum --status gebucht=succeeded --status abgelehnt=failed \
+                   --row-type Verkauf=charge --row-type Gutschrift=refund --currency EUR \
+                   --amounts major --date-order day-first";
+    assert_eq!(
+        read(file, &Vec::from_iter(options.split(' '))).unwrap(),
+        ["b1 19.99 EUR Succeeded", "b2 5.00 EUR Failed refund"]
+    );
+}
+
+#[test]
 fn dates_are_read_in_their_zone_and_never_guessed() {
     let times = |cells: &[&str], options| {
         let rows = cells.iter().map(|cell| format!("p;5;USD;paid;{cell}\n"));
@@ -217,19 +250,41 @@ fn dates_are_read_in_their_zone_and_never_guessed() {
             "id;amount;currency;status;created\n{}",
             rows.collect::<String>()
         ));
-        collect(&open(&file, options), |row| row.created_ms.unwrap())
+        collect(&open(&file, options), |row| row.time.unwrap().from_ms)
     };
     let noon = [
         "2027-01-31T12:00:00Z",
         "31.01.2027 12:00",
         "Jan 31, 2027 12:00 PM",
         "1801396800",
+        "1801396800.000123456",
+        "1.8013968000E9",
+        "1801396800000",
+        "2027-01-31 04:00:00 PST",
+        "2027-01-31 13:00 Europe/Berlin",
     ];
-    assert_eq!(times(&noon, &[]), Ok(vec![NOON_MS; 4]));
+    assert_eq!(times(&noon, &[]), Ok(vec![NOON_MS; 9]));
     assert_eq!(
-        times(&["2027-01-31 07:00"], &["--time-zone", "-05:00"]),
-        Ok(vec![NOON_MS])
+        times(&["1801396800.123456789"], &[]),
+        Ok(vec![NOON_MS + 123])
     );
+    let zones = [
+        ["--time-zone", "-05:00"],
+        ["--time-zone", "UTC-5"],
+        ["--time-zone", "est"],
+        ["--time-zone", "America/New_York"],
+        ["--time-zone", "Eastern Time (US & Canada)"],
+        ["--time-zone", "Toronto"],
+    ];
+    for zone in &zones {
+        assert_eq!(
+            times(&["2027-01-31 07:00"], zone),
+            Ok(vec![NOON_MS]),
+            "{zone:?}"
+        );
+    }
+    let july_ms = NOON_MS + 181 * 86_400_000;
+    assert_eq!(times(&["2027-07-31 08:00"], &zones[3]), Ok(vec![july_ms]));
     let next_noon_ms = NOON_MS + 86_400_000;
     assert_names(
         times(&["01/02/2027 12:00"], &[]),
@@ -246,29 +301,31 @@ fn dates_are_read_in_their_zone_and_never_guessed() {
 }
 
 #[test]
-fn a_stripe_payments_export_needs_one_option() {
+fn a_stripe_payments_export_is_known_by_its_header_or_by_an_option() {
     let export = "id,Created date (UTC),Amount,Amount Refunded,Currency,Captured,Converted Amount,Converted Currency,Fee,\
                   Status,PaymentIntent ID,idempotency_key (metadata),account (metadata)\n\
                   ch_1,2027-01-31 12:00:00,19.99,0.00,usd,false,19.99,usd,0.00,Failed,pi_1,k1,shop\n\
                   ch_2,2027-01-31 12:00:00,19.99,5.00,usd,true,19.99,usd,0.88,Paid,pi_1,k1,shop\n\
                   ch_3,2027-01-31 12:00:00,2000,0,jpy,true,13.10,usd,0.70,Refunded,pi_2,k2,shop\n";
-    assert_names(read(export, &[]), &["--ledger-format stripe"]);
+    let renamed = export.replace("Created date (UTC)", "Created");
+    assert_names(read(&renamed, &[]), &["--amounts major"]);
     let file = holding(export);
-    let ledger = open(&file, &["--ledger-format", "stripe"]);
+    let ledger = open(&file, &[]);
     let rows = [
-        "ch_1 19.99 USD Failed",
+        "pi_1 19.99 USD Failed",
         "pi_1 19.99 USD Succeeded",
         "pi_2 2000 JPY Succeeded",
     ];
     assert_eq!(collect(&ledger, describe).unwrap(), rows);
+    assert_eq!(read(renamed, &["--ledger-format", "stripe"]).unwrap(), rows);
     let keys = collect(&ledger, |row| {
         (
             row.account.unwrap().to_owned() + row.idempotency_key.unwrap(),
-            row.created_ms,
+            row.time.map(|time| time.from_ms),
         )
     });
     assert_eq!(keys.unwrap()[2], ("shopk2".into(), Some(NOON_MS)));
-    assert!(ledger.lists(Kind::Charge) && !ledger.lists(Kind::Refund));
+    assert_eq!(ledger.read(&mut |_| ()).unwrap()[0].lists, [Kind::Charge]);
 }
 
 #[test]

@@ -9,7 +9,7 @@ fn first(column: &str, rows: &[&str], options: &[&str]) -> Result<String, String
     let amounts = collect(&open(&file, options), |row| {
         format!(
             "{}{}",
-            if row.is_refund { "-" } else { "" },
+            if row.is_refund() { "-" } else { "" },
             row.money.unwrap()
         )
     });

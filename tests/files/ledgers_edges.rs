@@ -2,7 +2,6 @@
 
 use std::io::Write;
 use std::os::fd::AsRawFd;
-use std::time::{Duration, UNIX_EPOCH};
 
 use payonce::audit::ledger::{Ledger, LedgerOptions};
 use payonce::payment::Kind;
@@ -69,21 +68,23 @@ fn no_status_or_an_unknown_type_is_asked_about() {
 #[test]
 fn types_say_what_the_files_list() {
     let ledger = open(&holding(LINE), &["--types", "Refund,charge"]);
-    let listed = Kind::ALL.into_iter().filter(|kind| ledger.lists(*kind));
-    assert_eq!(Vec::from_iter(listed), [Kind::Charge, Kind::Refund]);
+    let listed = &ledger.read(&mut |_| ()).unwrap()[0].lists;
+    assert_eq!(*listed, [Kind::Refund, Kind::Charge]);
 }
 
 #[test]
-fn a_time_column_joins_its_date_and_a_utc_column_stays_in_utc() {
+fn a_time_column_joins_its_date_and_a_zone_in_the_file_comes_before_the_option() {
     for (columns, cells) in [
         ("Date,Time", "2027-01-01,05:00"),
         ("Created (UTC)", "2027-01-01 10:00"),
+        ("Created (Asia/Tokyo)", "2027-01-01 19:00"),
+        ("Date,Time,TimeZone", "2027-01-01,02:00,PST"),
     ] {
         let file = holding(format!(
             "id,amount,currency,status,{columns}\np,5,JPY,paid,{cells}"
         ));
         let times = collect(&open(&file, &["--time-zone", "-05:00"]), |row| {
-            row.created_ms
+            row.time.map(|time| time.from_ms)
         });
         assert_eq!(times.unwrap(), [Some(1_798_797_600_000)]);
     }
@@ -98,9 +99,6 @@ fn a_file_is_read_as_it_was_when_it_was_opened() {
         (LINE.len(), 2),
     ] {
         let mut file = holding(format!("{LINE}{}", &LINE[..cut]));
-        file.as_file()
-            .set_modified(UNIX_EPOCH + Duration::from_secs(77))
-            .unwrap();
         let ledger = open(&file, &[]);
         write!(file, "{}{LINE}", &LINE[cut..]).unwrap();
         assert_eq!(
@@ -108,7 +106,6 @@ fn a_file_is_read_as_it_was_when_it_was_opened() {
             vec![ROW; expected],
             "{cut}"
         );
-        assert_eq!(ledger.written_ms(), 77_000);
         file.as_file().set_len(0).unwrap();
         assert_names(collect(&ledger, describe), &["shorter"]);
     }

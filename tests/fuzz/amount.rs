@@ -118,7 +118,7 @@ fn in_ledger(text: &str, currency: &str, mark: char) -> Option<(u64, bool)> {
     let read = OPTIONS.with(|options| {
         let options = &options[usize::from(mark == ',')];
         ledger::read(row.to_string().as_bytes(), options, &mut |row| {
-            found = Some((row.money.unwrap().amount, row.is_refund));
+            found = Some((row.money.unwrap().amount, row.is_refund()));
         })
     });
     match read {

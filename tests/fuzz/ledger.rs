@@ -3,7 +3,8 @@
 use std::os::unix::fs::FileExt;
 
 use clap::Parser;
-use payonce::audit::ledger::{Ledger, LedgerOptions, LedgerRow};
+use payonce::audit::ledger::{Ledger, LedgerOptions};
+use payonce::audit::proof::Row;
 use tempfile::NamedTempFile;
 
 use crate::{Target, seed};
@@ -18,7 +19,7 @@ const OPTIONS: [&str; 4] = [
 ];
 
 #[rustfmt::skip]
-const SEEDS: [(u8, &str); 7] = [
+const SEEDS: [(u8, &str); 9] = [
     (0, "id,amount,currency,status,key,created\np1,1999,USD,paid,k1,2027-01-31T12:00:00.5+01:00\n"),
     (0, r#"{"id":"p1","amount":5,"currency":"jpy","status":"failed","created":1800000000}
 {"id":7,"Amount (major)":1.234,"ccy":"KWD","state":"pending","type":"refund","account":"a"}"#),
@@ -26,6 +27,8 @@ const SEEDS: [(u8, &str); 7] = [
     (1, "sep=;\nid;gross;status;date;type\np1;1.234,50 €;settled;01.02.2027;sale\nf;0,301;paid;;fee\nTotal;9;;;\n"),
     (1, "id,amount,status,timestamp\np1,\"(1,234)\",paid,\"Jan 5, 2027 10:00 UTC\"\n,12,,\n"),
     (2, "id,Created date (UTC),Amount,Currency,Status,PaymentIntent ID,key (metadata)\nch_1,2027-01-02 03:04:05,19.99,usd,Paid,pi_1,k\n"),
+    (0, "Date,Time,TimeZone,Type,Status,Currency,Gross,Transaction ID,Invoice Number\n01/02/2027,04:15:20,PST,Payment Refund,Completed,USD,-5.00,7TX,o-1\n"),
+    (0, "Psp Reference,Creation Date,TimeZone,Type,Gross Currency,Gross Debit (GC),Gross Credit (GC)\n88,2027-03-28 02:30:00,Europe/Berlin,Settled,EUR,,.5\n"),
     (3, "Ref,Amount EUR,Type,Shop\nr1,100,Verkauf,1\nr2,1E+3,Verkauf,2\n"),
 ];
 
@@ -42,44 +45,39 @@ pub fn options(arguments: &str) -> LedgerOptions {
     Arguments::parse_from(["verify"].into_iter().chain(arguments.split_whitespace())).options
 }
 
-/// The number of rows, or the cause of the refusal.
+/// Fails with the cause of the refusal.
 pub fn read(
     bytes: &[u8],
     options: &LedgerOptions,
-    visit: &mut dyn FnMut(LedgerRow<'_>),
-) -> Result<u64, String> {
+    visit: &mut dyn FnMut(Row<'_>),
+) -> Result<(), String> {
     thread_local!(static FILE: NamedTempFile = NamedTempFile::new().unwrap());
     FILE.with(|file| {
         file.as_file().write_all_at(bytes, 0).unwrap();
         file.as_file().set_len(bytes.len() as u64).unwrap();
         let ledger = Ledger::open(&[file.path().into()], options).unwrap();
-        let summaries = ledger.read(visit).map_err(|error| error.0)?;
-        Ok(summaries[0].rows)
+        ledger.read(visit).map(drop).map_err(|error| error.0)
     })
 }
 
 fn rows(bytes: &[u8], options: &LedgerOptions) -> Option<Vec<Vec<u8>>> {
     let mut rows = Vec::new();
     let mut last_line = 0;
-    let count = read(bytes, options, &mut |row| {
-        assert!(!row.id.is_empty() && row.key != Some(""), "{row:?}");
-        assert!(row.line > last_line, "{row:?}");
-        assert!(row.created_ms.is_some() || !row.lacks_time_of_day);
+    let read = read(bytes, options, &mut |row| {
+        assert!(row.key != Some("") && row.line > last_line, "{row:?}");
+        assert!(row.time.is_none_or(|time| time.from_ms <= time.until_ms));
         last_line = row.line;
         rows.push(postcard::to_stdvec(&row).unwrap());
     });
-    match count {
-        Ok(count) => assert_eq!(count, rows.len() as u64),
-        Err(cause) => {
-            let reason = cause.rsplit(": ").next().unwrap();
-            assert!(reason.contains(char::is_alphabetic), "{cause}");
-            let is_plain = !cause.contains(|letter: char| letter.is_control() && letter != '\n');
-            assert!(
-                is_plain,
-                "a file's control characters reach the terminal: {cause:?}"
-            );
-            return None;
-        }
+    if let Err(cause) = read {
+        let reason = cause.rsplit(": ").next().unwrap();
+        assert!(reason.contains(char::is_alphabetic), "{cause}");
+        let is_plain = !cause.contains(|letter: char| letter.is_control() && letter != '\n');
+        assert!(
+            is_plain,
+            "a file's control characters reach the terminal: {cause:?}"
+        );
+        return None;
     }
     Some(rows)
 }

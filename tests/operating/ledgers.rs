@@ -1,6 +1,7 @@
 //! Settling many keys by a ledger, and operators who disagree.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use payonce::payment::Status::{Failed, Succeeded, Unknown};
 use payonce::sandbox::Behaviour;
@@ -9,23 +10,33 @@ use tempfile::NamedTempFile;
 
 use crate::support::checks;
 use crate::support::history::History;
-use crate::support::record::{ACCOUNT, charge};
+use crate::support::record::{ACCOUNT, Record, charge};
 use crate::support::stack::{Settings, Stack};
 use crate::tools::{charged, column, file_of, inspect, listed, report, seconds_from_now};
 
-const LANDED: Settings = &[("gateway.lands_within", "0s")];
+pub const LANDED: Settings = &[("gateway.lands_within", "0s")];
 
-/// Parks the keys, of which the gateway books all but those that begin with `lost`.
 fn parked(keys: &[&str]) -> Stack {
-    let stack = Stack::start(&[]);
+    after_trading(&keys.iter().map(charge).collect::<Vec<_>>())
+}
+
+/// A key's beginning says what becomes of it. Any other is booked, and answered with 500.
+pub fn after_trading(records: &[Record]) -> Stack {
+    // The breaker would hold up a long run of doubts.
+    let stack = Stack::start(&[("gateway.concurrency", "512")]);
     stack.script(
-        |call| match call.command.idempotency_key.starts_with("lost") {
-            true => Behaviour::refuse(500),
-            false => Behaviour::succeed().server_error(),
+        |call| match call.command.idempotency_key.split('-').next() {
+            Some("known") => Behaviour::succeed(),
+            Some("declined") => Behaviour::decline(),
+            Some("acknowledged") => Behaviour::pend(),
+            Some("lost") => Behaviour::refuse(500),
+            _ => Behaviour::succeed()
+                .server_error()
+                .answer_after(Duration::from_secs(1)),
         },
     );
     let mut worker = stack.worker();
-    stack.send(&keys.iter().map(charge).collect::<Vec<_>>());
+    stack.send(records);
     stack.await_drained();
     worker.stop();
     stack
@@ -40,7 +51,12 @@ fn ledger_file(rows: &[Value]) -> NamedTempFile {
 
 /// The exit code, and each key's status or else why it was left.
 #[track_caller]
-fn resolve(stack: &Stack, rows: &[Value], options: &[&str], settings: Settings) -> (i32, Value) {
+pub fn resolve(
+    stack: &Stack,
+    rows: &[Value],
+    options: &[&str],
+    settings: Settings,
+) -> (i32, Value) {
     let file = ledger_file(rows);
     let path = file.path().to_str().unwrap();
     let arguments = ["resolve", "--ledger", path, "--reason", "by the export"];
@@ -55,7 +71,7 @@ fn resolve(stack: &Stack, rows: &[Value], options: &[&str], settings: Settings) 
 #[test]
 fn a_ledger_settles_what_it_proves_and_leaves_the_rest() {
     let stack = parked(&[
-        "plain", "late", "amount", "twice", "pending", "old", "bare", "lost",
+        "plain", "late", "amount", "twice", "pending", "old", "bare", "nameless", "lost",
     ]);
     let row = |key: &str, changes: Value| {
         let mut ledger = stack.sandbox.ledger().into_iter();
@@ -77,12 +93,16 @@ fn a_ledger_settles_what_it_proves_and_leaves_the_rest() {
         row("pending", json!({"status": "pending"})),
         row("old", json!({"created": seconds_from_now(-3600)})),
         row("bare", json!({"key": "", "account": ""})),
+        row(
+            "nameless",
+            json!({"key": "", "account": "", "idempotency_key": ""}),
+        ),
     ];
     let expected = json!({
         "plain": "succeeded", "late": "succeeded", "amount": "wrong_amount",
         "twice": "several_charges", "pending": "pending", "old": "older_row",
-        "bare": "unclear_row",
-        // The row that names no account has its amount too.
+        "bare": "succeeded", "nameless": "unclear_row",
+        // The row that names no key has its amount too.
         "lost": "unclear_row",
     });
     let ends = || ["journal", "replies"].map(|role| stack.kafka.ends(&stack.topic(role)));
@@ -99,12 +119,13 @@ fn a_ledger_settles_what_it_proves_and_leaves_the_rest() {
     resolve(&stack, &whole, &[], &[]);
     assert_eq!(listed(&stack), ["lost"]);
     let history = stack.finish();
-    assert_eq!(history.tally(), [(Succeeded, 7), (Unknown, 8)]);
+    assert_eq!(history.tally(), [(Succeeded, 8), (Unknown, 9)]);
 }
 
 #[test]
 fn a_ledgers_silence_counts_only_when_asked_late_enough_and_within_its_period() {
-    let stack = parked(&["lost"]);
+    let stack = after_trading(&[charge("known").with("amount", 9), charge("lost")]);
+    let known = json!(stack.sandbox.ledger()[0]);
     let (early, late) = (seconds_from_now(-120), seconds_from_now(60));
     let sent: Value = serde_json::from_slice(&charge("lost").value.unwrap()).unwrap();
     let other = |created: &str| {
@@ -113,11 +134,14 @@ fn a_ledgers_silence_counts_only_when_asked_late_enough_and_within_its_period() 
             "amount": 7, "currency": sent["currency"], "status": "succeeded", "created": created,
         })
     };
-    let (covering, flag) = ([other(&early), other(&late)], ["--not-charged"]);
+    let (covering, flag) = (
+        [other(&early), known.clone(), other(&late)],
+        ["--not-charged"],
+    );
     let with_lookalike = |key: &str, seconds| {
         let mut lookalike = other(&seconds_from_now(seconds));
         (lookalike["idempotency_key"], lookalike["amount"]) = (json!(key), sent["amount"].clone());
-        [other(&early), lookalike, other(&late)]
+        [other(&early), known.clone(), lookalike, other(&late)]
     };
     let assert_left = |rows: &[Value], options: &[&str], settings: Settings, cause: &str| {
         let found = resolve(&stack, rows, options, settings);
@@ -125,7 +149,9 @@ fn a_ledgers_silence_counts_only_when_asked_late_enough_and_within_its_period() 
     };
     assert_left(&covering, &[], LANDED, "not_in_ledger");
     assert_left(&covering, &flag, &[], "too_soon");
-    assert_left(&covering[..1], &flag, LANDED, "outside_ledger");
+    assert_left(&[], &flag, LANDED, "unproven_ledger");
+    assert_left(&[other(&early), other(&late)], &flag, LANDED, "unclear_row");
+    assert_left(&covering[..2], &flag, LANDED, "outside_ledger");
     assert_left(&covering[1..], &flag, LANDED, "outside_ledger");
     for (key, seconds) in [("", 0), ("", -7200), ("renamed-lost", 0)] {
         assert_left(&with_lookalike(key, seconds), &flag, LANDED, "unclear_row");

@@ -8,6 +8,7 @@ mod commands;
 mod doctor;
 mod doubt;
 mod drill;
+mod evidence;
 mod importing;
 mod ledgers;
 mod letters;

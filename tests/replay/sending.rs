@@ -7,9 +7,10 @@ use crate::{drain, replay};
 #[test]
 fn stored_outcomes_are_sent_again_byte_for_byte_and_nothing_else_is() {
     let stack = Stack::start(&[]);
+    let paid = || charge("paid").with("reference", "order-1");
     stack.send(&[
-        charge("paid").with_header("correlation-id", "first"),
-        charge("paid").with_header("correlation-id", "second"),
+        paid().with_header("correlation-id", "first"),
+        paid().with_header("correlation-id", "second"),
         charge("paid").with("amount", 7),
         Record::raw("not JSON"),
     ]);
@@ -32,6 +33,7 @@ fn stored_outcomes_are_sent_again_byte_for_byte_and_nothing_else_is() {
             original.header("payonce-source")
         );
         assert_eq!(reply.header("idempotent-replayed"), Some(&b"true"[..]));
+        assert_eq!(reply.header("payonce-reference"), Some(&b"order-1"[..]));
     }
     assert_eq!(stack.calls(), ["paid"]);
     assert_eq!(stack.dead_letters().len(), 2);

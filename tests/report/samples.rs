@@ -1,6 +1,5 @@
 //! Reports to render.
 
-use payonce::audit::ledger::{FileSummary, RowStatus};
 use payonce::audit::report::*;
 use payonce::payment::{Kind, Status};
 
@@ -63,6 +62,15 @@ pub fn passed() -> Report {
         repeated_reference_count: 0,
         gaps: Vec::new(),
         totals: vec![total("JPY", Sum::default()), total("USD", sum(1, 99_900))],
+        rows: vec![RowCount {
+            usage: RowUse::Bookkeeping,
+            is_left_out: true,
+            count: 12,
+            sums: vec![CurrencySum {
+                currency: "USD".parse().unwrap(),
+                sum: sum(12, 4321),
+            }],
+        }],
         counts: Counts {
             deliveries: 141_301,
             keys: 124_401,
@@ -83,6 +91,7 @@ pub fn passed() -> Report {
             }],
             ledgers: vec![FileSummary {
                 file: "december.csv".into(),
+                export: Some("Stripe payments".into()),
                 rows: 124_401,
                 left_out: 12,
             }],
@@ -121,7 +130,7 @@ fn finding(text: &str) -> Finding {
         line,
         id: text.into(),
         money: dollars(),
-        status: RowStatus::Succeeded,
+        status: Status::Succeeded,
     };
     Finding {
         kind: FindingKind::DoubleCharge,
@@ -154,6 +163,7 @@ pub fn awkward_report() -> Report {
         });
         report.repeated_reference_count += 1;
         report.coverage.ledgers.push(FileSummary {
+            export: None,
             file: text.clone(),
             rows: 1,
             left_out: 0,

@@ -16,6 +16,13 @@ fn the_first_line_claims_no_more_than_was_seen() {
         repeated_reference_count: 2,
         ..passed()
     };
+    let with_finding = |kind| {
+        let mut report = other.clone();
+        report.finding_counts[0].kind = kind;
+        report
+    };
+    let stray = with_finding(FindingKind::UnexpectedCharge);
+    let paid_again = with_finding(FindingKind::RepeatedPayment);
     let mut unaided = incomplete();
     unaided.coverage.ledgers.clear();
     for (report, line) in [
@@ -30,7 +37,7 @@ fn the_first_line_claims_no_more_than_was_seen() {
         ),
         (
             incomplete(),
-            "incomplete: No double charge was found, but not everything could be checked.",
+            "incomplete: A double charge cannot be ruled out, as not everything could be checked.",
         ),
         (
             failed(["order-1"]),
@@ -39,6 +46,14 @@ fn the_first_line_claims_no_more_than_was_seen() {
         (
             other,
             "fail: No double charge was found, but 1 other finding needs attention.",
+        ),
+        (
+            stray,
+            "fail: A double charge cannot be ruled out, and 1 other finding needs attention.",
+        ),
+        (
+            paid_again,
+            "fail: 1 order was paid more than once, under different keys.",
         ),
         (
             unseen,
@@ -60,6 +75,7 @@ fn a_terminal_gets_the_first_findings_and_all_totals() {
         "1,234,567.89 USD (61,200)",
         "123,456,789 JPY",
         "999.00 USD",
+        "Left out: the gateway's bookkeeping  12 rows, 43.21 USD",
         "offsets 0/0-69999, 2/0-71300",
     ] {
         assert!(text.contains(part), "{part} is not in {text}");

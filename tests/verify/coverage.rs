@@ -42,7 +42,10 @@ fn deleted_commands_are_a_gap_that_hides_no_double_charge() {
     verify(&stack, &rows, &["--from", "0:2"]).assert_pass();
 
     stack.kafka.delete_before(&stack.topic("commands"), 0, 6);
-    verify(&stack, &rows, &[]).assert_incomplete(&["before offset 6 have been deleted"]);
+    let verified = verify(&stack, &rows, &[]);
+    verified.assert_incomplete(&["before offset 6 have been deleted"]);
+    let charged = &verified.report["totals"][0]["charged"];
+    assert_eq!(*charged, json!({"count": 6, "amount": 6 * 1999}));
     charge_again(&mut rows, "key-0");
     verify(&stack, &rows, &[]).assert_fail(&[("double_charge", "key-0")]);
 }

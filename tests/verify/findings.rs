@@ -159,15 +159,23 @@ fn a_refund_that_failed_later_and_an_order_paid_under_two_keys_are_named() {
         json!({"idempotency_key": key, "payment_id": id, "amount": 1999, "currency": "USD"})
     });
     let repeated = [json!({"account": ACCOUNT, "reference": "order-1", "payments": payments})];
-    let verified = verify(&stack, &rows, &[]);
+    let allowing = ["--allow-repeated-references"];
+    let verified = verify(&stack, &rows, &allowing);
     let report = &verified.assert_pass().report;
     assert_eq!(members(&report["repeated_references"]), repeated);
+    let ids = ["first", "second"].map(|key| id_of(&mut rows, key));
+    verify(&stack, &rows, &[])
+        .assert_fail(&[("repeated_payment", "second")])
+        .assert_cites(
+            0,
+            json!({"reference": "order-1", "amount": 1999, "payment_ids": ids}),
+        );
 
     let mut failed = row_of(&mut rows, "refund").clone();
     failed["status"] = "failed".into();
     let evidence = json!({"type": "refund", "offsets": ["0/5"], "payment_ids": [failed["id"]]});
     rows.push(failed);
-    verify(&stack, &rows, &[])
+    verify(&stack, &rows, &allowing)
         .assert_fail(&[("missing_charge", "refund")])
         .assert_cites(0, evidence);
 }

@@ -1,11 +1,12 @@
 //! Ledgers that name a payment's key in part, or not at all.
 
+use payonce::sandbox::Options;
 use serde_json::{Value, json};
 
 use crate::support::record::{ACCOUNT, charge, charges};
 use crate::support::stack::Stack;
 use crate::tools::{
-    booked, charge_again, ledger_file, path, verify, verify_with, without, work_off,
+    booked, charge_again, exported, ledger_file, path, verify, verify_with, without, work_off,
 };
 
 const SHOUTED_UUID: &str = "3FA85F64-5717-4562-B3FC-2C963F66AFA6";
@@ -21,16 +22,6 @@ fn traded() -> (Stack, Vec<Value>) {
     work_off(&stack, &[charges("key", 5, 1), more].concat());
     let rows = booked(&stack);
     (stack, rows)
-}
-
-/// Leaves the four columns that every ledger has, and these, each under its new name.
-fn exported(rows: &[Value], columns: &[(&str, &str)]) -> Vec<Value> {
-    let always = ["id", "amount", "currency", "status"].map(|name| (name, name));
-    let export = |row: &Value| {
-        let columns = always.iter().chain(columns);
-        (columns.map(|(old, new)| (*new, row[old].clone()))).collect()
-    };
-    rows.iter().map(export).collect()
 }
 
 #[test]
@@ -86,4 +77,44 @@ fn files_that_overlap_count_each_payment_once() {
 
     charge_again(&mut rows, "key-2");
     verify_both(&early, &rows[2..]).assert_fail(&[("double_charge", "key-2")]);
+}
+
+#[test]
+fn an_order_number_alone_ties_a_second_charge_to_its_key() {
+    let stack = Stack::start(&[]);
+    let order = |number: u32| charge(number).with("reference", format!("order-{number}"));
+    work_off(&stack, &[0, 1, 2].map(order));
+    let mut rows = booked(&stack);
+    let columns = [("reference", "Order Number")];
+    verify(&stack, &exported(&rows, &columns), &[]).assert_pass();
+    charge_again(&mut rows, "1");
+    verify(&stack, &exported(&rows, &columns), &[]).assert_fail(&[("double_charge", "1")]);
+}
+
+/// Were each row compared with each key, this would take minutes in a debug build.
+#[test]
+fn many_accounts_that_use_one_key_are_each_given_their_row() {
+    const ACCOUNTS: u64 = 40_000;
+    let stack = Stack::bare(&[], Options::default());
+    stack.kafka.create_topic(&stack.topic("commands"), 1, &[]);
+    let command = |number: u64| {
+        let command = charge("order-1").with("account", format!("shop-{number}"));
+        command.with("amount", number + 1)
+    };
+    stack.send(&Vec::from_iter((0..ACCOUNTS).map(command)));
+    let row = |(place, number): (u64, u64)| {
+        json!({
+            "id": format!("pay_{place}"), "idempotency_key": "order-1", "amount": number + 1,
+            "currency": "USD", "status": "succeeded",
+        })
+    };
+    let rows = Vec::from_iter((0..).zip((0..ACCOUNTS).chain([7])).map(row));
+    let verified = verify(&stack, &rows, &[]);
+    verified
+        .assert_fail(&[("double_charge", "order-1")])
+        .assert_cites(0, json!({"account": "shop-7"}));
+    assert_eq!(
+        verified.row_uses(),
+        json!({"matched": ACCOUNTS - 1, "finding": 2})
+    );
 }

@@ -4,10 +4,13 @@
 mod support;
 
 mod coverage;
+mod evidence;
+mod exports;
 mod findings;
 mod ledgers;
 mod live;
 mod moving;
+mod orders;
 mod ranges;
 mod recipe;
 mod sound;

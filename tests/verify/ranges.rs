@@ -66,10 +66,17 @@ fn a_ledger_that_ends_or_begins_inside_the_range_leaves_a_gap() {
     )
     .assert_incomplete(&gap);
 
-    let old = ledger_file(&lacking("late"));
-    let written = SystemTime::UNIX_EPOCH + Duration::from_millis(to_ms);
-    old.as_file().set_modified(written).unwrap();
-    verify_with(&stack, &["--ledger", path(&old)], &[]).assert_incomplete(&gap);
+    // With no period stated, the file's own date changes nothing: it may be a copy.
+    for (prefix, written_ms) in [("late", to_ms), ("late", wait::now_ms()), ("early", 0)] {
+        let file = ledger_file(&lacking(prefix));
+        let written = SystemTime::UNIX_EPOCH + Duration::from_millis(written_ms);
+        file.as_file().set_modified(written).unwrap();
+        verify_with(&stack, &["--ledger", path(&file)], &[]).assert_incomplete(&gap);
+    }
+    let has_hole = without(&lacking("late"), "early-2");
+    let verified = verify(&stack, &has_hole, &[]);
+    verified.assert_fail(&[("missing_charge", "early-2")]);
+    assert!(text(&verified.report["gaps"][0]).ends_with(gap[0]));
 
     // The gateway's clock may have put this payment into the next period.
     let at_the_edge = without(&rows, "late-3");

@@ -78,6 +78,13 @@ impl Verified {
         self
     }
 
+    /// How many rows of the ledger had each use.
+    pub fn row_uses(&self) -> Value {
+        let uses = members(&self.report["rows"]).iter();
+        uses.map(|rows| (text(&rows["use"]), rows["count"].clone()))
+            .collect()
+    }
+
     pub fn count(&self, name: &str) -> u64 {
         self.report["counts"][name].as_u64().unwrap()
     }
@@ -109,7 +116,8 @@ pub fn booked(stack: &Stack) -> Vec<Value> {
 #[track_caller]
 pub fn row_of<'a>(rows: &'a mut [Value], key: &str) -> &'a mut Value {
     let mut rows = rows.iter_mut();
-    rows.find(|row| row["idempotency_key"] == key).unwrap()
+    rows.find(|row| text(&row["idempotency_key"]) == key)
+        .unwrap()
 }
 
 pub fn without(rows: &[Value], key: &str) -> Vec<Value> {
@@ -125,10 +133,25 @@ pub fn charge_again(rows: &mut Vec<Value>, key: &str) {
 }
 
 pub fn ledger_file(rows: &[Value]) -> NamedTempFile {
-    let mut file = NamedTempFile::with_suffix(".jsonl").unwrap();
-    let lines: String = rows.iter().map(|row| format!("{row}\n")).collect();
-    file.write_all(lines.as_bytes()).unwrap();
+    file_of(&String::from_iter(
+        rows.iter().map(|row| format!("{row}\n")),
+    ))
+}
+
+pub fn file_of(text: &str) -> NamedTempFile {
+    let mut file = NamedTempFile::new().unwrap();
+    file.write_all(text.as_bytes()).unwrap();
     file
+}
+
+/// Leaves the four columns that every ledger has, and these, each under its new name.
+pub fn exported(rows: &[Value], columns: &[(&str, &str)]) -> Vec<Value> {
+    let always = ["id", "amount", "currency", "status"].map(|name| (name, name));
+    let export = |row: &Value| {
+        let columns = always.iter().chain(columns);
+        (columns.map(|(old, new)| (*new, row[old].clone()))).collect()
+    };
+    rows.iter().map(export).collect()
 }
 
 pub fn path(file: &NamedTempFile) -> &str {

@@ -39,6 +39,12 @@ pub fn render(report: &Report) -> String {
                     (findings(report))
                     (references(report))
                     (gaps(report))
+                    @if !report.rows.is_empty() {
+                        section.whole {
+                            h2 { "What became of the ledger's rows" }
+                            (labelled(report.row_uses()))
+                        }
+                    }
                     section.whole {
                         h2 { "What was covered" }
                         (labelled(report.covered()))
@@ -92,7 +98,7 @@ fn totals(report: &Report) -> Markup {
         section {
             h2 { "Totals" }
             @if report.totals.is_empty() {
-                p { "No money moved." }
+                p { (report.no_totals()) }
             } @else {
                 table {
                     thead { tr {
@@ -184,7 +190,7 @@ fn method() -> Markup {
                 "Each payment has a key, and its command may be delivered many times. For each key, the commands, "
                 "payonce's journal and its replies are compared with the gateway's own ledger, as far as these are "
                 "listed above. A double charge is a key with more than one payment in the ledger that did not fail. "
-                "The ledger is taken as it was given. Offsets locate records in Kafka, as partition/offset."
+                "A ledger's silence counts only where it has the other payments of that time. Offsets locate records in Kafka, as partition/offset."
             }
             p {
                 "The verdict is " b { "fail" } " if there is any finding, " b { "incomplete" }

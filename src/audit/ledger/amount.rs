@@ -125,6 +125,12 @@ impl<'a> Amount<'a> {
         Ok(amount)
     }
 
+    pub fn has_known_label(&self) -> bool {
+        self.label.is_empty()
+            || codes_of(self.label).is_some()
+            || self.label.parse::<Currency>().is_ok()
+    }
+
     /// The row's own currency must agree with the label. `assumed` is for rows that name none.
     pub fn currency(
         &self,

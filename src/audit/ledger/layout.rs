@@ -1,15 +1,17 @@
 //! Which column holds what.
 
-use std::borrow::Cow;
-
-use jiff::tz::Offset;
+use serde::Deserialize;
 
 use super::LedgerOptions;
 use super::amount::Unit;
+use super::exports::{Export, Sign};
+use super::guess::guess_missing;
+use crate::input::zone::Zone;
 use crate::input::{Cells, is_same_name, letters};
 use crate::payment::Currency;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Role {
     Id,
     Amount,
@@ -18,14 +20,25 @@ pub enum Role {
     Key,
     Account,
     IdempotencyKey,
+    Reference,
     Type,
     Created,
     /// The time of day, where it has a column of its own.
     Time,
+    TimeZone,
+    OperationId,
+    ParentId,
+    /// The export's own number for a line.
+    Serial,
+    /// How much of the payment has been refunded.
+    Refunded,
 }
 
+const ROLES: usize = Role::Refunded as usize + 1;
+
 impl Role {
-    pub const ALL: [Self; 10] = [
+    /// Those that an option can name. Only known exports have the rest.
+    pub const NAMED: [Self; 12] = [
         Self::Id,
         Self::Amount,
         Self::Currency,
@@ -33,13 +46,15 @@ impl Role {
         Self::Key,
         Self::Account,
         Self::IdempotencyKey,
+        Self::Reference,
         Self::Type,
         Self::Created,
         Self::Time,
+        Self::TimeZone,
     ];
 
     pub fn name(self) -> &'static str {
-        self.usual_names()[0]
+        self.usual_names().first().unwrap_or(&"id")
     }
 
     #[rustfmt::skip]
@@ -47,7 +62,7 @@ impl Role {
         match self {
             Self::Id => &[
                 "id", "payment id", "charge id", "transaction id", "txn id", "psp reference",
-                PAYMENT_INTENT,
+                "payment intent id",
             ],
             Self::Amount => &[
                 "amount", "gross", "gross amount", "payment amount", "charge amount",
@@ -60,6 +75,10 @@ impl Role {
             Self::Key => &["key"],
             Self::Account => &["account", "account id"],
             Self::IdempotencyKey => &["idempotency_key"],
+            Self::Reference => &[
+                "reference", "merchant reference", "order reference", "order id", "order number",
+                "order", "invoice number", "invoice id",
+            ],
             Self::Type => &["type", "transaction type", "record type", "reporting category"],
             Self::Created => &[
                 "created", "created at", "created on", "created date", "creation date",
@@ -67,35 +86,23 @@ impl Role {
                 "transaction date",
             ],
             Self::Time => &["time"],
+            Self::TimeZone => &["time_zone"],
+            Self::OperationId | Self::ParentId | Self::Serial | Self::Refunded => &[],
         }
     }
 
-    fn stripe_names(self) -> &'static [&'static str] {
-        match self {
-            Self::Id => &["id"],
-            Self::Amount => &["amount"],
-            Self::Currency => &["currency"],
-            Self::Status => &["status"],
-            Self::Key => &["key (metadata)"],
-            Self::Account => &["account (metadata)"],
-            Self::IdempotencyKey => &["idempotency_key (metadata)"],
-            Self::Created => &["created", "created date"],
-            Self::Type | Self::Time => &[],
-        }
-    }
-
-    /// A usual name may go on to state a unit, a currency or UTC, as in `Amount (cents)`.
-    fn is_usually(self, name: &str, options: &LedgerOptions) -> bool {
-        let usual = match options.is_stripe() {
-            true => self.stripe_names(),
-            false => self.usual_names(),
+    /// A usual name may go on to state a unit, a currency or a zone, as in `Amount (cents)`.
+    fn is_usually(self, name: &str) -> bool {
+        let name = match self {
+            Self::Created | Self::Time => split_zone(name).0,
+            _ => name,
         };
         let name: String = letters(name).collect();
-        usual.iter().any(|usual| {
+        self.usual_names().iter().any(|usual| {
             let rest = name.strip_prefix(&letters(usual).collect::<String>());
             match (self, rest) {
                 (_, None) => false,
-                (_, Some("")) | (Self::Created | Self::Time, Some("utc")) => true,
+                (_, Some("")) => true,
                 (Self::Amount, Some(rest)) => {
                     let rest = rest
                         .strip_prefix("in")
@@ -108,9 +115,16 @@ impl Role {
             }
         })
     }
+
+    /// Options apply to every file, and those for an unknown layout must not spoil a known one.
+    fn is_fixed_by_an_export(self) -> bool {
+        matches!(
+            self,
+            Self::Id | Self::Amount | Self::Currency | Self::Status | Self::Type
+        )
+    }
 }
 
-const PAYMENT_INTENT: &str = "payment intent id";
 const UNITS: [(&str, Unit); 4] = [
     ("cents", Unit::Minor),
     ("pence", Unit::Minor),
@@ -120,64 +134,159 @@ const UNITS: [(&str, Unit); 4] = [
 
 /// The names by which a table's header is told from the title above it.
 pub fn header_names(options: &LedgerOptions) -> Vec<&str> {
-    let mut names = Role::ALL.map(Role::name).to_vec();
-    names.extend(Role::ALL.iter().flat_map(|role| &role.usual_names()[1..]));
+    let mut names = Role::NAMED.map(Role::name).to_vec();
+    names.extend(Role::NAMED.iter().flat_map(|role| &role.usual_names()[1..]));
     names.extend(options.named_columns());
+    for name in Export::header_names() {
+        names.push(name);
+    }
     names
 }
 
 pub struct Layout {
     pub names: Vec<String>,
-    positions: [Option<usize>; Role::ALL.len()],
-    /// Stripe's id for a payment, which all attempts at it share.
-    pub payment_intent: Option<usize>,
-    skips: Vec<(usize, String)>,
+    pub export: Option<&'static Export>,
+    /// For each role, the first of these that is filled counts.
+    pub(super) positions: [Vec<usize>; ROLES],
+    pub amounts: Vec<AmountColumns>,
+    pub skips: Vec<(usize, String)>,
     pub unit: Option<Unit>,
     /// The currency that the amount column's name states.
     pub currency: Option<Currency>,
-    pub time_zone: Offset,
+    /// The zone that the time column's name states.
+    pub zone: Option<Zone>,
+    /// Columns that only an option can settle. The file is refused, and read on to find what else it needs.
+    pub doubts: Vec<String>,
+}
+
+#[derive(Clone, Copy)]
+pub struct AmountColumns {
+    pub amount: usize,
+    pub currency: Option<usize>,
+    pub sign: Sign,
 }
 
 impl Layout {
-    pub fn of(cells: &Cells, options: &LedgerOptions) -> Result<Self, String> {
+    pub fn of(cells: &Cells, options: &LedgerOptions) -> Self {
         let names: Vec<String> = cells.names().map(str::to_owned).collect();
-        let find = |wanted: &str| names.iter().position(|name| is_same_name(name, wanted));
-        let mut positions = [None; Role::ALL.len()];
-        for role in Role::ALL {
-            positions[role as usize] = choose(role, &names, options)?;
-        }
-        if positions[Role::Created as usize].is_none() && !is_mapped(Role::Created, options) {
-            positions.swap(Role::Created as usize, Role::Time as usize);
-        }
-        let name = |role| positions[role as usize].map_or("", |position| &names[position]);
-        let spelled = |role| letters(name(role)).collect::<String>();
-
-        let amount = spelled(Role::Amount);
-        let stated = UNITS
-            .iter()
-            .find(|(word, _)| amount.trim_end_matches("units").ends_with(word));
-        let in_stripe = options.is_stripe().then_some(Unit::Major);
-        let last_word = name(Role::Amount)
-            .rsplit(|letter: char| !letter.is_alphabetic())
-            .find(|word| !word.is_empty());
-        let is_utc =
-            spelled(Role::Created).ends_with("utc") || spelled(Role::Time).ends_with("utc");
-        let skips = options.skips.iter();
-        Ok(Self {
-            positions,
-            payment_intent: find(PAYMENT_INTENT)
-                .filter(|_| options.is_stripe() && !is_mapped(Role::Id, options)),
-            skips: skips
-                .filter_map(|(name, value)| Some((find(name)?, value.to_lowercase())))
-                .collect(),
-            unit: stated
-                .map(|(_, unit)| *unit)
-                .or(options.amounts)
-                .or(in_stripe),
-            currency: last_word.and_then(|word| word.parse().ok()),
-            time_zone: options.time_zone.filter(|_| !is_utc).unwrap_or(Offset::UTC),
+        let export = match options.is_stripe() {
+            true => Some(Export::stripe_payments()),
+            // An API's objects may have the same names, and minor units.
+            false => Export::with_header(&names).filter(|_| cells.is_in_table()),
+        };
+        let mut layout = Self {
             names,
-        })
+            export,
+            positions: Default::default(),
+            amounts: Vec::new(),
+            skips: Vec::new(),
+            unit: None,
+            currency: None,
+            zone: None,
+            doubts: Vec::new(),
+        };
+        for (role, columns) in export.iter().flat_map(|export| &export.columns) {
+            layout.positions[*role as usize] =
+                columns.iter().filter_map(|it| layout.find(it)).collect();
+        }
+        Role::NAMED
+            .into_iter()
+            .for_each(|role| layout.choose(role, options));
+        if layout.position(Role::Created).is_none() && !options.names_a_column_for(Role::Created) {
+            layout
+                .positions
+                .swap(Role::Created as usize, Role::Time as usize);
+        }
+        guess_missing(&mut layout, cells, options);
+        layout.read_names(options);
+        layout
+    }
+
+    fn find(&self, wanted: &str) -> Option<usize> {
+        self.names
+            .iter()
+            .position(|name| is_same_name(name, wanted))
+    }
+
+    /// A file that lacks the column an option names may be another export, with usual names.
+    fn choose(&mut self, role: Role, options: &LedgerOptions) {
+        if self.export.is_some() && role.is_fixed_by_an_export() && !options.is_stripe() {
+            return;
+        }
+        let roles_of = |name: &str| {
+            let columns = options
+                .columns
+                .iter()
+                .filter(|(_, given)| is_same_name(given, name));
+            columns.map(|(role, _)| *role).collect::<Vec<_>>()
+        };
+        let matching = |is_it: &dyn Fn(&str) -> bool| {
+            Vec::from_iter((0..self.names.len()).filter(|position| is_it(&self.names[*position])))
+        };
+        let mut found = matching(&|name| !name.is_empty() && roles_of(name).contains(&role));
+        if options.columns.contains(&(role, String::new())) {
+            found.clear();
+        } else if found.is_empty() && self.export.is_some() {
+            return;
+        } else if found.is_empty() {
+            found = matching(&|name| roles_of(name).is_empty() && role.is_usually(name));
+        }
+        // A row is tried under each of its references.
+        if let [one, other, ..] = found[..]
+            && role != Role::Reference
+        {
+            let (one, other, role) = (&self.names[one], &self.names[other], role.name());
+            self.doubts.push(format!(
+                "both {one:?} and {other:?} could be the {role} column: choose with --column {role}=NAME"
+            ));
+        }
+        self.positions[role as usize] = found;
+    }
+
+    /// What the chosen columns' names say beyond their roles.
+    fn read_names(&mut self, options: &LedgerOptions) {
+        let chosen = self.position(Role::Amount).map(|amount| AmountColumns {
+            amount,
+            currency: self.position(Role::Currency),
+            sign: Sign::Written,
+        });
+        let known = self
+            .export
+            .iter()
+            .flat_map(|export| &export.amounts)
+            .filter_map(|it| {
+                Some(AmountColumns {
+                    amount: self.find(&it.column)?,
+                    currency: (self.position(Role::Currency))
+                        .or_else(|| self.find(it.currency.as_ref()?)),
+                    sign: it.sign,
+                })
+            });
+        self.amounts = chosen.map_or_else(|| known.collect(), |chosen| vec![chosen]);
+        let name = |role| {
+            self.position(role)
+                .map_or("", |position| &self.names[position])
+        };
+        let amount: String = letters(name(Role::Amount)).collect();
+        let stated =
+            (UNITS.iter()).find(|(word, _)| amount.trim_end_matches("units").ends_with(word));
+        let mut words = name(Role::Amount).rsplit(|letter: char| !letter.is_alphabetic());
+        (self.currency, self.zone) = (
+            words
+                .find(|word| !word.is_empty())
+                .and_then(|word| word.parse().ok()),
+            (split_zone(name(Role::Created)).1).or_else(|| split_zone(name(Role::Time)).1),
+        );
+        let known_unit = self.export.map(|_| Unit::Major);
+        self.unit = match options.is_stripe() {
+            true => options.amounts.or(known_unit),
+            false => (stated.map(|(_, unit)| *unit))
+                .or(known_unit)
+                .or(options.amounts),
+        };
+        self.skips = (options.skips.iter())
+            .filter_map(|(name, value)| Some((self.find(name)?, value.to_lowercase())))
+            .collect();
     }
 
     pub fn fits(&self, cells: &Cells) -> bool {
@@ -185,81 +294,22 @@ impl Layout {
     }
 
     pub fn position(&self, role: Role) -> Option<usize> {
-        self.positions[role as usize]
-    }
-
-    pub fn text<'a>(&self, cells: &Cells<'a>, role: Role) -> Option<Cow<'a, str>> {
-        cells.text(self.position(role)?)
-    }
-
-    pub fn skips(&self, cells: &Cells) -> bool {
-        self.skips.iter().any(|(position, value)| {
-            cells
-                .text(*position)
-                .unwrap_or_default()
-                .trim()
-                .to_lowercase()
-                == *value
-        })
-    }
-
-    /// Names the column and quotes its cell, or says how to name a column that is missing.
-    pub fn complaint(&self, cells: &Cells, role: Role, cause: &str) -> String {
-        const MOST_QUOTED_LETTERS: usize = 60;
-        let Some(position) = self.position(role) else {
-            let otherwise = match role {
-                Role::Status => ", or give --status blank=succeeded if every row moved money",
-                _ => "",
-            };
-            let role = role.name();
-            return format!("has no {role} column: name it with --column {role}=NAME{otherwise}");
-        };
-        let name = &self.names[position];
-        match cells.text(position) {
-            Some(text) => {
-                let quoted: String = text.chars().take(MOST_QUOTED_LETTERS).collect();
-                format!("column {name:?}: {quoted:?} {cause}")
-            }
-            None => format!("column {name:?} {cause}"),
-        }
+        self.positions[role as usize].first().copied()
     }
 }
 
-fn is_mapped(role: Role, options: &LedgerOptions) -> bool {
-    options.columns.iter().any(|(mapped, _)| *mapped == role)
-}
-
-/// A file that lacks the column an option names may be another export, with usual names.
-fn choose(role: Role, names: &[String], options: &LedgerOptions) -> Result<Option<usize>, String> {
-    let given = |name: &str| {
-        let columns = options.columns.iter();
-        columns
-            .filter(|(_, given)| is_same_name(given, name))
-            .map(|(role, _)| *role)
-            .collect::<Vec<_>>()
+/// Takes the zone from a name such as `Created (UTC)`, `Date (America/Chicago)` or `created_utc`.
+fn split_zone(name: &str) -> (&str, Option<Zone>) {
+    let in_brackets = name.strip_suffix(')').and_then(|name| name.split_once('('));
+    let at_the_end = || {
+        name.split_at_checked(name.len().checked_sub(3)?)
+            .filter(|(_, end)| end.eq_ignore_ascii_case("utc"))
     };
-    let matching = |is_it: &dyn Fn(&str) -> bool| {
-        (0..names.len())
-            .filter(|position| is_it(&names[*position]))
-            .collect::<Vec<_>>()
-    };
-    if options.columns.contains(&(role, String::new())) {
-        return Ok(None);
+    match in_brackets
+        .or_else(at_the_end)
+        .map(|(rest, zone)| (rest, zone.parse()))
+    {
+        Some((rest, Ok(zone))) => (rest, Some(zone)),
+        _ => (name, None),
     }
-    let mut candidates = matching(&|name| given(name).contains(&role));
-    if candidates.is_empty() {
-        candidates = matching(&|name| given(name).is_empty() && role.is_usually(name, options));
-    }
-    let [one, other, ..] = candidates[..] else {
-        return Ok(candidates.first().copied());
-    };
-    let is_like_stripe = names.iter().any(|name| is_same_name(name, PAYMENT_INTENT));
-    let hint = match is_like_stripe && !options.is_stripe() {
-        true => ", or give --ledger-format stripe",
-        false => "",
-    };
-    let (one, other, role) = (&names[one], &names[other], role.name());
-    Err(format!(
-        "both {one:?} and {other:?} could be the {role} column: choose with --column {role}=NAME{hint}"
-    ))
 }

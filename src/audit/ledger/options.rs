@@ -1,23 +1,25 @@
 //! What a user can say about the files.
 
-use jiff::tz::Offset;
+use clap::ValueEnum;
 
-use super::RowStatus;
 use super::amount::{Mark, Unit};
 use super::layout::Role;
+use super::words::Meaning;
+use crate::audit::proof::RowStatus;
 use crate::input::is_same_name;
-use crate::input::time::{self, DateOrder};
+use crate::input::time::DateOrder;
+use crate::input::zone::Zone;
 use crate::payment::{Currency, Kind};
 
 /// How to read the files.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Reading the ledger")]
 pub struct LedgerOptions {
-    /// Whose export this is
+    /// Whose export this is, if its header row does not show it
     #[arg(long, value_name = "FORMAT", ignore_case = true)]
     ledger_format: Option<Format>,
-    /// The column for id, amount, currency, status, key, account, idempotency_key, type, created
-    /// or time. With no NAME, none is read for that role
+    /// The column for id, amount, currency, status, key, account, idempotency_key, reference, type,
+    /// created, time or time_zone. With no NAME, none is read for that role
     #[arg(long = "column", value_name = "ROLE=NAME", value_parser = column)]
     pub(super) columns: Vec<(Role, String)>,
     /// The unit of amounts. Without it they are minor, and one such as 19.99 is refused
@@ -32,19 +34,19 @@ pub struct LedgerOptions {
     /// What a status word means: succeeded, pending or failed. The word `blank` stands for none
     #[arg(long = "status", value_name = "WORD=MEANING", value_parser = status)]
     pub(super) statuses: Vec<(String, RowStatus)>,
-    /// Which command type a word in the type column stands for, as in Verkauf=charge
+    /// What a word in the type column stands for: a command type as in Verkauf=charge, payout or other
     #[arg(long = "row-type", value_name = "WORD=TYPE", value_parser = row_type)]
-    pub(super) row_types: Vec<(String, Kind)>,
-    /// Leave out the rows that have this value
+    pub(super) row_types: Vec<(String, Meaning)>,
+    /// Leave out the rows that have this value, unless they name a key or a payment of payonce's
     #[arg(long = "skip", value_name = "COLUMN=VALUE", value_parser = pair)]
     pub(super) skips: Vec<(String, String)>,
     /// Settles dates such as 01/02/2027 where the file's other rows do not
     #[arg(long, value_name = "ORDER", ignore_case = true)]
     pub(super) date_order: Option<DateOrder>,
-    /// The offset of times that name no zone, as in -05:00 [default: UTC]
-    #[arg(long, value_name = "OFFSET", value_parser = offset, allow_hyphen_values = true)]
-    pub(super) time_zone: Option<Offset>,
-    /// The command types that the files list, as in charge,refund [default: all; stripe: charge]
+    /// The zone of times that name none, as in -05:00 or America/Los_Angeles [default: UTC]
+    #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
+    pub(super) time_zone: Option<Zone>,
+    /// The command types that the files list, as in charge,refund [default: all, or those of a known export]
     #[arg(long, value_name = "TYPES", value_delimiter = ',', value_parser = kind)]
     pub(super) types: Vec<Kind>,
     /// Take the ledger from Stripe's list calls, with the `gateway` settings
@@ -69,6 +71,10 @@ impl LedgerOptions {
         self.ledger_format == Some(Format::Stripe)
     }
 
+    pub(super) fn names_a_column_for(&self, role: Role) -> bool {
+        self.columns.iter().any(|(named, _)| *named == role)
+    }
+
     pub(super) fn named_columns(&self) -> Vec<&str> {
         let mapped = self.columns.iter().map(|(_, name)| name.as_str());
         let skipped = self.skips.iter().map(|(name, _)| name.as_str());
@@ -86,10 +92,10 @@ fn pair(text: &str) -> Result<(String, String), String> {
 
 fn column(text: &str) -> Result<(Role, String), String> {
     let (role, name) = pair(text)?;
-    let role = Role::ALL
+    let role = Role::NAMED
         .into_iter()
         .find(|known| is_same_name(known.name(), &role));
-    let roles = Role::ALL.map(Role::name).join(", ");
+    let roles = Role::NAMED.map(Role::name).join(", ");
     Ok((role.ok_or(format!("the roles are {roles}"))?, name))
 }
 
@@ -103,16 +109,17 @@ fn status(text: &str) -> Result<(String, RowStatus), String> {
     }
 }
 
-fn row_type(text: &str) -> Result<(String, Kind), String> {
+fn row_type(text: &str) -> Result<(String, Meaning), String> {
     let (word, name) = pair(text)?;
-    Ok((word, kind(&name)?))
+    let types = Kind::ALL.map(Kind::as_str).join(", ");
+    let meaning = Meaning::from_str(&name, true);
+    Ok((
+        word,
+        meaning.map_err(|_| format!("the types are {types}, payout and other"))?,
+    ))
 }
 
 fn kind(name: &str) -> Result<Kind, String> {
     let types = Kind::ALL.map(Kind::as_str).join(", ");
     Kind::named(name.trim()).ok_or(format!("the types are {types}"))
-}
-
-fn offset(text: &str) -> Result<Offset, &'static str> {
-    time::offset(text).ok_or("write an offset from UTC, as in +01:00")
 }

@@ -4,13 +4,11 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::time::UNIX_EPOCH;
 
 const MOST_UNFINISHED_BYTES: u64 = 512 * 1024;
 
 pub struct Snapshot {
     pub name: String,
-    pub written_ms: u64,
     file: File,
     length_bytes: u64,
 }
@@ -24,13 +22,10 @@ impl Snapshot {
             io::copy(&mut file, &mut copy)?;
             file = copy;
         }
-        let metadata = file.metadata()?;
-        let written = metadata.modified()?.duration_since(UNIX_EPOCH);
         Ok(Self {
             name: path.display().to_string(),
-            written_ms: written.map_or(0, |since| since.as_millis() as u64),
+            length_bytes: file.metadata()?.len(),
             file,
-            length_bytes: metadata.len(),
         })
     }
 

@@ -1,14 +1,20 @@
 //! What the words in an export mean.
 
-use super::{LedgerOptions, RowStatus};
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::LedgerOptions;
+use super::exports::Export;
+use crate::audit::proof::{RowKind, RowStatus};
 use crate::input::is_same_name;
 use crate::payment::Kind;
 
 #[rustfmt::skip]
-const STATUSES: [(RowStatus, &[&str]); 3] = [
+const STATUSES: [(RowStatus, &[&str]); 4] = [
     (RowStatus::Succeeded, &[
         "succeeded", "success", "successful", "paid", "captured", "settled", "settling",
-        "submitted for settlement", "sent for settle", "complete", "completed", "refunded",
+        "submitted for settlement", "sent for settle", "complete", "completed", REFUNDED,
         "partially refunded", "partial refund", "disputed", "charged back", "chargeback",
         "dispute won", "dispute lost",
     ]),
@@ -18,34 +24,67 @@ const STATUSES: [(RowStatus, &[&str]); 3] = [
         "gateway rejected", "requires payment method",
     ]),
     (RowStatus::Pending, &[
-        "pending", "processing", "in progress", "authorized", "authorised", "uncaptured",
-        "requires capture", "requires action", "requires confirmation",
+        "pending", "processing", "in progress", "requires action", "requires confirmation",
     ]),
+    (RowStatus::Authorized, &["authorized", "authorised", "uncaptured", "requires capture"]),
 ];
+pub const REFUNDED: &str = "refunded";
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum RowType {
-    Operation(Kind),
-    /// The gateway's own bookkeeping, which no command asked for.
-    Bookkeeping,
+/// What a word in the type column can stand for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Meaning {
+    Charge,
+    Authorize,
+    Capture,
+    Cancel,
+    Refund,
+    Transfer,
+    Custom,
+    Payout,
+    /// No payment.
+    Other,
+    #[serde(skip)]
+    #[value(skip)]
+    Unclear,
+}
+
+impl From<Meaning> for RowKind {
+    fn from(meaning: Meaning) -> Self {
+        match meaning {
+            Meaning::Charge => Self::Operation(Kind::Charge),
+            Meaning::Authorize => Self::Operation(Kind::Authorize),
+            Meaning::Capture => Self::Operation(Kind::Capture),
+            Meaning::Cancel => Self::Operation(Kind::Cancel),
+            Meaning::Refund => Self::Operation(Kind::Refund),
+            Meaning::Transfer => Self::Operation(Kind::Transfer),
+            Meaning::Custom => Self::Operation(Kind::Custom),
+            Meaning::Payout => Self::Payout,
+            Meaning::Other => Self::NoPayment,
+            Meaning::Unclear => Self::Unclear,
+        }
+    }
 }
 
 #[rustfmt::skip]
-const TYPES: [(RowType, &[&str]); 8] = [
-    (RowType::Operation(Kind::Charge), &["charge", "payment", "sale", "purchase"]),
-    (RowType::Operation(Kind::Refund), &["refund", "payment refund", "partial refund"]),
-    (RowType::Operation(Kind::Authorize), &["authorize", "authorization", "authorisation", "auth"]),
-    (RowType::Operation(Kind::Capture), &["capture"]),
-    (RowType::Operation(Kind::Cancel), &["cancel", "cancellation", "void"]),
-    (RowType::Operation(Kind::Transfer), &["transfer"]),
-    (RowType::Operation(Kind::Custom), &["custom"]),
-    (RowType::Bookkeeping, &[
+const TYPES: [(Meaning, &[&str]); 10] = [
+    (Meaning::Charge, &["charge", "payment", "sale", "purchase"]),
+    (Meaning::Refund, &["refund", "payment refund", "partial refund"]),
+    (Meaning::Authorize, &["authorize", "authorization", "authorisation", "auth"]),
+    (Meaning::Capture, &["capture"]),
+    (Meaning::Cancel, &["cancel", "cancellation", "void"]),
+    (Meaning::Transfer, &["transfer"]),
+    (Meaning::Custom, &["custom"]),
+    (Meaning::Payout, &["payout", "merchant payout", "withdrawal"]),
+    (Meaning::Other, &[
+        "dispute", "dispute reversal", "chargeback", "chargeback reversal", "payout cancel",
+        "payout failure", "payout reversal", "opening balance", "closing balance",
+    ]),
+    (Meaning::Unclear, &[
         "fee", "fees", "stripe fee", "stripe fx fee", "application fee", "application fee refund",
         "processing fee", "service fee", "transaction fee", "dispute fee", "chargeback fee",
-        "network cost", "commission", "tax", "tax fee", "payout", "payout cancel", "payout failure",
-        "payout reversal", "merchant payout", "withdrawal", "top up", "adjustment", "reserve",
-        "reserved funds", "reserve transaction", "dispute", "dispute reversal", "chargeback",
-        "chargeback reversal", "interest", "opening balance", "closing balance",
+        "network cost", "commission", "tax", "tax fee", "top up", "adjustment", "reserve",
+        "reserved funds", "reserve transaction", "interest",
     ]),
 ];
 
@@ -53,13 +92,20 @@ const TOTALS: [&str; 7] = [
     "total", "totals", "subtotal", "grand", "sum", "summe", "gesamt",
 ];
 
-pub fn status(word: &str, options: &LedgerOptions) -> Option<RowStatus> {
-    given(word, &options.statuses).or_else(|| usual(word, &STATUSES))
+pub fn status(word: &str, export: Option<&Export>, options: &LedgerOptions) -> Option<RowStatus> {
+    given(word, &options.statuses)
+        .or_else(|| {
+            export.and_then(|export| meaning(word, own(&export.statuses)).or(export.other_status))
+        })
+        .or_else(|| meaning(word, STATUSES.iter().copied()))
 }
 
-pub fn row_type(word: &str, options: &LedgerOptions) -> Option<RowType> {
-    let given = given(word, &options.row_types).map(RowType::Operation);
-    given.or_else(|| usual(word, &TYPES))
+pub fn kind(word: &str, export: Option<&Export>, options: &LedgerOptions) -> Option<RowKind> {
+    let found = given(word, &options.row_types)
+        .or_else(|| meaning(word, own(&export?.types)))
+        .or_else(|| meaning(word, TYPES.iter().copied()))
+        .or(export.map(|_| Meaning::Unclear));
+    found.map(RowKind::from)
 }
 
 /// As in `Total`, `Total:` and `Grand total (EUR)`.
@@ -79,9 +125,23 @@ fn given<T: Copy>(word: &str, meanings: &[(String, T)]) -> Option<T> {
         .map(|(_, meaning)| *meaning)
 }
 
-fn usual<T: Copy>(word: &str, meanings: &[(T, &[&str])]) -> Option<T> {
-    let is_spelled = |words: &[&str]| words.iter().any(|known| is_same_name(known, word));
-    let exact = meanings.iter().find(|(_, words)| words.contains(&word));
-    let found = exact.or_else(|| meanings.iter().find(|(_, words)| is_spelled(words)));
-    found.map(|(meaning, _)| *meaning)
+fn own<T: Copy>(
+    meanings: &BTreeMap<T, Vec<String>>,
+) -> impl Iterator<Item = (T, &[String])> + Clone {
+    meanings
+        .iter()
+        .map(|(meaning, words)| (*meaning, &words[..]))
+}
+
+fn meaning<'a, T, Word: AsRef<str> + 'a>(
+    word: &str,
+    meanings: impl Iterator<Item = (T, &'a [Word])> + Clone,
+) -> Option<T> {
+    let find = |is_same: fn(&str, &str) -> bool| {
+        (meanings.clone())
+            .find(|(_, words)| words.iter().any(|known| is_same(known.as_ref(), word)))
+    };
+    // The first way is far quicker, and finds nearly every word.
+    let found = find(str::eq_ignore_ascii_case).or_else(|| find(is_same_name));
+    found.map(|(meaning, _)| meaning)
 }

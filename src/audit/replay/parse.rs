@@ -24,11 +24,14 @@ impl Parsed {
     fn of(mapping: &Mapping, partition: u32, delivery: &Delivery, keeps_address: bool) -> Self {
         let offset = delivery.offset;
         let source = Source { partition, offset };
+        let command = mapping.read(&delivery.message);
+        let reference = command.as_ref().ok().and_then(|it| it.reference.as_deref());
+        let address = || ReturnAddress::of(&delivery.message, source).with_reference(reference);
         Self {
             source,
-            command: mapping.read(&delivery.message),
+            address: keeps_address.then(|| Box::new(address())),
+            command,
             stamp: delivery.stamp,
-            address: keeps_address.then(|| Box::new(ReturnAddress::of(&delivery.message, source))),
         }
     }
 }

@@ -1,28 +1,26 @@
 //! Reconciles commands, journal and replies with the gateway's ledger.
 //!
-//! `scope` fixes what to read. `gather` turns it into facts, spilled by key. `aliases` finds the
-//! keys of ledger rows that name none. `reconcile` judges one key's facts, and `tally` adds up.
+//! `reconcile` and `charges` turn what `proof` shows of a key into findings and gaps. `tally` adds them up.
 
-mod aliases;
-mod dossier;
-mod facts;
-mod gather;
+mod accounting;
+mod basis;
+mod charges;
+mod citing;
+mod gap;
+mod orders;
 mod reconcile;
-mod references;
-mod scope;
 mod tally;
 mod timeline;
 
-pub(super) use aliases::key_of;
-pub(super) use scope::EDGE_MS;
-pub use scope::{Request, Scope};
+pub use basis::{Basis, ReplyCheck};
 
 use super::AuditError;
+use super::compare::{Comparison, Scope, gather};
+use super::proof::Delivered;
 use super::report::Report;
 use super::spill::Spill;
-use super::threads::share;
 use crate::config::Settings;
-use dossier::Dossier;
+use reconcile::Reconciler;
 use tally::Tally;
 
 impl Scope {
@@ -30,34 +28,40 @@ impl Scope {
     pub fn verify(
         &self,
         settings: &Settings,
+        allows_repeated_references: bool,
         progress: &(dyn Fn(u64) + Sync),
     ) -> Result<Report, AuditError> {
-        let facts = Spill::new(self.steps())?;
-        let keyless = Spill::new(self.steps() / 2)?;
-        let gathered = gather::gather(self, settings, &facts, &keyless, progress)?;
-        if !keyless.is_empty() {
-            aliases::find_keys(self, &facts, &keyless)?;
-        }
+        let (comparison, gathered) = gather(self, settings, progress)?;
+        let basis = Basis {
+            allows_repeated_references,
+            ..Basis::of(self, &gathered)
+        };
+        let check_reply = |delivered: &Delivered<'_>| ReplyCheck::of(delivered, self, &gathered);
+        let steps = self.steps_after_reading() as f64;
+        verify(comparison, &basis, &check_reply, &|share| {
+            progress((share * steps) as u64)
+        })
+    }
+}
 
-        let references = Spill::new(self.steps() / 4)?;
-        let buckets = facts.buckets();
-        let steps_each = self.steps_after_reading() / buckets.len() as u64;
-        let tallies = share(buckets, |buckets| {
-            let (mut tally, mut bytes, mut paid) =
-                (Tally::default(), Vec::new(), references.writer());
-            for bucket in buckets {
-                let mut dossier = Dossier::default();
-                facts.groups(bucket, &mut bytes, |_, facts| {
-                    dossier.refill(facts);
-                    reconcile::reconcile(&dossier, self, &gathered, &mut tally);
-                    references::note(&dossier, &mut paid);
-                })?;
-                progress(steps_each);
+pub fn verify(
+    mut comparison: Comparison,
+    basis: &Basis,
+    check_reply: &(dyn Fn(&Delivered<'_>) -> ReplyCheck + Sync),
+    progress: &(dyn Fn(f64) + Sync),
+) -> Result<Report, AuditError> {
+    loop {
+        let orders = Spill::new(comparison.expected_facts / 4)?;
+        let files = &comparison.files;
+        let new_judge = || Reconciler::new(basis, files, check_reply, orders.writer());
+        if let Some((judges, reading)) = comparison.judge(basis.terms, new_judge, progress)? {
+            let mut tally = Tally::default();
+            for judge in judges {
+                tally.merge(judge.finish()?);
             }
-            paid.finish()?;
-            Ok(tally)
-        })?;
-        let tally = tallies.into_iter().fold(Tally::default(), Tally::merged);
-        Ok(tally.into_report(self, gathered, references::repeated(&references)?))
+            tally.merge(orders::check(&orders, &reading, basis)?);
+            return Ok(tally.into_report(basis, files, reading.misreadings()));
+        }
+        comparison.tie_rows()?;
     }
 }

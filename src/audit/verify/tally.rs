@@ -1,69 +1,54 @@
-//! Adds up what the keys showed, and words the report.
+//! Adds up what the keys showed, and makes the report.
 
 use std::collections::BTreeMap;
 
-use super::dossier::Dossier;
-use super::gather::Gathered;
-use super::scope::Scope;
+use super::accounting::Accounting;
+use super::basis::Basis;
+use super::gap::Gap;
 use super::timeline::Counter;
-use crate::audit::Span;
-use crate::audit::ledger::{LedgerRow, RowStatus};
+use crate::audit::proof::{KeyHistory, LedgerFile, Payment, Row, RowKind, Seen};
 use crate::audit::report::{
-    CitedRow, Counts, Coverage, Finding, FindingCount, FindingKind, RepeatedReference, Report, Sum,
-    TopicCoverage, Total, Verdict, timestamp,
+    Counts, Coverage, Finding, FindingCount, FindingKind, RepeatedReference, Report, Sum, Total,
+    Verdict, timestamp,
 };
-use crate::kafka::Topic;
-use crate::payment::{Currency, Kind, Money, Source, Status};
+use crate::payment::{Currency, Kind, Money, Status};
 
-/// Of a finding's offsets, payment ids and rows.
-const MOST_CITED: usize = 10;
 /// For each kind and thread, so that a flood of one kind hides no other.
 const MOST_KEPT: usize = Report::MOST_LISTED / 4;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Gap {
-    Unanswered,
-    OpenKey,
-    PendingInLedger,
-    OutsideLedger,
-    TypeNotInLedger,
-    UntracedRow,
-    BeforePayonce,
-    ReplyMayBeDeleted,
+#[derive(Default)]
+pub struct Tally {
+    findings: BTreeMap<FindingKind, Listed<Finding>>,
+    references: Listed<RepeatedReference>,
+    gaps: BTreeMap<Gap, u64>,
+    sums: BTreeMap<Currency, [Sum; 4]>,
+    counts: Counts,
+    timeline: Counter,
+    pub rows: Accounting,
 }
 
-impl Gap {
-    fn text(self) -> &'static str {
-        match self {
-            Self::Unanswered => "Commands that have not been answered yet",
-            Self::OpenKey => "Keys that are still open, as `payonce list` shows",
-            Self::PendingInLedger => "Settled payments that the ledger still shows as pending",
-            Self::OutsideLedger => {
-                "Payments made outside the ledger's period or at its edge, for which a wider or newer ledger is needed"
-            }
-            Self::TypeNotInLedger => "Payments of a type that this ledger does not list",
-            Self::UntracedRow => {
-                "Ledger rows that cannot be tied to a command, as they have no key or are older than the records that were read"
-            }
-            Self::BeforePayonce => {
-                "Keys from before payonce took the topic over that have no charge in the ledger"
-            }
-            Self::ReplyMayBeDeleted => "Commands whose replies may have been deleted",
-        }
+/// How many there are, and those that are kept.
+struct Listed<T>(u64, Vec<T>);
+
+impl<T> Default for Listed<T> {
+    fn default() -> Self {
+        Self(0, Vec::new())
     }
 }
 
-#[derive(Default)]
-pub struct Tally {
-    /// For each kind, how many there are and those that are kept.
-    findings: BTreeMap<FindingKind, (u64, Vec<Finding>)>,
-    gaps: BTreeMap<Gap, u64>,
-    sums: BTreeMap<(Currency, Column), Sum>,
-    counts: Counts,
-    timeline: Counter,
+impl<T> Listed<T> {
+    fn add(&mut self, most: usize, make: impl FnOnce() -> T) {
+        self.0 += 1;
+        self.1.extend((self.1.len() < most).then(make));
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.0 += other.0;
+        self.1.extend(other.1);
+    }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy)]
 enum Column {
     Charged,
     Transferred,
@@ -71,184 +56,151 @@ enum Column {
     DuplicatesStopped,
 }
 
+impl Column {
+    fn of(kind: Kind) -> Option<Self> {
+        match kind {
+            Kind::Charge | Kind::Capture => Some(Self::Charged),
+            Kind::Transfer => Some(Self::Transferred),
+            Kind::Refund => Some(Self::Refunded),
+            Kind::Authorize | Kind::Cancel | Kind::Custom => None,
+        }
+    }
+
+    fn of_row(row: &Row<'_>) -> Option<Self> {
+        match row.kind {
+            _ if row.is_refund() => Some(Self::Refunded),
+            RowKind::Operation(kind) => Self::of(kind),
+            RowKind::Payout => Some(Self::Transferred),
+            _ => Some(Self::Charged),
+        }
+    }
+}
+
 impl Tally {
     pub fn gap(&mut self, gap: Gap) {
         *self.gaps.entry(gap).or_default() += 1;
     }
 
-    /// `source` is the one record that it is about. Otherwise all the key's records are cited.
-    pub fn find(
-        &mut self,
-        kind: FindingKind,
-        dossier: &Dossier<'_>,
-        source: Option<Source>,
-        gathered: &Gathered,
-        detail: impl FnOnce() -> String,
-    ) {
-        let (count, kept) = self.findings.entry(kind).or_default();
-        *count += 1;
-        if kept.len() < MOST_KEPT {
-            kept.push(cite(kind, detail(), dossier, source, gathered));
-        }
+    pub fn find(&mut self, kind: FindingKind, make: impl FnOnce() -> Finding) {
+        self.findings.entry(kind).or_default().add(MOST_KEPT, make);
+    }
+
+    pub fn list_reference(&mut self, make: impl FnOnce() -> RepeatedReference) {
+        self.references.add(Report::MOST_LISTED / 10, make);
     }
 
     /// Counts a key that has a delivery in the range.
-    pub fn count(&mut self, dossier: &Dossier<'_>, scope: &Scope) {
-        let by_ledger = scope.ledger.is_some();
-        let in_range = || {
-            dossier
-                .deliveries
-                .iter()
-                .filter(|delivered| delivered.in_range)
-        };
+    pub fn count_key(&mut self, history: &KeyHistory<'_>, basis: &Basis, by_ledger: bool) {
+        let in_range = || (history.deliveries.iter()).filter(|it| it.seen == Seen::InRange);
         self.counts.deliveries += in_range().count() as u64;
-        let Some((first, payment)) = dossier.command() else {
-            return;
+        let booked = history.own.succeeded();
+        let Some((first, asked)) = history.command else {
+            return booked.for_each(|payment| self.count_payment(payment));
         };
         self.counts.keys += 1;
-        let is_believed = dossier
-            .belief()
-            .is_some_and(|belief| belief.status == Status::Succeeded);
-        let booked = || dossier.rows_that(RowStatus::Succeeded);
-        let charges = if by_ledger {
-            booked().count()
-        } else {
-            usize::from(is_believed)
-        };
-        let column = match payment.kind {
-            Kind::Charge | Kind::Capture => Some(Column::Charged),
-            Kind::Transfer => Some(Column::Transferred),
-            Kind::Refund => Some(Column::Refunded),
-            Kind::Authorize | Kind::Cancel | Kind::Custom => None,
+        let is_believed = history.status() == Some(Status::Succeeded);
+        let charges = match by_ledger {
+            true => booked.clone().count(),
+            false => usize::from(is_believed),
         };
         // A payment belongs to the range of its first delivery, so that ranges add up.
         let is_late_retry =
-            dossier.belief().is_none() && booked().all(|row| scope.begins_after(row));
-        if first.in_range && !is_late_retry {
+            history.belief.is_none() && booked.clone().all(|it| basis.begins_after(it.time));
+        let is_first = match first.seen {
+            Seen::InRange | Seen::OutOfRange => first.seen == Seen::InRange,
+            Seen::InRecord | Seen::InImport => {
+                booked.clone().any(|it| basis.has_in_period(it.time))
+            }
+        };
+        if is_first && !is_late_retry {
             self.counts.charges += charges as u64;
             self.timeline.add(first.arrived_ms, charges as u64, 0);
             if by_ledger {
-                booked().for_each(|row| self.add(column, row.money));
+                booked.for_each(|payment| self.add(Column::of(asked.kind), payment.row.money));
             } else if is_believed {
-                self.add(column, payment.money);
+                self.add(Column::of(asked.kind), asked.money);
             }
         }
-        let copies = dossier.deliveries.iter().filter(|delivered| {
-            delivered
-                .payment
-                .is_some_and(|copy| copy.fingerprint == payment.fingerprint)
+        let copies = (history.deliveries.iter()).filter(|delivered| {
+            (delivered.asked).is_some_and(|copy| copy.fingerprint == asked.fingerprint)
         });
-        for duplicate in copies
+        let duplicates = copies
             .skip(charges.max(1))
-            .filter(|delivered| delivered.in_range && (charges > 0 || is_believed))
-        {
+            .filter(|_| charges > 0 || is_believed);
+        for duplicate in duplicates.filter(|delivered| delivered.seen == Seen::InRange) {
             self.counts.duplicates_stopped += 1;
             self.timeline.add(duplicate.arrived_ms, 0, 1);
-            self.add(Some(Column::DuplicatesStopped), payment.money);
+            self.add(Some(Column::DuplicatesStopped), asked.money);
         }
+    }
+
+    /// Counts money that moved in the range, though no delivery there asked for it.
+    pub fn count_payment(&mut self, Payment { row, time, .. }: &Payment<'_>) {
+        self.counts.charges += 1;
+        self.timeline.add(time.map_or(0, |time| time.from_ms), 1, 0);
+        self.add(Column::of_row(row), row.money);
+    }
+
+    /// Counts a refund of one of our payments that was made without payonce.
+    pub fn count_refund(&mut self, row: &Row<'_>) {
+        self.add(Some(Column::Refunded), row.money);
     }
 
     fn add(&mut self, column: Option<Column>, money: Option<Money>) {
         if let Some((column, Money { amount, currency })) = column.zip(money) {
-            self.add_sum(
-                (currency, column),
-                Sum {
-                    count: 1,
-                    amount: amount.into(),
-                },
-            );
+            self.sums.entry(currency).or_default()[column as usize] += Sum::of(amount);
         }
     }
 
-    fn add_sum(&mut self, place: (Currency, Column), more: Sum) {
-        let sum = self.sums.entry(place).or_default();
-        *sum = Sum {
-            count: sum.count + more.count,
-            amount: sum.amount + more.amount,
-        };
-    }
-
-    pub fn merged(mut self, other: Self) -> Self {
-        for (kind, (more, others)) in other.findings {
-            let (count, kept) = self.findings.entry(kind).or_default();
-            *count += more;
-            kept.extend(others);
+    pub fn merge(&mut self, other: Self) {
+        for (kind, more) in other.findings {
+            self.findings.entry(kind).or_default().merge(more);
         }
-        other
-            .gaps
-            .into_iter()
-            .for_each(|(gap, more)| *self.gaps.entry(gap).or_default() += more);
-        other
-            .sums
-            .into_iter()
-            .for_each(|(place, more)| self.add_sum(place, more));
+        for (gap, more) in other.gaps {
+            *self.gaps.entry(gap).or_default() += more;
+        }
+        for (currency, more) in other.sums {
+            let sums = self.sums.entry(currency).or_default().iter_mut();
+            sums.zip(more).for_each(|(sum, more)| *sum += more);
+        }
+        self.references.merge(other.references);
+        self.rows.merge(other.rows);
         self.counts.deliveries += other.counts.deliveries;
         self.counts.keys += other.counts.keys;
         self.counts.charges += other.counts.charges;
         self.counts.duplicates_stopped += other.counts.duplicates_stopped;
-        self.timeline = self.timeline.merged(other.timeline);
-        self
+        self.timeline = std::mem::take(&mut self.timeline).merged(other.timeline);
     }
 
     pub fn into_report(
         self,
-        scope: &Scope,
-        gathered: Gathered,
-        (repeated_references, repeated_reference_count): (Vec<RepeatedReference>, u64),
+        basis: &Basis,
+        files: &[LedgerFile],
+        misreadings: Vec<String>,
     ) -> Report {
-        let mut gaps = unread(scope, &gathered);
-        gaps.extend(
-            self.gaps
-                .iter()
-                .map(|(gap, count)| format!("{}: {count}.", gap.text())),
-        );
-        let finding_counts: Vec<_> = self
-            .findings
-            .iter()
-            .map(|(kind, (count, _))| FindingCount {
-                kind: *kind,
-                count: *count,
-            })
+        let counted = (self.gaps.iter()).map(|(gap, count)| format!("{}: {count}.", gap.text()));
+        let gaps: Vec<_> = (basis.unread.iter().cloned())
+            .chain(misreadings)
+            .chain(counted)
             .collect();
-        let mut findings: Vec<_> = self
-            .findings
-            .into_values()
-            .flat_map(|(_, kept)| kept)
+        let finding_counts = (self.findings.iter())
+            .map(|(&kind, &Listed(count, _))| FindingCount { kind, count })
             .collect();
-        findings.sort_by(|a, b| {
-            (
-                a.kind,
-                &a.account,
-                &a.idempotency_key,
-                &a.payment_ids,
-                &a.offsets,
-            )
-                .cmp(&(
-                    b.kind,
-                    &b.account,
-                    &b.idempotency_key,
-                    &b.payment_ids,
-                    &b.offsets,
-                ))
-        });
+        let mut findings: Vec<_> = self.findings.into_values().flat_map(|it| it.1).collect();
+        findings.sort_by(|a, b| order(a).cmp(&order(b)));
         findings.truncate(Report::MOST_LISTED);
-        let mut currencies: Vec<_> = self.sums.keys().map(|(currency, _)| *currency).collect();
-        currencies.dedup();
-        let total = |currency| {
-            let sum = |column| {
-                self.sums
-                    .get(&(currency, column))
-                    .copied()
-                    .unwrap_or_default()
+        let Listed(repeated_reference_count, mut references) = self.references;
+        references.sort_by(|a, b| (&a.account, &a.reference).cmp(&(&b.account, &b.reference)));
+        let total =
+            |(currency, [charged, transferred, refunded, duplicates_stopped]): (_, [Sum; 4])| {
+                Total {
+                    currency,
+                    charged,
+                    transferred,
+                    refunded,
+                    duplicates_stopped,
+                }
             };
-            Total {
-                currency,
-                charged: sum(Column::Charged),
-                transferred: sum(Column::Transferred),
-                refunded: sum(Column::Refunded),
-                duplicates_stopped: sum(Column::DuplicatesStopped),
-            }
-        };
         Report {
             verdict: match (findings.is_empty(), gaps.is_empty()) {
                 (false, _) => Verdict::Fail,
@@ -257,139 +209,32 @@ impl Tally {
             },
             findings,
             finding_counts,
-            repeated_references,
+            repeated_references: references,
             repeated_reference_count,
             gaps,
-            totals: currencies.into_iter().map(total).collect(),
+            totals: self.sums.into_iter().map(total).collect(),
+            rows: self.rows.counts(),
             counts: self.counts,
             timeline: self.timeline.finish(),
-            coverage: coverage(scope, gathered),
+            coverage: Coverage {
+                checked_at: timestamp(basis.terms.now_ms),
+                from: basis.from_ms.map(timestamp),
+                to: basis.to_ms.map(timestamp),
+                topics: basis.topics.clone(),
+                ledgers: self.rows.summaries(files),
+            },
         }
     }
 }
 
-fn cite(
-    kind: FindingKind,
-    detail: String,
-    dossier: &Dossier<'_>,
-    source: Option<Source>,
-    gathered: &Gathered,
-) -> Finding {
-    let (account, key) = dossier.names();
-    let (payment, belief) = (
-        dossier.command().map(|(_, payment)| payment),
-        dossier.belief(),
-    );
-    let mut payment_ids: Vec<String> = Vec::new();
-    let said = belief
-        .and_then(|belief| belief.payment_id)
-        .into_iter()
-        .chain(dossier.answers.iter().filter_map(|reply| reply.payment_id));
-    for id in said
-        .chain(dossier.rows.iter().map(|row| row.id))
-        .take(2 * MOST_CITED)
-    {
-        if payment_ids.len() < MOST_CITED && !payment_ids.iter().any(|known| known == id) {
-            payment_ids.push(id.into());
-        }
-    }
-    let sources = dossier
-        .deliveries
-        .iter()
-        .map(|delivered| delivered.source)
-        .filter(|_| source.is_none())
-        .chain(source);
-    let row = |row: &LedgerRow<'_>| CitedRow {
-        file: gathered
-            .ledgers
-            .get()
-            .map(|files| files[row.file as usize].file.clone())
-            .unwrap_or_default(),
-        line: row.line,
-        id: row.id.into(),
-        money: row.money.map(Into::into),
-        status: row.status,
-    };
-    Finding {
+fn order(finding: &Finding) -> impl Ord {
+    let Finding {
         kind,
-        account: account.map(Into::into),
-        idempotency_key: key.map(Into::into),
-        detail,
-        command_kind: payment.map(|payment| payment.kind),
-        money: payment.and_then(|payment| payment.money).map(Into::into),
-        reference: payment
-            .and_then(|payment| payment.reference)
-            .map(Into::into),
-        status: belief.map(|belief| belief.status),
+        account,
+        idempotency_key,
         payment_ids,
-        offsets: sources
-            .take(MOST_CITED)
-            .map(|Source { partition, offset }| format!("{partition}/{offset}"))
-            .collect(),
-        ledger_rows: dossier.rows.iter().take(MOST_CITED).map(row).collect(),
-    }
-}
-
-/// What could not be read at all.
-fn unread(scope: &Scope, gathered: &Gathered) -> Vec<String> {
-    let mut gaps = scope.gaps.clone();
-    if scope.ledger.is_none() {
-        gaps.push(
-            "No ledger was given, and only the gateway's ledger can show a double charge.".into(),
-        );
-    }
-    for reading in &scope.topics {
-        let spans = if reading.topic == Topic::Commands {
-            &scope.range
-        } else {
-            &reading.spans
-        };
-        let name = &reading.name;
-        // Beyond the range, a deleted head only matters where a key's own gap says so.
-        let cuts_the_range = reading.topic == Topic::Commands
-            || gathered.whole_from_ms(reading.topic) > scope.from_ms.unwrap_or(0);
-        for Span {
-            partition,
-            readable,
-            lacks_head,
-            lacks_tail,
-            ..
-        } in spans
-        {
-            if *lacks_head && cuts_the_range {
-                gaps.push(format!(
-                    "Records of {name} partition {partition} before offset {} have been deleted.",
-                    readable.start
-                ));
-            }
-            if *lacks_tail {
-                gaps.push(format!(
-                    "An open transaction hides {name} partition {partition} from offset {} on.",
-                    readable.end
-                ));
-            }
-        }
-    }
-    gaps
-}
-
-fn coverage(scope: &Scope, gathered: Gathered) -> Coverage {
-    let topics = scope.topics.iter().map(|reading| {
-        let spans = if reading.topic == Topic::Commands {
-            &scope.range
-        } else {
-            &reading.spans
-        };
-        TopicCoverage {
-            topic: reading.name.clone(),
-            offsets: spans.iter().map(|span| span.offsets.clone()).collect(),
-        }
-    });
-    Coverage {
-        checked_at: timestamp(scope.checked_at_ms),
-        from: scope.from_ms.map(timestamp),
-        to: scope.to_ms.map(timestamp),
-        topics: topics.collect(),
-        ledgers: gathered.ledgers.into_inner().unwrap_or_default(),
-    }
+        offsets,
+        ..
+    } = finding;
+    (kind, account, idempotency_key, payment_ids, offsets)
 }

@@ -8,7 +8,8 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
 
 use self::object::Object;
 use self::pages::{Account, Pages};
-use super::{FileSummary, LedgerOptions, LedgerRow};
+use super::LedgerOptions;
+use crate::audit::proof::{LedgerFile, Row};
 use crate::gateway::stripe::Client;
 use crate::payment::Kind;
 
@@ -32,25 +33,31 @@ pub struct StripeQuery<'a> {
 pub struct Listing {
     /// Each row's length, then the row.
     rows: File,
-    summaries: Vec<FileSummary>,
+    files: Vec<LedgerFile>,
 }
 
 impl Listing {
     pub async fn fetch(query: &StripeQuery<'_>, options: &LedgerOptions) -> Result<Self, String> {
-        let is_wanted = |kind| options.types.is_empty() || options.types.contains(kind);
+        let is_wanted = |kind: &Kind| options.types.is_empty() || options.types.contains(kind);
         let wanted = COLLECTIONS
             .iter()
             .filter(|(_, kinds)| kinds.iter().any(is_wanted));
-        let summary = |path| FileSummary {
-            file: format!("Stripe {path}"),
-            rows: 0,
-            left_out: 0,
+        let file = |(path, kinds): &(&str, &[Kind])| LedgerFile {
+            name: format!("Stripe {path}"),
+            lists: kinds
+                .iter()
+                .copied()
+                .filter(|kind| is_wanted(kind))
+                .collect(),
+            is_listing: true,
+            ..LedgerFile::default()
         };
+        let files = wanted.clone().map(file).collect();
         let mut saver = Saver {
             query,
             only_marked: options.only_marked,
             rows: BufWriter::new(tempfile::tempfile().map_err(unsaved)?),
-            collections: wanted.map(|(path, _)| (*path, summary(path))).collect(),
+            collections: wanted.map(|(path, _)| (*path, 0)).collect(),
         };
         let usual_account = query.client.account_for("");
         saver.save_account(usual_account).await?;
@@ -69,11 +76,11 @@ impl Listing {
         }
         Ok(Self {
             rows: (saver.rows.into_inner()).map_err(|error| unsaved(error.into()))?,
-            summaries: saver.collections.into_iter().map(|it| it.1).collect(),
+            files,
         })
     }
 
-    pub fn read(&self, visit: &mut dyn FnMut(LedgerRow<'_>)) -> Result<Vec<FileSummary>, String> {
+    pub fn read(&self, visit: &mut dyn FnMut(Row<'_>)) -> Result<Vec<LedgerFile>, String> {
         let mut rows = BufReader::new(&self.rows);
         let (mut length, mut row) = ([0; size_of::<usize>()], Vec::new());
         rows.rewind().map_err(unsaved)?;
@@ -83,7 +90,7 @@ impl Listing {
             rows.read_exact(&mut row).map_err(unsaved)?;
             visit(postcard::from_bytes(&row).map_err(|error| unsaved(io::Error::other(error)))?);
         }
-        Ok(self.summaries.clone())
+        Ok(self.files.clone())
     }
 }
 
@@ -91,7 +98,8 @@ struct Saver<'a> {
     query: &'a StripeQuery<'a>,
     only_marked: bool,
     rows: BufWriter<File>,
-    collections: Vec<(&'static str, FileSummary)>,
+    /// Each list's path, and how many objects it has given.
+    collections: Vec<(&'static str, u64)>,
 }
 
 impl Saver<'_> {
@@ -100,7 +108,7 @@ impl Saver<'_> {
         let from = from_ms.map(|ms| ("created[gte]", (ms / 1000).to_string()));
         let to = to_ms.map(|ms| ("created[lte]", (ms / 1000).to_string()));
         let filters: Vec<_> = from.into_iter().chain(to).collect();
-        for (file, (path, summary)) in (0..).zip(&mut self.collections) {
+        for (file, (path, count)) in (0..).zip(&mut self.collections) {
             let pages = Pages {
                 client: self.query.client,
                 account,
@@ -108,14 +116,11 @@ impl Saver<'_> {
                 filters: &filters,
             };
             let save = async |object: Object| {
-                match self.only_marked && !object.is_marked() {
-                    true => summary.left_out += 1,
-                    false => summary.rows += 1,
-                }
-                let line = summary.rows + summary.left_out;
+                *count += 1;
+                let line = *count;
                 let rows = object.rows(self.only_marked);
                 for row in rows.map_err(|cause| format!("{:?}: {cause}", object.id))? {
-                    save_row(&mut self.rows, LedgerRow { file, line, ..row }).map_err(unsaved)?;
+                    save_row(&mut self.rows, Row { file, line, ..row }).map_err(unsaved)?;
                 }
                 Ok(())
             };
@@ -125,7 +130,7 @@ impl Saver<'_> {
     }
 }
 
-fn save_row(rows: &mut impl Write, row: LedgerRow<'_>) -> io::Result<()> {
+fn save_row(rows: &mut impl Write, row: Row<'_>) -> io::Result<()> {
     let row = postcard::to_stdvec(&row).map_err(io::Error::other)?;
     rows.write_all(&row.len().to_le_bytes())?;
     rows.write_all(&row)

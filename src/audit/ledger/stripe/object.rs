@@ -3,9 +3,9 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::audit::ledger::{LedgerRow, RowStatus, Stage};
+use crate::audit::proof::{Marks, Period, Row, RowKind, RowStatus};
 use crate::gateway::stripe::units::from_stripe;
-use crate::payment::Money;
+use crate::payment::{Kind, Money};
 
 #[derive(Deserialize)]
 pub struct Object {
@@ -18,13 +18,15 @@ pub struct Object {
     currency: String,
     status: Option<String>,
     capture_method: Option<String>,
+    /// Of a refund.
+    payment_intent: Option<String>,
     last_payment_error: Option<IgnoredAny>,
     #[serde(default)]
-    metadata: Marks,
+    metadata: Metadata,
 }
 
 #[derive(Default, Deserialize)]
-struct Marks {
+struct Metadata {
     payonce_key: Option<String>,
     payonce_capture_key: Option<String>,
     payonce_account: Option<String>,
@@ -32,12 +34,12 @@ struct Marks {
 }
 
 impl Object {
-    pub fn is_marked(&self) -> bool {
+    fn is_marked(&self) -> bool {
         self.metadata.payonce_key.is_some() || self.metadata.payonce_capture_key.is_some()
     }
 
     /// The row of the call that made it, and that of its capture or cancel. `file` and `line` are zero.
-    pub fn rows(&self, only_marked: bool) -> Result<Vec<LedgerRow<'_>>, String> {
+    pub fn rows(&self, only_marked: bool) -> Result<Vec<Row<'_>>, String> {
         let marks = &self.metadata;
         let word = self.status.as_deref().unwrap_or_default();
         let is_hold = self.capture_method.as_deref() == Some("manual");
@@ -45,25 +47,34 @@ impl Object {
         let received = received.unwrap_or(self.amount);
         let has_ended = word == "canceled" || marks.payonce_capture_key.is_some();
         let status = self.status(word, is_hold)?;
-        let made = LedgerRow {
+        let made = Row {
             file: 0,
             line: 0,
             id: &self.id,
+            operation_id: None,
+            parent_id: self.payment_intent.as_deref(),
             key: marks.payonce_key.as_deref(),
             account: marks.payonce_account.as_deref(),
             idempotency_key: marks.payonce_idempotency_key.as_deref(),
+            references: [None; 2],
             money: self.money(if is_hold { self.amount } else { received })?,
-            status,
-            is_refund: self.object == "refund",
-            created_ms: Some(u64::from(self.created) * 1000),
-            lacks_time_of_day: false,
-            stage: match status {
-                RowStatus::Failed if is_hold && has_ended => Stage::EndedHold,
-                _ => Stage::Payment,
+            is_negative: false,
+            kind: RowKind::Operation(match &*self.object {
+                "refund" => Kind::Refund,
+                "transfer" => Kind::Transfer,
+                _ if is_hold => Kind::Authorize,
+                _ => Kind::Charge,
+            }),
+            status: match status {
+                RowStatus::Failed if is_hold && has_ended => RowStatus::EndedHold,
+                status => status,
             },
-            needs_command: !only_marked || marks.payonce_key.is_some(),
+            is_refunded: false,
+            time: Some(Period::at(u64::from(self.created) * 1000).widened(0, 999)),
+            is_skipped: only_marked && marks.payonce_key.is_none(),
+            marks: Marks::default(),
         };
-        let later = LedgerRow {
+        let later = Row {
             key: None,
             account: None,
             idempotency_key: None,
@@ -71,17 +82,15 @@ impl Object {
             ..made
         };
         let later = match word {
-            "succeeded" if is_hold => Some(LedgerRow {
+            "succeeded" if is_hold => Some(Row {
                 key: marks.payonce_capture_key.as_deref(),
                 money: self.money(received)?,
-                stage: Stage::Capture,
+                kind: RowKind::Operation(Kind::Capture),
                 ..later
             }),
-            // It moves no money, and Stripe cancels an old hold by itself.
-            "canceled" if self.object == "payment_intent" => Some(LedgerRow {
+            "canceled" if self.object == "payment_intent" => Some(Row {
                 money: None,
-                stage: Stage::Cancel,
-                needs_command: false,
+                kind: RowKind::Operation(Kind::Cancel),
                 ..later
             }),
             _ => None,

@@ -1,51 +1,47 @@
-//! Fixes what a verification covers, in an order that makes live traffic harmless.
+//! Fixes what a comparison covers, in an order that makes live traffic harmless.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
-use crate::audit::ledger::{Ledger, LedgerOptions, LedgerRow, Stage};
+use crate::audit::ledger::{Ledger, LedgerOptions};
+use crate::audit::proof::Terms;
 use crate::audit::{AuditError, Bound, Span, fix_span};
 use crate::config::Settings;
 use crate::kafka::{Cluster, KafkaError, Logs, Topic};
-use crate::payment::Kind;
 use crate::protocol::{Epoch, millis};
 use crate::worker::books::{Current, read_current};
 use crate::worker::system_clock;
-
-/// Allows for the clocks of Kafka, Redis and the gateway at the edges of the ledger's period.
-pub const EDGE_MS: u64 = 5000;
 
 pub struct Request {
     pub from: Bound,
     pub to: Bound,
     pub ledgers: Vec<PathBuf>,
     pub ledger_options: LedgerOptions,
-    /// The period that the ledger covers. By default, that of `from` and `to`.
+    /// The period that the ledger covers. By default, what each file shows.
     pub ledger_from_ms: Option<u64>,
     pub ledger_to_ms: Option<u64>,
+    pub reads_replies: bool,
 }
 
 pub struct Scope {
-    pub(super) checked_at_ms: u64,
-    pub(super) from_ms: Option<u64>,
-    pub(super) to_ms: Option<u64>,
+    pub(in crate::audit) terms: Terms,
+    pub(in crate::audit) from_ms: Option<u64>,
+    pub(in crate::audit) to_ms: Option<u64>,
     /// The commands that are verified.
-    pub(super) range: Vec<Span>,
+    pub(in crate::audit) range: Vec<Span>,
     /// What is read of each topic: a key's lifetime more on one side, and all there is on the other.
-    pub(super) topics: Vec<Reading>,
+    pub(in crate::audit) topics: Vec<Part>,
     /// For each partition of commands. Every record below has had its reply, or never will.
-    pub(super) committed: Vec<u64>,
+    pub(in crate::audit) committed: Vec<u64>,
     /// Absent if payonce has never run here, and some other consumer is being audited.
-    pub(super) epoch: Option<Epoch>,
-    pub(super) ledger: Option<Ledger>,
-    ledger_from_ms: Option<u64>,
-    ledger_to_ms: Option<u64>,
+    pub(in crate::audit) epoch: Option<Epoch>,
+    pub(in crate::audit) ledger: Option<Ledger>,
     /// How long before its charge a command may have been published.
-    pub(super) max_age_ms: u64,
-    pub(super) gaps: Vec<String>,
+    pub(in crate::audit) max_age_ms: u64,
+    pub(in crate::audit) gaps: Vec<String>,
 }
 
-pub(super) struct Reading {
+/// What is read of one topic.
+pub struct Part {
     pub topic: Topic,
     pub name: String,
     pub spans: Vec<Span>,
@@ -60,11 +56,17 @@ impl Scope {
         let cluster = Cluster::new(settings)?;
         let logs = &*cluster.logs_to_read()?;
         let range = fix_span(&cluster, logs, Topic::Commands, &request.from, &request.to).await?;
+        let now_ms = system_clock()();
         let ledger = (!request.ledgers.is_empty())
             .then(|| Ledger::open(&request.ledgers, &request.ledger_options));
         let (from_ms, to_ms) = (request.from.time_ms(), request.to.time_ms());
         let mut scope = Self {
-            checked_at_ms: system_clock()(),
+            terms: Terms {
+                now_ms,
+                lands_within_ms: millis(settings.gateway.lands_within),
+                ledger_from_ms: request.ledger_from_ms,
+                ledger_to_ms: request.ledger_to_ms,
+            },
             from_ms,
             to_ms,
             range,
@@ -72,8 +74,6 @@ impl Scope {
             committed: Vec::new(),
             epoch: None,
             ledger: ledger.transpose()?,
-            ledger_from_ms: request.ledger_from_ms.or(from_ms),
-            ledger_to_ms: request.ledger_to_ms.or(to_ms),
             max_age_ms: settings.keys.windows().max_age_ms,
             gaps: Vec::new(),
         };
@@ -100,20 +100,22 @@ impl Scope {
             Bound::Time { ms: from_ms }
         };
         let mut topics = vec![Topic::Commands];
-        if scope.epoch.is_some() {
+        topics.extend(scope.epoch.as_ref().map(|_| Topic::Journal));
+        if scope.epoch.is_some() && request.reads_replies {
             let commits = cluster.committed().await?.into_iter();
             scope.committed = commits
                 .map(|commit| commit.map_or(0, |commit| commit.offset))
                 .collect();
-            topics.extend([Topic::Journal, Topic::Replies]);
+            topics.push(Topic::Replies);
         }
         for topic in topics {
             let spans = fix_span(&cluster, logs, topic, &from, &Bound::Latest).await?;
-            scope.topics.push(Reading {
+            let is_whole = spans.iter().all(|span| span.offsets.start == 0);
+            scope.topics.push(Part {
                 topic,
                 name: logs.name(topic).into(),
                 spans,
-                from_ms,
+                from_ms: if is_whole { 0 } else { from_ms },
             });
         }
         Ok(scope)
@@ -127,15 +129,11 @@ impl Scope {
         // A key's other charge may lie outside the range, by as much as its lifetime.
         let lifetime_ms = settings.keys.windows().lifetime_ms();
         let earlier_ms = self.from_ms.map(|ms| ms.saturating_sub(lifetime_ms));
-        self.ledger_from_ms = request.ledger_from_ms.or(earlier_ms);
-        self.ledger_to_ms = (request.ledger_to_ms).or(self.to_ms.map(|ms| ms + lifetime_ms));
-        let period = (self.ledger_from_ms, self.ledger_to_ms);
-        let ledger = Ledger::of_stripe(
-            settings,
-            period,
-            &request.ledger_options,
-            self.checked_at_ms,
-        );
+        let terms = &mut self.terms;
+        terms.ledger_from_ms = request.ledger_from_ms.or(earlier_ms);
+        terms.ledger_to_ms = (request.ledger_to_ms).or(self.to_ms.map(|ms| ms + lifetime_ms));
+        let period = (terms.ledger_from_ms, terms.ledger_to_ms);
+        let ledger = Ledger::of_stripe(settings, period, &request.ledger_options);
         self.ledger = Some(ledger.await?);
         Ok(())
     }
@@ -171,54 +169,14 @@ impl Scope {
         self.records() + self.steps_after_reading()
     }
 
-    pub(super) fn steps_after_reading(&self) -> u64 {
+    pub(in crate::audit) fn steps_after_reading(&self) -> u64 {
         self.records() / 2
     }
 
     fn records(&self) -> u64 {
-        let spans = self.topics.iter().flat_map(|reading| &reading.spans);
+        let spans = self.topics.iter().flat_map(|part| &part.spans);
         spans
             .map(|span| span.offsets.end - span.offsets.start)
             .sum()
-    }
-
-    /// Whether the ledger must show a payment that was made at some moment in this stretch.
-    pub(super) fn ledger_covers(&self, begun_ms: u64, settled_ms: u64) -> bool {
-        self.ledger
-            .as_ref()
-            .is_some_and(|ledger| settled_ms <= ledger.written_ms())
-            && self
-                .ledger_from_ms
-                .is_none_or(|from_ms| from_ms + EDGE_MS <= begun_ms)
-            && self
-                .ledger_to_ms
-                .is_none_or(|to_ms| settled_ms.saturating_add(EDGE_MS) < to_ms)
-    }
-
-    pub(super) fn stage_of(&self, kind: Kind) -> Stage {
-        (self.ledger.as_ref()).map_or(Stage::Payment, |ledger| ledger.stage_of(kind))
-    }
-
-    /// Whether the row was surely booked before the range's first moment.
-    pub(super) fn begins_after(&self, row: &LedgerRow<'_>) -> bool {
-        (row.created_ms.zip(self.from_ms)).is_some_and(|(ms, from_ms)| ms + EDGE_MS < from_ms)
-    }
-
-    /// Whether a row is ours to explain, though no command in the range has its key.
-    pub(super) fn has_in_period(&self, row: &LedgerRow<'_>) -> bool {
-        let from_ms = self.from_ms.max(self.ledger_from_ms).unwrap_or(0);
-        let to_ms = self
-            .to_ms
-            .into_iter()
-            .chain(self.ledger_to_ms)
-            .min()
-            .unwrap_or(u64::MAX);
-        let leeway_ms = if row.lacks_time_of_day {
-            millis(Duration::from_hours(24)) - 1
-        } else {
-            0
-        };
-        row.created_ms
-            .is_none_or(|ms| from_ms <= ms + leeway_ms && ms < to_ms)
     }
 }

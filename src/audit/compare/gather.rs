@@ -8,17 +8,17 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde::Deserialize;
 
-use super::aliases;
-use super::facts::{Delivered, Fact, Journalled, Payment, Replied, group_named, group_of};
-use super::scope::{EDGE_MS, Reading, Scope};
-use crate::audit::ledger::{FileSummary, Ledger, LedgerRow};
-use crate::audit::spill::{Spill, SpillWriter};
+use super::records::{asked, journalled, recorded, target};
+use super::scope::{Part, Scope};
+use super::{Comparison, FactWriter};
+use crate::audit::ledger::Ledger;
+use crate::audit::proof::{Asked, Delivered, Fact, Group, Replied, Seen};
 use crate::audit::threads::share;
 use crate::audit::{AuditError, Span};
 use crate::config::Settings;
 use crate::kafka::{Cluster, Delivery, KafkaError, Logs, Topic};
-use crate::payment::{Command, KeyId, Mapping, Source, Status, reply};
-use crate::protocol::{Entry, Epoch, Fold, Note, Record, State};
+use crate::payment::{KeyId, Mapping, Source, Status, Subject, reply};
+use crate::protocol::{Entry, Epoch, Fold, Note, Record};
 use crate::worker::books::read_journal;
 
 /// What is not about any one key.
@@ -31,7 +31,6 @@ pub struct Gathered {
     whole_from_ms: BTreeMap<Topic, AtomicU64>,
     /// From then on a call may have been made whose payment id the journal does not have.
     untied_from_ms: AtomicU64,
-    pub ledgers: OnceLock<Vec<FileSummary>>,
 }
 
 impl Gathered {
@@ -49,10 +48,9 @@ impl Gathered {
             whole_from_ms: scope
                 .topics
                 .iter()
-                .map(|reading| (reading.topic, reading.from_ms.into()))
+                .map(|part| (part.topic, part.from_ms.into()))
                 .collect(),
             untied_from_ms: AtomicU64::new(if was_always_ours(scope) { u64::MAX } else { 0 }),
-            ledgers: OnceLock::new(),
         }
     }
 
@@ -71,10 +69,13 @@ impl Gathered {
         self.floors[partition as usize].load(Ordering::Relaxed)
     }
 
-    /// Whether the journal has the payment id of every call that may have been booked at this time.
-    pub fn had_outcomes_at(&self, booked_ms: Option<u64>) -> bool {
-        let untied_from_ms = self.untied_from_ms.load(Ordering::Relaxed);
-        untied_from_ms == u64::MAX || booked_ms.is_some_and(|ms| ms + EDGE_MS < untied_from_ms)
+    pub fn untied_from_ms(&self) -> u64 {
+        self.untied_from_ms.load(Ordering::Relaxed)
+    }
+
+    /// Whether every command that was ever run for this topic has been read.
+    pub fn has_all_commands(&self, scope: &Scope) -> bool {
+        self.whole_from_ms(Topic::Commands) == 0 && was_always_ours(scope)
     }
 
     /// Zero for a topic that was read from its very first record.
@@ -95,29 +96,27 @@ fn was_always_ours(scope: &Scope) -> bool {
 
 enum Job<'a> {
     Ledger(&'a Ledger),
-    Partition(&'a Reading, &'a Span),
+    Partition(&'a Part, &'a Span),
 }
 
 pub fn gather(
     scope: &Scope,
     settings: &Settings,
-    facts: &Spill,
-    keyless: &Spill,
     progress: &(dyn Fn(u64) + Sync),
-) -> Result<Gathered, AuditError> {
-    let gathered = Gathered::new(scope);
+) -> Result<(Comparison, Gathered), AuditError> {
+    let (mut comparison, gathered) = (Comparison::new(scope.steps())?, Gathered::new(scope));
+    let files = OnceLock::new();
     // The ledger first: it is the longest job, and the likeliest to be refused.
     let mut jobs = Vec::from_iter(scope.ledger.as_ref().map(Job::Ledger));
-    for reading in &scope.topics {
+    for part in &scope.topics {
         let has_keys = |span: &&Span| {
-            reading.topic != Topic::Journal || span.partition != Epoch::CHECKPOINT_PARTITION
+            part.topic != Topic::Journal || span.partition != Epoch::CHECKPOINT_PARTITION
         };
         jobs.extend(
-            reading
-                .spans
+            part.spans
                 .iter()
                 .filter(has_keys)
-                .map(|span| Job::Partition(reading, span)),
+                .map(|span| Job::Partition(part, span)),
         );
     }
     share(jobs, |jobs| {
@@ -129,27 +128,28 @@ pub fn gather(
             scope,
             mapping: &settings.commands,
             gathered: &gathered,
-            facts: facts.writer(),
+            facts: comparison.writer(),
             progress,
         };
         for job in jobs {
             match job {
-                Job::Ledger(ledger) => reader.read_ledger(ledger, keyless.writer())?,
-                Job::Partition(reading, span) => {
-                    runtime.block_on(reader.read_partition(&*logs, reading, span))?
+                Job::Ledger(ledger) => drop(files.set(comparison.read_ledger(ledger)?)),
+                Job::Partition(part, span) => {
+                    runtime.block_on(reader.read_partition(&*logs, part, span))?
                 }
             }
         }
-        Ok(reader.facts.finish()?)
+        reader.facts.finish()
     })?;
-    Ok(gathered)
+    comparison.files = files.into_inner().unwrap_or_default();
+    Ok((comparison, gathered))
 }
 
 struct Gatherer<'a> {
     scope: &'a Scope,
     mapping: &'a Mapping,
     gathered: &'a Gathered,
-    facts: SpillWriter<'a>,
+    facts: FactWriter<'a>,
     progress: &'a (dyn Fn(u64) + Sync),
 }
 
@@ -165,37 +165,19 @@ struct ReplyFields<'a> {
 }
 
 impl Gatherer<'_> {
-    fn read_ledger(
-        &mut self,
-        ledger: &Ledger,
-        mut keyless: SpillWriter<'_>,
-    ) -> Result<(), AuditError> {
-        let summaries = ledger.read(&mut |row| match aliases::key_of(&row) {
-            Some(id) => {
-                // The header only names a row that has nothing better, and it is a third of its size.
-                let key = row.key.filter(|_| row.idempotency_key.is_none());
-                self.facts
-                    .push(group_of(id), &Fact::Booked(LedgerRow { key, ..row }));
-            }
-            None => aliases::set_aside(row, &mut keyless),
-        })?;
-        self.gathered.ledgers.get_or_init(|| summaries);
-        Ok(keyless.finish()?)
-    }
-
     async fn read_partition(
         &mut self,
         logs: &dyn Logs,
-        reading: &Reading,
+        part: &Part,
         span: &Span,
     ) -> Result<(), KafkaError> {
-        let first_ms = match (reading.topic, &self.scope.epoch) {
+        let first_ms = match (part.topic, &self.scope.epoch) {
             (Topic::Journal, Some(epoch)) => self.read_entries(logs, epoch, span).await?,
             (topic, _) => self.read_messages(logs, topic, span).await?,
         };
         if span.lacks_head {
-            let first_ms = first_ms.unwrap_or(self.scope.checked_at_ms);
-            self.gathered.whole_from_ms[&reading.topic].fetch_max(first_ms, Ordering::Relaxed);
+            let first_ms = first_ms.unwrap_or(self.scope.terms.now_ms);
+            self.gathered.whole_from_ms[&part.topic].fetch_max(first_ms, Ordering::Relaxed);
         }
         Ok(())
     }
@@ -242,7 +224,13 @@ impl Gatherer<'_> {
         };
         while reader.visit(&mut note).await? {}
         for (id, record) in fold.finish() {
-            self.note_record(id, &record);
+            let Some(open) = journalled(&record).filter(|it| !it.status.is_final()) else {
+                continue;
+            };
+            if open.payment_id.is_none() {
+                (self.gathered.untied_from_ms).fetch_min(open.born_ms, Ordering::Relaxed);
+            }
+            self.facts.push(id, &Fact::Journalled(open));
         }
         Ok(first_ms)
     }
@@ -255,51 +243,42 @@ impl Gatherer<'_> {
                 offset: record.offset,
             },
             arrived_ms: record.stamp.ms().unwrap_or(0),
-            in_range: range.is_some_and(|span| span.offsets.contains(&record.offset)),
+            seen: match range.is_some_and(|span| span.offsets.contains(&record.offset)) {
+                true => Seen::InRange,
+                false => Seen::OutOfRange,
+            },
             account: None,
             key: None,
-            payment: None,
+            asked: None,
         };
         match self.mapping.read(&record.message) {
-            Ok(Command {
-                id,
-                fingerprint,
-                subject,
-                reference,
-                ..
-            }) => {
-                let payment = Some(Payment {
-                    fingerprint,
-                    kind: subject.kind,
-                    money: subject.money,
-                    reference: reference.as_deref(),
-                });
+            Ok(command) => {
+                let target = target(&command.subject, &command.body);
                 let delivered = Delivered {
-                    account: Some(&subject.account),
-                    key: Some(&subject.key),
-                    payment,
+                    account: Some(&command.subject.account),
+                    key: Some(&command.subject.key),
+                    asked: Some(Asked {
+                        reference: command.reference.as_deref(),
+                        target: target.as_deref(),
+                        ..asked(&command.subject, command.fingerprint)
+                    }),
                     ..bare
                 };
-                self.facts.push(group_of(id), &Fact::Delivered(delivered));
+                self.facts.push(command.id, &Fact::Delivered(delivered));
             }
             Err(_) if reply::is_returned(&record.message) => {}
             Err(invalid) => {
                 let (account, key) = (invalid.account.as_deref(), invalid.key.as_deref());
                 let group = match account.zip(key) {
-                    Some((account, key)) => group_of(KeyId::of(account, key)),
-                    None => group_named(
-                        "record",
-                        &[&partition.to_le_bytes(), &record.offset.to_le_bytes()],
-                    ),
+                    Some((account, key)) => KeyId::of(account, key).into(),
+                    None => Group::named("record", bare.source),
                 };
-                self.facts.push(
-                    group,
-                    &Fact::Delivered(Delivered {
-                        account,
-                        key,
-                        ..bare
-                    }),
-                );
+                let delivered = Delivered {
+                    account,
+                    key,
+                    ..bare
+                };
+                self.facts.push(group, &Fact::Delivered(delivered));
             }
         }
     }
@@ -331,7 +310,7 @@ impl Gatherer<'_> {
                 payment_id: reply.payment_id.as_deref(),
             };
             self.facts.push(
-                group_of(KeyId::of(&reply.account, &reply.idempotency_key)),
+                KeyId::of(&reply.account, &reply.idempotency_key),
                 &Fact::Replied(replied),
             );
         }
@@ -340,12 +319,13 @@ impl Gatherer<'_> {
     fn note_entry(&mut self, epoch: &Epoch, entry: Entry<'_>, fold: &mut Fold) {
         match entry {
             Entry::Key { id, record, note } => {
-                if let Note::Import { subject, .. } = &note {
-                    self.facts.push(group_of(id), &Fact::Imported(&subject.key));
+                self.note_subject(id, &record, &note);
+                // A claim matters only if nothing follows it, and the fold keeps those.
+                let is_told = record.holder().is_none();
+                if let Some(entry) = journalled(&record).filter(|_| is_told) {
+                    self.facts.push(id, &Fact::Journalled(entry));
                 }
-                if let Some(record) = fold.add(id, record.into_owned()) {
-                    self.note_record(id, &record);
-                }
+                fold.add(id, record.into_owned());
             }
             Entry::Floor {
                 origin_ms,
@@ -360,35 +340,18 @@ impl Gatherer<'_> {
         }
     }
 
-    fn note_record(&mut self, id: KeyId, record: &Record) {
-        let born_ms = record.version.born_ms;
-        let (status, payment_id, settled_ms) = match &record.state {
-            State::Released => return,
-            State::Open(open) => {
-                let payment_id = open
-                    .doubt
-                    .as_ref()
-                    .and_then(|doubt| doubt.outcome.payment_id.as_deref());
-                if payment_id.is_none() {
-                    self.gathered
-                        .untied_from_ms
-                        .fetch_min(born_ms, Ordering::Relaxed);
-                }
-                (Status::Unknown, payment_id, u64::MAX)
-            }
-            State::Final(settled) => (
-                settled.outcome.status,
-                settled.outcome.payment_id.as_deref(),
-                born_ms.saturating_add(settled.aging_after_ms),
-            ),
+    /// The journal stands in for a command that is not read.
+    fn note_subject(&mut self, id: KeyId, record: &Record, note: &Note<'_>) {
+        let is_read = |source: &Source| {
+            let span = self.scope.topics[0].spans.get(source.partition as usize);
+            span.is_some_and(|span| span.offsets.contains(&source.offset))
         };
-        let journalled = Journalled {
-            born_ms,
-            settled_ms,
-            fingerprint: record.fingerprint,
-            status,
-            payment_id,
+        let (subject, seen): (&Subject, _) = match note {
+            Note::Import { subject, .. } => (subject, Seen::InImport),
+            Note::Delivery { subject, source } if !is_read(source) => (subject, Seen::InRecord),
+            _ => return,
         };
-        self.facts.push(group_of(id), &Fact::Journalled(journalled));
+        let delivered = recorded(subject, asked(subject, record.fingerprint), seen);
+        self.facts.push(id, &Fact::Delivered(delivered));
     }
 }

@@ -1,0 +1,144 @@
+//! Brings payonce's records and a ledger together key by key, in bounded memory, for `proof` to judge.
+//!
+//! `scope` fixes what to read, `gather` turns it into facts, and `ties` finds the keys of rows.
+
+mod gather;
+pub(super) mod records;
+mod scope;
+mod ties;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+pub use gather::{Gathered, gather};
+pub use scope::{Part, Request, Scope};
+
+use super::AuditError;
+use super::ledger::Ledger;
+use super::proof::ties::Tie;
+use super::proof::{Fact, Group, KeyHistory, LedgerFile, Reading, Survey, Terms};
+use super::spill::{Spill, SpillWriter};
+use super::threads::share;
+
+pub struct Comparison {
+    pub(super) expected_facts: u64,
+    facts: Spill,
+    /// Rows that name no key in full.
+    unnamed: Spill,
+    pub files: Vec<LedgerFile>,
+    are_rows_tied: bool,
+}
+
+/// One thread's way to add facts.
+pub struct FactWriter<'a>(SpillWriter<'a>);
+
+impl FactWriter<'_> {
+    pub fn push(&mut self, key: impl Into<Group>, fact: &Fact<'_>) {
+        self.0.push(key.into(), fact);
+    }
+
+    pub fn finish(self) -> Result<(), AuditError> {
+        Ok(self.0.finish()?)
+    }
+}
+
+/// Takes the keys of one thread. Each comes once.
+pub trait Judge: Send {
+    /// The ledger shows just what payonce said, or there is no ledger.
+    fn plain(&mut self, history: &KeyHistory<'_>);
+
+    fn other(&mut self, history: &KeyHistory<'_>, reading: &Reading);
+}
+
+impl Comparison {
+    pub fn new(expected_facts: u64) -> Result<Self, AuditError> {
+        Ok(Self {
+            expected_facts,
+            facts: Spill::new(expected_facts)?,
+            unnamed: Spill::new(expected_facts / 4)?,
+            files: Vec::new(),
+            are_rows_tied: false,
+        })
+    }
+
+    pub fn writer(&self) -> FactWriter<'_> {
+        FactWriter(self.facts.writer())
+    }
+
+    /// Adds the rows. The caller puts what this returns into `files`.
+    pub fn read_ledger(&self, ledger: &Ledger) -> Result<Vec<LedgerFile>, AuditError> {
+        let (mut named, mut unnamed) = (self.writer(), self.unnamed.writer());
+        let files = ledger.read(&mut |row| match row.key_id() {
+            Some(id) => named.push(id, &Fact::Booked(Box::new(row), Tie::Named)),
+            None => unnamed.push(Group::named("line", (row.file, row.line)), &row),
+        })?;
+        named.finish()?;
+        unnamed.finish()?;
+        Ok(files)
+    }
+
+    /// Gives every key to a judge, and returns the judges and what the files have shown.
+    /// `None` if it met a row that needs [`Self::tie_rows`] first, which most ledgers have not.
+    pub fn judge<J: Judge>(
+        &self,
+        terms: Terms,
+        new_judge: impl Fn() -> J + Sync,
+        progress: &(dyn Fn(f64) + Sync),
+    ) -> Result<Option<(Vec<J>, Reading)>, AuditError> {
+        let needs_ties = AtomicBool::new(!self.are_rows_tied && !self.unnamed.is_empty());
+        let others = Spill::new(self.expected_facts)?;
+        let share_each = 1.0 / self.facts.buckets().len() as f64;
+        let surveyed = share(self.facts.buckets(), |buckets| {
+            let (mut judge, mut survey) = (new_judge(), Survey::default());
+            let (mut bytes, mut put_off) = (Vec::new(), others.writer());
+            for bucket in buckets.take_while(|_| !needs_ties.load(Ordering::Relaxed)) {
+                let bucket = self.facts.load::<Fact>(bucket, &mut bytes)?;
+                let mut history = KeyHistory::default();
+                for (key, facts) in bucket.groups() {
+                    history.refill(facts.clone());
+                    if !self.are_rows_tied && !history.strays.is_empty() {
+                        needs_ties.store(true, Ordering::Relaxed);
+                    }
+                    survey.note(&history, &self.files);
+                    match self.files.is_empty() || history.is_plain() {
+                        true => judge.plain(&history),
+                        false => facts.for_each(|fact| put_off.push(key, fact)),
+                    }
+                }
+                progress(share_each);
+            }
+            put_off.finish()?;
+            Ok((judge, survey))
+        })?;
+        if needs_ties.into_inner() {
+            return Ok(None);
+        }
+        let (mut judges, surveys): (Vec<_>, Vec<_>) = surveyed.into_iter().unzip();
+        let survey = surveys.into_iter().reduce(Survey::merged);
+        let reading = Reading::new(survey.unwrap_or_default(), &self.files, terms);
+        judges.extend(share(others.buckets(), |buckets| {
+            let mut judge = new_judge();
+            each_history(&others, buckets, |_, history| {
+                judge.other(history, &reading)
+            })?;
+            Ok(judge)
+        })?);
+        Ok(Some((judges, reading)))
+    }
+}
+
+fn each_history(
+    facts: &Spill,
+    buckets: &mut dyn Iterator<Item = usize>,
+    mut visit: impl FnMut(Group, &KeyHistory<'_>),
+) -> Result<(), AuditError> {
+    let mut bytes = Vec::new();
+    for bucket in buckets {
+        let bucket = facts.load::<Fact>(bucket, &mut bytes)?;
+        let mut history = KeyHistory::default();
+        for (key, facts) in bucket.groups() {
+            history.refill(facts);
+            visit(key, &history);
+        }
+    }
+    Ok(())
+}

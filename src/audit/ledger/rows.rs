@@ -1,0 +1,245 @@
+//! Turning a line into a row.
+
+use std::borrow::Cow;
+
+use super::amount::{Amount, Form, Mark};
+use super::habits::Habit;
+use super::layout::Role;
+use super::line::{Fault, Line};
+use super::reader::FileReader;
+use super::words;
+use crate::audit::proof::{DAY_MS, MINUTE_MS, Period, Row, RowKind, RowStatus};
+use crate::input::time::{self, BadTime, DateOrder, Written};
+use crate::input::zone::Zone;
+use crate::payment::{Currency, Kind, Money};
+
+const MOST_ZONES_KEPT: usize = 64;
+
+pub const NO_ID: &str = "is empty: leave out rows that are not payments with --skip COLUMN=VALUE";
+const NO_AMOUNT: &str = "is empty: a payment needs one, and --skip COLUMN=VALUE leaves out others";
+const NO_STATUS: &str = "is empty: say what that means with --status \
+    blank=succeeded|pending|failed, or leave the row out with --skip COLUMN=VALUE";
+const UNKNOWN_STATUS: &str =
+    "is not a known status: say what it means with --status WORD=succeeded|pending|failed";
+const UNKNOWN_TYPE: &str = "is not a known type: say what it is with --row-type \
+    WORD=charge|refund|other, or leave such rows out with --skip COLUMN=VALUE";
+const AMBIGUOUS_AMOUNT: &str = "could have a decimal mark or a thousands separator: give \
+    --decimal-mark point or --decimal-mark comma";
+const AMBIGUOUS_DATE: &str = "could have the day or the month first: give --date-order day-first \
+    or --date-order month-first";
+const NOT_A_DATE: &str = "is not a date with a four-digit year, such as 2027-01-31 12:00: choose \
+    another column with --column created=NAME, or none with --column created=";
+const NOT_A_ZONE: &str = "is not a known time zone: give --column time_zone= and a --time-zone \
+    such as -05:00 or America/Los_Angeles";
+
+impl FileReader<'_> {
+    fn kind(&self, line: Line) -> Result<RowKind, Fault> {
+        let kind = |word: Cow<str>| words::kind(&word, line.layout.export, self.options);
+        (line.text(Role::Type).map_or(Some(RowKind::Unstated), kind))
+            .ok_or((Role::Type, UNKNOWN_TYPE))
+    }
+
+    /// Only these must be readable in full. Of the rest, what can be read is.
+    pub(super) fn is_a_payment(&self, line: Line) -> bool {
+        !line.is_skipped() && self.kind(line).map_or(true, RowKind::is_an_operation)
+    }
+
+    /// Visits the row, or else adds all that is wrong with it to `faults`.
+    pub(super) fn visit_row(
+        &self,
+        line: Line,
+        faults: &mut Vec<Fault>,
+        visit: &mut dyn FnMut(Row<'_>),
+    ) {
+        fn noting<T>(faults: &mut Vec<Fault>, read: Result<T, Fault>) -> Option<T> {
+            read.map_err(|fault| faults.push(fault)).ok()
+        }
+        let (export, stated_kind) = (line.layout.export, self.kind(line));
+        let mut kind = noting(faults, stated_kind).unwrap_or(RowKind::Unclear);
+        let status_word = line.text(Role::Status);
+        let status = match &status_word {
+            Some(word) => {
+                words::status(word, export, self.options).ok_or((Role::Status, UNKNOWN_STATUS))
+            }
+            None => words::status("blank", export, self.options).ok_or((Role::Status, NO_STATUS)),
+        };
+        let status = noting(faults, status).unwrap_or(RowStatus::Pending);
+        let roles = [
+            Role::Id,
+            Role::OperationId,
+            Role::ParentId,
+            Role::Key,
+            Role::Account,
+            Role::IdempotencyKey,
+        ];
+        let [id, operation_id, parent_id, key, account, idempotency_key] =
+            roles.map(|role| noting(faults, line.identifier(role)).flatten());
+        if export.is_none() && id.is_none() && line.text(Role::Id).is_none() {
+            faults.push((Role::Id, NO_ID));
+        }
+        let (money, is_negative) = self.money(line, faults).unzip();
+        let needs_amount = matches!(
+            kind,
+            RowKind::Unstated | RowKind::Operation(Kind::Charge | Kind::Authorize | Kind::Transfer)
+        );
+        if money.is_none() && needs_amount && status.is_live() && line.amount_cell().is_none() {
+            faults.push((Role::Amount, NO_AMOUNT));
+        }
+        let time = noting(faults, self.time(line)).flatten();
+        let is_skipped = line.is_skipped();
+        if is_skipped || !stated_kind.map_or(true, RowKind::is_an_operation) {
+            faults.clear();
+        } else if !faults.is_empty() {
+            return;
+        }
+        // A failure may be listed as the reverse of its payment.
+        let is_negative = is_negative == Some(true) && status.is_live();
+        if is_negative && kind == RowKind::Operation(Kind::Charge) {
+            kind = RowKind::Unstated;
+        }
+        let mut references = line.texts(Role::Reference);
+        let references = [references.next(), references.next()];
+        visit(Row {
+            file: self.place,
+            line: line.cells.line,
+            id: id.as_deref().unwrap_or_default(),
+            // Without an id it is free text.
+            operation_id: operation_id.as_deref().filter(|_| id.is_some()),
+            parent_id: parent_id.as_deref(),
+            key: key.as_deref(),
+            account: account.as_deref(),
+            idempotency_key: idempotency_key.as_deref(),
+            references: references.each_ref().map(Option::as_deref),
+            money,
+            is_negative,
+            kind,
+            status,
+            is_refunded: self.is_refunded(line, status_word.as_deref(), money),
+            time,
+            is_skipped,
+            marks: line.marks(id.is_some()),
+        });
+    }
+
+    /// The amount, and whether it is negative.
+    fn money(&self, line: Line, faults: &mut Vec<Fault>) -> Option<(Money, bool)> {
+        let (columns, text) = line.amount_cell()?;
+        let amount = line
+            .amount(columns, &text)
+            .map_err(|fault| faults.push(fault))
+            .ok()?;
+        let currency = line
+            .currency(columns, &amount, self.options)
+            .map_err(|fault| faults.push(fault));
+        // Any currency will do to find out what else the amount needs.
+        let assumed = currency.ok().or_else(|| "CLF".parse().ok())?;
+        let minor_units = self
+            .minor_units(line, amount, assumed)
+            .map_err(|fault| faults.push(fault));
+        let money = Money {
+            amount: minor_units.ok()?,
+            currency: currency.ok()?,
+        };
+        Some((money, amount.is_negative))
+    }
+
+    fn minor_units(&self, line: Line, written: Amount, currency: Currency) -> Result<u64, Fault> {
+        let mark = match written.form {
+            Form::Unmarked => Mark::Point,
+            Form::Shows(mark) => mark,
+            Form::Ambiguous(_) => {
+                let habits = self.habits();
+                let by_currency = (habits.mark_by_currency.always())
+                    .filter(|_| matches!(habits.mark, Habit::Unseen));
+                let mark = habits
+                    .mark
+                    .always()
+                    .or(self.options.decimal_mark)
+                    .or(by_currency);
+                mark.ok_or((Role::Amount, AMBIGUOUS_AMOUNT))?
+            }
+        };
+        (written.minor_units(mark, line.layout.unit, currency))
+            .map_err(|cause| (Role::Amount, cause))
+    }
+
+    /// A status of `Refunded` may stand for a part, so an amount comes first.
+    fn is_refunded(&self, line: Line, status: Option<&str>, money: Option<Money>) -> bool {
+        let Some(text) = line.text(Role::Refunded) else {
+            return status.is_some_and(|word| word.eq_ignore_ascii_case(words::REFUNDED));
+        };
+        let refunded = |money: Money| {
+            self.minor_units(line, Amount::parse(&text).ok()?, money.currency)
+                .ok()
+        };
+        money.is_some_and(|money| refunded(money) >= Some(money.amount))
+    }
+
+    fn time(&self, line: Line) -> Result<Option<Period>, Fault> {
+        let Some(created) = line.created() else {
+            return Ok(None);
+        };
+        let (text, zone_name) = split_zone(&created);
+        let zone = match (zone_name, line.text(Role::TimeZone)) {
+            (Some(name), _) => Some(self.zone(name).map_err(|_| (Role::Created, NOT_A_DATE))?),
+            (None, Some(name)) => Some(self.zone(&name).map_err(|_| (Role::TimeZone, NOT_A_ZONE))?),
+            (None, None) => None,
+        };
+        let zone =
+            (zone.as_ref().or(line.layout.zone.as_ref())).or(self.options.time_zone.as_ref());
+        let written = match Written::read(text, None) {
+            Err(BadTime::Ambiguous(..)) => Written::read(text, Some(self.date_order(line, zone)?)),
+            written => written,
+        };
+        let moments = written.ok().and_then(|written| match written {
+            Written::Exact(time) => Some((time, time)),
+            Written::Local(civil) => zone.unwrap_or(&Zone::utc()).moments(civil),
+        });
+        let ms = |time: jiff::Timestamp| u64::try_from(time.as_millisecond()).ok();
+        let (first_ms, last_ms) = (moments.and_then(|(first, last)| ms(first).zip(ms(last))))
+            .ok_or((Role::Created, NOT_A_DATE))?;
+        // The export may have dropped the seconds, or their fraction.
+        let precision_ms = match time::is_only_a_date(text) {
+            true => DAY_MS,
+            false => [MINUTE_MS, 1000]
+                .into_iter()
+                .find(|unit_ms| last_ms % unit_ms == 0)
+                .unwrap_or(1),
+        };
+        Ok(Some(Period::new(first_ms, last_ms + precision_ms - 1)))
+    }
+
+    /// For a known export it may be assumed, since the times of known payments would show a mistake.
+    fn date_order(&self, line: Line, zone: Option<&Zone>) -> Result<DateOrder, Fault> {
+        let assumed = line.layout.export.map(|export| {
+            match export.is_month_first || zone.is_none_or(Zone::is_in_north_america) {
+                true => DateOrder::MonthFirst,
+                false => DateOrder::DayFirst,
+            }
+        });
+        let order = self
+            .habits()
+            .date_order
+            .always()
+            .or(self.options.date_order);
+        order.or(assumed).ok_or((Role::Created, AMBIGUOUS_DATE))
+    }
+
+    fn zone(&self, name: &str) -> Result<Zone, &'static str> {
+        let mut zones = self.zones.borrow_mut();
+        if let Some((_, zone)) = zones.iter().find(|(known, _)| known == name) {
+            return zone.clone();
+        }
+        zones.truncate(MOST_ZONES_KEPT - 1);
+        zones.push_mut((name.into(), name.parse())).1.clone()
+    }
+}
+
+/// Takes the zone from a time such as `2027-01-31 04:15:20 PST`.
+pub fn split_zone(text: &str) -> (&str, Option<&str>) {
+    let is_a_name = |word: &str| word.starts_with(char::is_alphabetic) && word.len() > 2;
+    match text.rsplit_once(' ') {
+        Some((time, name)) if time.contains(':') && is_a_name(name) => (time, Some(name)),
+        _ => (text, None),
+    }
+}

@@ -1,0 +1,221 @@
+//! Merges the rows that tell of one payment, and keeps apart those that only share an id.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::row::Fit;
+use super::ties::Tie;
+use super::{Period, Row, RowStatus};
+use crate::payment::{Kind, Money};
+
+#[derive(Clone, Copy)]
+pub struct Payment<'a> {
+    /// The row that tells most about it.
+    pub row: &'a Row<'a>,
+    /// The strongest tie of any of its rows.
+    pub tie: Tie,
+    pub status: RowStatus,
+    /// From its first row to its last.
+    pub time: Option<Period>,
+    pub is_refunded: bool,
+    /// Its rows disagree: they may be two payments, or one that was undone.
+    pub is_contradictory: bool,
+}
+
+#[derive(Default)]
+pub struct Merged<'a> {
+    /// In the order of the files.
+    pub payments: Vec<Payment<'a>>,
+    /// The other rows of those payments.
+    pub repeats: Vec<&'a Row<'a>>,
+    /// Each row, with the name of its operation.
+    unmerged: Vec<(Name<'a>, Payment<'a>)>,
+}
+
+/// A row that has no id stands for itself.
+type Name<'a> = (&'a str, [u8; 4]);
+
+impl<'a> Merged<'a> {
+    pub(super) fn clear(&mut self) {
+        self.payments.clear();
+        self.repeats.clear();
+        self.unmerged.clear();
+    }
+
+    pub(super) fn add(&mut self, row: &'a Row<'a>, tie: Tie, command: Option<Kind>) {
+        let status = match row.status {
+            RowStatus::Authorized if command == Some(Kind::Authorize) => RowStatus::Succeeded,
+            RowStatus::Authorized => RowStatus::Pending,
+            status => status,
+        };
+        let name = match row.operation_id.unwrap_or(row.id) {
+            "" => ("", row.marks.cells.unwrap_or_default()),
+            id => (id, [0; 4]),
+        };
+        let payment = Payment {
+            row,
+            tie,
+            status,
+            time: row.time,
+            is_refunded: row.is_refunded,
+            is_contradictory: false,
+        };
+        self.unmerged.push((name, payment));
+    }
+
+    pub(super) fn merge(&mut self, command: Option<Kind>, money: Option<Money>) {
+        if self.unmerged.len() < 2 {
+            return self.payments.extend(self.unmerged.first().map(|it| it.1));
+        }
+        self.name_operations();
+        let mut rows = std::mem::take(&mut self.unmerged);
+        let wants_holds = command == Some(Kind::Authorize);
+        rows.sort_unstable_by_key(|(name, Payment { row, status, .. })| {
+            let rank = (*status, row.money == money, row.is_hold() == wants_holds);
+            (*name, Reverse(rank), row.time, content(row), place(row))
+        });
+        for rows in rows.chunk_by(|a, b| a.0 == b.0) {
+            self.merge_operation(rows.iter().map(|(_, payment)| *payment).collect());
+        }
+        self.unmerged = rows;
+        self.pair_holds(wants_holds);
+        self.payments.sort_unstable_by_key(|it| place(it.row));
+    }
+
+    /// A row that names no operation is an early stage of one, or another report's line for it.
+    fn name_operations(&mut self) {
+        let links = |row: &Row<'a>| row.marks.serial.map(Ok).into_iter().chain([Err(row.id)]);
+        let mut operations = BTreeMap::new();
+        for (_, Payment { row, status, .. }) in &self.unmerged {
+            for (link, id) in links(row).filter_map(|link| Some((link, row.operation_id?))) {
+                let first = operations.entry(link).or_insert((!status.is_live(), id));
+                *first = (!status.is_live(), id).min(*first);
+            }
+        }
+        for (name, Payment { row, .. }) in &mut self.unmerged {
+            let mut linked = links(row).filter_map(|link| operations.get(&link));
+            if let Some((false, id)) = linked.next().filter(|_| row.operation_id.is_none()) {
+                name.0 = id;
+            }
+        }
+    }
+
+    /// `rows` share a name, and the most telling is first.
+    fn merge_operation(&mut self, rows: Vec<Payment<'a>>) {
+        let with_status = |status| rows.iter().filter(move |it| it.status == status);
+        let is_after = |status, earlier: RowStatus| {
+            let ends = with_status(earlier).map(|it| it.time.unwrap_or(Period::ALWAYS).until_ms);
+            let end_ms = ends.max();
+            with_status(status).any(|it| it.time.map(|time| time.from_ms) > end_ms)
+        };
+        let mut whole = rows[0];
+        for row in &rows {
+            whole.tie = whole.tie.min(row.tie);
+            whole.is_refunded |= row.is_refunded;
+            whole.time = (whole.time.into_iter().chain(row.time)).reduce(Period::joined);
+        }
+        let mut separate = Vec::new();
+        match whole.status {
+            RowStatus::Succeeded => {
+                // A charge can be tried again under its id, and money going out can only bounce.
+                let has_bounced = whole.row.fit(Kind::Charge) != Fit::Yes
+                    && with_status(RowStatus::Failed).next().is_some()
+                    && !is_after(RowStatus::Succeeded, RowStatus::Failed);
+                if has_bounced {
+                    whole.status = RowStatus::Failed;
+                }
+                let are_unclear;
+                (separate, are_unclear) = tell_apart(with_status(RowStatus::Succeeded));
+                whole.is_contradictory =
+                    are_unclear || has_bounced || is_after(RowStatus::Failed, RowStatus::Succeeded);
+            }
+            RowStatus::Failed if is_after(RowStatus::Pending, RowStatus::Failed) => {
+                whole.status = RowStatus::Pending;
+            }
+            _ => {}
+        }
+        if separate.len() < 2 {
+            separate = vec![whole.row];
+        }
+        separate.sort_unstable_by_key(|row| std::ptr::from_ref(*row));
+        let is_shown = |row: &&Row<'_>| {
+            let address = std::ptr::from_ref(*row).cast();
+            (separate.binary_search_by_key(&address, |row| std::ptr::from_ref(*row))).is_ok()
+        };
+        (self.repeats).extend(rows.iter().map(|it| it.row).filter(|row| !is_shown(row)));
+        (self.payments).extend(separate.iter().map(|row| Payment { row, ..whole }));
+    }
+
+    /// A hold and its capture may have an id each, and are one payment.
+    fn pair_holds(&mut self, wants_holds: bool) {
+        let is_wanted = |it: &Payment<'_>| it.row.is_hold() == wants_holds;
+        let mut unpaired = self.live().filter(|it| is_wanted(it)).count();
+        let repeats = &mut self.repeats;
+        self.payments.retain(|it| {
+            let is_paired = unpaired > 0 && it.status.is_live() && !is_wanted(it);
+            unpaired -= usize::from(is_paired);
+            repeats.extend(is_paired.then_some(it.row));
+            !is_paired
+        });
+    }
+
+    /// Those that moved money, or still may.
+    pub fn live(&self) -> impl Iterator<Item = &Payment<'a>> + Clone {
+        self.payments.iter().filter(|it| it.status.is_live())
+    }
+
+    pub fn succeeded(&self) -> impl Iterator<Item = &Payment<'a>> + Clone {
+        (self.payments.iter()).filter(|it| it.status == RowStatus::Succeeded)
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = &'a Row<'a>> {
+        (self.payments.iter().map(|it| it.row)).chain(self.repeats.iter().copied())
+    }
+}
+
+/// Finds the separate payments among successes that share an id, and says whether some rows might be
+/// either. A payment passes each stage once, so two different rows of one stage are two payments.
+fn tell_apart<'a, 'b>(successes: impl Iterator<Item = &'b Payment<'a>>) -> (Vec<&'a Row<'a>>, bool)
+where
+    'a: 'b,
+{
+    let mut rows: Vec<_> = successes.map(|it| it.row).collect();
+    rows.sort_unstable_by_key(|row| (content(row), row.time, place(row)));
+    // Only a known export may have one stage gross and another net.
+    let mut amounts = (rows.iter().filter(|row| row.marks.cells.is_some())).map(|row| row.money);
+    let first = amounts.next();
+    let mut are_unclear = amounts.any(|money| Some(money) != first);
+    let mut most = Vec::new();
+    for stage in rows.chunk_by(|a, b| a.marks.stage == b.marks.stage) {
+        let mut separate = stage.to_vec();
+        separate.dedup_by(|row, kept| {
+            let times = row.time.zip(kept.time);
+            let is_at_once = times.is_none_or(|(one, other)| one.overlaps(other));
+            // Two files may differ in their time zones, and one file in a column that is not read.
+            let (is_same, is_sure) = match row.file == kept.file {
+                true => (
+                    times.is_none_or(|(one, other)| one == other),
+                    row.marks.cells == kept.marks.cells,
+                ),
+                false => (true, is_at_once),
+            };
+            let is_same = is_same && content(row) == content(kept);
+            are_unclear |= is_same && !is_sure;
+            is_same
+        });
+        if separate.len() > most.len() {
+            most = separate;
+        }
+    }
+    (most, are_unclear)
+}
+
+fn content(row: &Row<'_>) -> impl Ord + use<> {
+    let money = row.money.map(|money| (money.currency, money.amount));
+    (row.marks.stage, row.marks.serial, money)
+}
+
+/// It only chooses which of equal rows is cited.
+fn place(row: &Row<'_>) -> (u32, u64) {
+    (row.file, row.line)
+}

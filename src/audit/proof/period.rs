@@ -1,0 +1,60 @@
+//! Stretches of time.
+
+use serde::{Deserialize, Serialize};
+
+pub const MINUTE_MS: u64 = 60_000;
+pub const DAY_MS: u64 = 24 * 60 * MINUTE_MS;
+/// Allows for the clocks of Kafka, Redis and the gateway at the edge of a period.
+pub const EDGE_MS: u64 = 5000;
+/// How long after its call a payment usually takes to reach a settlement report.
+pub const SETTLING_MS: u64 = 7 * DAY_MS;
+
+/// Both ends are included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Period {
+    pub from_ms: u64,
+    pub until_ms: u64,
+}
+
+impl Period {
+    pub const ALWAYS: Self = Self::new(0, u64::MAX);
+    /// It overlaps nothing, and leaves what it is joined to as it was.
+    pub const NEVER: Self = Self::new(u64::MAX, 0);
+
+    pub const fn new(from_ms: u64, until_ms: u64) -> Self {
+        Self { from_ms, until_ms }
+    }
+
+    pub fn at(ms: u64) -> Self {
+        Self::new(ms, ms)
+    }
+
+    pub fn widened(self, before_ms: u64, after_ms: u64) -> Self {
+        Self::new(
+            self.from_ms.saturating_sub(before_ms),
+            self.until_ms.saturating_add(after_ms),
+        )
+    }
+
+    pub fn overlaps(self, other: Self) -> bool {
+        self.from_ms.max(other.from_ms) <= self.until_ms.min(other.until_ms)
+    }
+
+    /// From the earlier beginning to the later end.
+    pub fn joined(self, other: Self) -> Self {
+        Self::new(
+            self.from_ms.min(other.from_ms),
+            self.until_ms.max(other.until_ms),
+        )
+    }
+
+    pub fn join(&mut self, other: Self) {
+        *self = self.joined(other);
+    }
+}
+
+impl Default for Period {
+    fn default() -> Self {
+        Self::NEVER
+    }
+}

@@ -1,0 +1,151 @@
+//! What a ledger proves about an open key. Whatever it merely suggests leaves the key open.
+
+use super::period::{EDGE_MS, SETTLING_MS};
+use super::reading::require;
+use super::ties::Tie;
+use super::{KeyHistory, Obstacle, OpenKey, Payment, Period, Reading, RowStatus, Shown};
+use crate::payment::{Kind, Money, Status};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Proof {
+    Charged { payment_id: String },
+    NotCharged,
+}
+
+#[derive(Clone, Copy)]
+pub struct SettlingTerms {
+    /// The user allows the ledger's silence to fail a key.
+    pub lacking_is_not_charged: bool,
+    /// Every command that was ever sent is known, so that a row with no time cannot be an older one's.
+    pub knows_all_commands: bool,
+}
+
+pub fn settle(
+    history: &KeyHistory<'_>,
+    open: &OpenKey<'_>,
+    reading: &Reading,
+    terms: SettlingTerms,
+) -> Result<Proof, Obstacle> {
+    let (_, asked) = (history.command.filter(|_| open.is_parked)).ok_or(Obstacle::NotParked)?;
+    let landed_ms = (open.state.until_ms).saturating_add(reading.terms.lands_within_ms);
+    let case = Settling {
+        history,
+        open,
+        reading,
+        terms,
+        kind: asked.kind,
+        money: asked.money,
+        window: Period::new(open.state.born_ms, landed_ms).widened(EDGE_MS, EDGE_MS),
+    };
+    match reading.show(history) {
+        Shown::Several(_) => Err(Obstacle::SeveralCharges),
+        Shown::Other(_) => Err(Obstacle::OtherPayment),
+        Shown::Contradiction => Err(Obstacle::ContradictoryRows),
+        Shown::EndedHold => Err(Obstacle::EndedHold),
+        Shown::One(payment) => case.by_its_row(payment),
+        Shown::Nothing => case.by_silence(landed_ms),
+    }
+}
+
+struct Settling<'a> {
+    history: &'a KeyHistory<'a>,
+    open: &'a OpenKey<'a>,
+    reading: &'a Reading,
+    terms: SettlingTerms,
+    kind: Kind,
+    money: Option<Money>,
+    /// When one of its calls can have been booked.
+    window: Period,
+}
+
+impl Settling<'_> {
+    fn by_its_row(&self, payment: &Payment<'_>) -> Result<Proof, Obstacle> {
+        let Self { history, open, .. } = self;
+        let is_amount_right =
+            self.money.is_none() || self.kind == Kind::Cancel || payment.row.money == self.money;
+        require(is_amount_right, Obstacle::WrongAmount)?;
+        require(payment.status == RowStatus::Succeeded, Obstacle::Pending)?;
+        let is_an_earlier_lifes = (history
+            .lives()
+            .filter(|life| life.born_ms != open.state.born_ms))
+        .any(|life| life.payment_id.is_some_and(|id| history.is_booked_as(id)));
+        require(
+            !is_an_earlier_lifes && !self.is_older(payment),
+            Obstacle::OlderRow,
+        )?;
+        require(history.mention != Some(true), Obstacle::UnclearRow)?;
+        if payment.tie > Tie::Id {
+            require(
+                !self.reading.is_misread(payment.row),
+                Obstacle::MisreadLedger,
+            )?;
+            let is_sure = payment.tie != Tie::Unit || self.reading.knows_unit(payment.row);
+            require(
+                is_sure && self.is_of_its_calls(payment),
+                Obstacle::UnclearRow,
+            )?;
+        }
+        // The gateway's own id for it stands, though the ledger may use another sort.
+        let payment_id = open
+            .state
+            .payment_id
+            .unwrap_or(payment.row.id_for(self.kind));
+        require(!payment_id.is_empty(), Obstacle::UnclearRow)?;
+        Ok(Proof::Charged {
+            payment_id: payment_id.into(),
+        })
+    }
+
+    /// Such a row may be of an earlier use of the key. A capture may have its authorization's date.
+    fn is_older(&self, payment: &Payment<'_>) -> bool {
+        let is_dated_earlier =
+            matches!(self.kind, Kind::Capture | Kind::Cancel) && payment.tie <= Tie::Id;
+        !(self.open.is_imported || is_dated_earlier)
+            && payment
+                .time
+                .is_some_and(|time| time.until_ms < self.window.from_ms)
+    }
+
+    /// Other payments may have the same bare key or reference, so only the time can show whose the row is.
+    fn is_of_its_calls(&self, payment: &Payment<'_>) -> bool {
+        let lag_ms = u64::from(self.reading.file_of(payment.row).is_dated_late) * SETTLING_MS;
+        match payment.time {
+            _ if self.open.is_imported => payment.tie == Tie::BareKey,
+            Some(time) => time.overlaps(self.window.widened(0, lag_ms)),
+            None => self.terms.knows_all_commands,
+        }
+    }
+
+    /// A failed row speaks for one call alone, so the ledger must also show that no other went through.
+    fn by_silence(&self, landed_ms: u64) -> Result<Proof, Obstacle> {
+        let Self {
+            history,
+            reading,
+            kind,
+            ..
+        } = *self;
+        let failed = || (history.own.payments.iter()).filter(|payment| !self.is_older(payment));
+        let money = (self.money.filter(|_| reading.lists(kind))).ok_or(Obstacle::NotListed)?;
+        require(!self.open.is_imported, Obstacle::Imported)?;
+        let acknowledged_as = history.belief.and_then(|belief| belief.payment_id);
+        let is_answered = match acknowledged_as {
+            Some(id) => (history.own.rows())
+                .any(|row| row.status == RowStatus::Failed && row.ids().any(|its| its == id)),
+            None => {
+                self.open.state.status != Status::Pending || failed().any(|it| it.tie <= Tie::Id)
+            }
+        };
+        require(is_answered, Obstacle::Acknowledged)?;
+        require(
+            !reading.may_hide(history, kind, money),
+            Obstacle::UnclearRow,
+        )?;
+        require(
+            failed().next().is_some() || self.terms.lacking_is_not_charged,
+            Obstacle::NotInLedger,
+        )?;
+        require(landed_ms <= reading.terms.now_ms, Obstacle::TooSoon)?;
+        reading.covers(history, (kind, money), self.window, false)?;
+        Ok(Proof::NotCharged)
+    }
+}

@@ -1,0 +1,373 @@
+//! Holds each file against the payments that payonce knows, one key at a time.
+
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, Hash};
+
+use foldhash::{HashMap, HashSet};
+
+use super::period::{MINUTE_MS, SETTLING_MS};
+use super::row::Fit;
+use super::ties::Tie;
+use super::{Asked, Group, KeyHistory, LedgerFile, Payment, Period, Row};
+use crate::payment::{Currency, Kind, Money, Status};
+
+/// More than clocks differ by, and less than any two time zones do.
+const CLOCK_TOLERANCE_MS: u64 = 10 * MINUTE_MS;
+pub(super) const ZONE_STEP_MS: u64 = 15 * MINUTE_MS;
+/// In zone steps. No two zones are further apart.
+pub(super) const LARGEST_SHIFT: i64 = 26 * 4;
+
+/// Surveys of different keys can be merged in any order.
+#[derive(Default)]
+pub struct Survey {
+    pub(super) files: Vec<FileSurvey>,
+    /// Payments that succeeded, and have no row.
+    pub(super) lacking: Vec<(Period, Kind)>,
+    /// Some payment that succeeded has a row with another amount or time.
+    pub(super) has_misstated: bool,
+    /// When payments of each type and amount were made.
+    pub(super) paid: HashMap<(Kind, Money), Period>,
+    /// By a payment's id, how much of it commands have given back.
+    pub(super) returned: HashMap<Group, u64>,
+    /// The amounts of refunds that name no payment.
+    pub(super) untargeted_refunds: HashSet<Money>,
+}
+
+#[derive(Default)]
+pub(super) struct FileSurvey {
+    /// From the latest that its first row can be to the earliest that its last can be.
+    pub rows: Period,
+    /// When the known payments in it were begun, and when they had their outcomes.
+    pub begun: Period,
+    pub ended: Period,
+    /// Those of rows that agree with their commands.
+    pub kinds: [bool; Kind::ALL.len()],
+    pub accounts: Values<u64>,
+    pub currencies: Values<Currency>,
+    /// How its amounts compare with the commands in each currency.
+    pub amounts: BTreeMap<(Currency, Comparison), u64>,
+    /// How many rows are later than their calls by so many zone steps.
+    pub shifts: BTreeMap<i64, u64>,
+    /// The sorts of payment id that it has been seen to share with payonce.
+    pub id_sorts: HashSet<u64>,
+    /// Rows whose id looks like the one that payonce has, and is another.
+    pub other_ids: u64,
+    /// When rows were booked that a command of this type might have left, if nothing else explains them.
+    pub unexplained: HashMap<(Kind, Money), Period>,
+    /// The same, whatever the amount.
+    pub unexplained_in: BTreeMap<(Kind, Option<Currency>), Period>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Comparison {
+    Same,
+    /// As if major units had been taken for minor ones, or the reverse.
+    Smaller,
+    Larger,
+    OtherCurrency,
+    Converted,
+    Other,
+}
+
+impl Comparison {
+    pub fn of(booked: Money, asked: Money) -> Self {
+        let scale = 10_u64.pow(asked.currency.exponent());
+        let is_scaled =
+            |small: Money, large: Money| small.amount.checked_mul(scale) == Some(large.amount);
+        match (
+            booked.currency == asked.currency,
+            booked.amount == asked.amount,
+        ) {
+            (true, true) => Self::Same,
+            (true, false) if is_scaled(booked, asked) => Self::Smaller,
+            (true, false) if is_scaled(asked, booked) => Self::Larger,
+            (true, false) => Self::Other,
+            (false, true) => Self::OtherCurrency,
+            (false, false) => Self::Converted,
+        }
+    }
+}
+
+/// A file that has shown two values is not filtered by them.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Values<T> {
+    #[default]
+    None,
+    One(T),
+    Several,
+}
+
+impl<T: PartialEq + Copy> Values<T> {
+    fn join(&mut self, other: Self) {
+        *self = match (*self, other) {
+            (Self::None, values) | (values, Self::None) => values,
+            (one, other) if one == other => one,
+            _ => Self::Several,
+        };
+    }
+
+    pub fn include(self, value: T) -> bool {
+        self == Self::Several || self == Self::One(value)
+    }
+}
+
+impl Survey {
+    pub fn note(&mut self, history: &KeyHistory<'_>, files: &[LedgerFile]) {
+        self.files.resize_with(files.len(), Default::default);
+        for row in history.own.rows().chain(history.related.rows()) {
+            if let Some(time) = row.time {
+                (self.file(row).rows).join(Period::new(time.until_ms, time.from_ms));
+            }
+        }
+        self.note_unexplained(history);
+        self.note_returns(history);
+        let Some((_, asked)) = history.command else {
+            return;
+        };
+        let (calls, has_succeeded) = (
+            history.period_of_calls(),
+            history.status() == Some(Status::Succeeded),
+        );
+        let is_booked = history.own.live().next().is_some();
+        if let Some(money) = asked.money.filter(|_| has_succeeded || is_booked) {
+            let period = calls.unwrap_or(Period::ALWAYS);
+            self.paid
+                .entry((asked.kind, money))
+                .or_default()
+                .join(period);
+            if let Some(calls) = calls.filter(|_| history.own.payments.is_empty()) {
+                self.lacking.push((calls, asked.kind));
+            }
+        }
+        let mut live = history.own.live();
+        let sole = live.next().filter(|_| live.next().is_none());
+        // Such a row agrees because it was chosen to.
+        let is_telling = history.own.payments.iter().all(|it| it.tie != Tie::Unit);
+        for row in history.own.rows().filter(|_| is_telling) {
+            // Only a key's one payment must agree with its command. A stage of it may be net, or late.
+            let payment = sole.filter(|payment| std::ptr::eq(payment.row, row));
+            let agrees = self.compare(history, &asked, row, payment, &files[row.file as usize]);
+            self.has_misstated |= !agrees && payment.is_some() && has_succeeded;
+        }
+    }
+
+    fn file(&mut self, row: &Row<'_>) -> &mut FileSurvey {
+        &mut self.files[row.file as usize]
+    }
+
+    /// Whether the row has its command's amount and time. If not, that counts only for a `payment`.
+    fn compare(
+        &mut self,
+        history: &KeyHistory<'_>,
+        asked: &Asked<'_>,
+        row: &Row<'_>,
+        payment: Option<&Payment<'_>>,
+        traits: &LedgerFile,
+    ) -> bool {
+        let (file, calls) = (self.file(row), history.period_of_calls());
+        // A key that was used again has rows of other times and amounts.
+        if history.lives().nth(1).is_some() {
+            return true;
+        }
+        let amounts = row.money.zip(asked.money);
+        let comparison =
+            amounts.map(|(booked, asked)| (asked.currency, Comparison::of(booked, asked)));
+        let time = payment.map_or(row.time, |payment| payment.time);
+        let shift = time
+            .zip(calls)
+            .and_then(|(time, calls)| shift(time, calls, history, traits));
+        let agrees =
+            comparison.is_none_or(|it| it.1 == Comparison::Same) && shift.unwrap_or(0) == 0;
+        if !agrees && payment.is_none() {
+            return false;
+        }
+        comparison.inspect(|it| *file.amounts.entry(*it).or_default() += 1);
+        shift.inspect(|it| *file.shifts.entry(*it).or_default() += 1);
+        // An older row may be of an earlier use of the key, and show nothing of this one's time.
+        if let Some(calls) = calls.filter(|_| shift.unwrap_or(0) == 0) {
+            file.begun.join(Period::at(calls.from_ms));
+            file.ended.join(Period::at(calls.until_ms));
+        }
+        if let Some(id) = history.belief.and_then(|belief| belief.payment_id) {
+            if history.is_booked_as(id) {
+                file.id_sorts.insert(id_sort(id));
+            } else if payment.is_some() && looks_like(id, row) {
+                file.other_ids += 1;
+            }
+        }
+        if let Some((currency, _)) = comparison.filter(|_| agrees) {
+            file.kinds[asked.kind as usize] = true;
+            file.currencies.join(Values::One(currency));
+            file.accounts.join(Values::One(hash(history.names().0)));
+        }
+        agrees
+    }
+
+    /// A row is explained only as the one payment of a key, or by a key that it names in full.
+    fn note_unexplained(&mut self, history: &KeyHistory<'_>) {
+        let is_sole = history.own.live().nth(1).is_none();
+        for payment in history.own.live() {
+            let Payment { row, tie, .. } = *payment;
+            if !history.is_known() {
+                // Its label may be as wrong as its key.
+                self.note_row(row, |_| !row.is_skipped);
+            } else if tie > Tie::Key && !(is_sole && row.money == history.money()) {
+                self.note_row(row, |kind| row.fit(kind) != Fit::No);
+            }
+        }
+        // A capture that had no answer may be listed under its authorization.
+        for row in history
+            .own
+            .rows()
+            .filter(|_| history.kind() == Some(Kind::Authorize))
+        {
+            if row.status.is_live() && !row.is_hold() {
+                self.note_row(row, |kind| kind == Kind::Capture);
+            }
+        }
+        for payment in history.related.live() {
+            let row = payment.row;
+            if history.is_known() || !row.is_skipped {
+                self.note_row(row, |kind| row.fit(kind) != Fit::No);
+            }
+        }
+    }
+
+    fn note_row(&mut self, row: &Row<'_>, may_be_of: impl Fn(Kind) -> bool) {
+        let (file, time) = (self.file(row), row.time.unwrap_or(Period::ALWAYS));
+        for kind in Kind::ALL.into_iter().filter(|kind| may_be_of(*kind)) {
+            if let Some(money) = row.money {
+                file.unexplained
+                    .entry((kind, money))
+                    .or_default()
+                    .join(time);
+            }
+            if row.fit(kind) == Fit::Yes {
+                let currency = row.money.map(|money| money.currency);
+                file.unexplained_in
+                    .entry((kind, currency))
+                    .or_default()
+                    .join(time);
+            }
+        }
+    }
+
+    fn note_returns(&mut self, history: &KeyHistory<'_>) {
+        let booked = history.own.succeeded().next().map(|payment| payment.row);
+        if let Some((_, asked)) = history.command
+            && matches!(asked.kind, Kind::Refund | Kind::Cancel)
+            && (booked.is_some() || history.status() == Some(Status::Succeeded))
+        {
+            let money = asked.money.filter(|_| asked.kind == Kind::Refund);
+            match asked.target.or(booked.and_then(|row| row.parent_id)) {
+                Some(id) => self.add_return(
+                    Group::of_payment(id),
+                    money.map_or(u64::MAX, |it| it.amount),
+                ),
+                None => self.untargeted_refunds.extend(money),
+            }
+        }
+    }
+
+    fn add_return(&mut self, id: Group, amount: u64) {
+        let returned = self.returned.entry(id).or_default();
+        *returned = returned.saturating_add(amount);
+    }
+
+    pub fn merged(mut self, other: Self) -> Self {
+        let files = self.files.len().max(other.files.len());
+        self.files.resize_with(files, Default::default);
+        for (file, other) in self.files.iter_mut().zip(other.files) {
+            file.merge(other);
+        }
+        self.lacking.extend(other.lacking);
+        self.has_misstated |= other.has_misstated;
+        self.untargeted_refunds.extend(other.untargeted_refunds);
+        for (payments, period) in other.paid {
+            self.paid.entry(payments).or_default().join(period);
+        }
+        for (id, more) in other.returned {
+            self.add_return(id, more);
+        }
+        self
+    }
+}
+
+impl FileSurvey {
+    fn merge(&mut self, other: Self) {
+        self.rows.join(other.rows);
+        self.begun.join(other.begun);
+        self.ended.join(other.ended);
+        self.kinds = std::array::from_fn(|kind| self.kinds[kind] || other.kinds[kind]);
+        self.accounts.join(other.accounts);
+        self.currencies.join(other.currencies);
+        self.id_sorts.extend(other.id_sorts);
+        self.other_ids += other.other_ids;
+        for (comparison, count) in other.amounts {
+            *self.amounts.entry(comparison).or_default() += count;
+        }
+        for (shift, count) in other.shifts {
+            *self.shifts.entry(shift).or_default() += count;
+        }
+        for (rows, period) in other.unexplained {
+            self.unexplained.entry(rows).or_default().join(period);
+        }
+        for (rows, period) in other.unexplained_in {
+            self.unexplained_in.entry(rows).or_default().join(period);
+        }
+    }
+}
+
+/// By how many zone steps a row is later than its calls. `None` if its time shows nothing.
+fn shift(
+    booked: Period,
+    calls: Period,
+    history: &KeyHistory<'_>,
+    file: &LedgerFile,
+) -> Option<i64> {
+    let last_send_ms = history.belief?.last_send_ms;
+    let calls = Period::new(
+        calls.from_ms,
+        last_send_ms.unwrap_or(calls.until_ms).max(calls.from_ms),
+    );
+    let lag_ms = u64::from(file.is_dated_late) * 10 * SETTLING_MS;
+    if booked.overlaps(calls.widened(CLOCK_TOLERANCE_MS, CLOCK_TOLERANCE_MS + lag_ms)) {
+        return Some(0);
+    }
+    let steps = booked
+        .from_ms
+        .abs_diff(calls.from_ms)
+        .saturating_add(ZONE_STEP_MS / 2)
+        / ZONE_STEP_MS;
+    let steps = steps.min(LARGEST_SHIFT as u64 + 1) as i64;
+    match booked.from_ms > calls.from_ms {
+        // A call that had no answer may have been booked late.
+        true if last_send_ms.is_some() => None,
+        true => Some(steps),
+        // These may bear the date of their authorization.
+        false if matches!(history.kind(), Some(Kind::Capture | Kind::Cancel)) => None,
+        false => Some(-steps),
+    }
+}
+
+/// Stripe has both `pi_…` and `ch_…` for one payment, so only ids of one sort can be compared.
+pub(super) fn id_sort(id: &str) -> u64 {
+    let is_prefix = |text: &&str| text.bytes().all(|byte| byte.is_ascii_alphabetic());
+    match id
+        .split_once('_')
+        .map(|(prefix, _)| prefix)
+        .filter(is_prefix)
+    {
+        Some(prefix) => hash(prefix),
+        None if !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_digit()) => 0,
+        None => hash(id.len()),
+    }
+}
+
+pub(super) fn looks_like(id: &str, row: &Row<'_>) -> bool {
+    row.ids().any(|its| id_sort(its) == id_sort(id))
+}
+
+pub(super) fn hash(value: impl Hash) -> u64 {
+    foldhash::quality::FixedState::default().hash_one(value)
+}

@@ -1,0 +1,100 @@
+//! Reports the orders that were paid under more than one key.
+
+use super::basis::Basis;
+use super::citing::{MOST_CITED, offset_text};
+use super::tally::Tally;
+use crate::audit::AuditError;
+use crate::audit::proof::Reading;
+use crate::audit::proof::orders::{self, Paid};
+use crate::audit::report::{Finding, FindingKind, ReferencedPayment, RepeatedReference};
+use crate::audit::spill::Spill;
+use crate::audit::threads::share;
+use crate::payment::{Kind, Source, Status};
+
+/// A reference that thousands share is a label, not an order.
+const MOST_PAYMENTS_LISTED: usize = 20;
+
+pub fn check(orders: &Spill, reading: &Reading, basis: &Basis) -> Result<Tally, AuditError> {
+    let tallies = share(orders.buckets(), |buckets| {
+        let (mut bytes, mut tally) = (Vec::new(), Tally::default());
+        for bucket in buckets {
+            for (_, order) in orders.load::<Paid>(bucket, &mut bytes)?.groups() {
+                if order.clone().nth(1).is_some() {
+                    check_order(order.collect(), reading, basis, &mut tally);
+                }
+            }
+        }
+        Ok(tally)
+    })?;
+    let mut whole = Tally::default();
+    tallies.into_iter().for_each(|tally| whole.merge(tally));
+    Ok(whole)
+}
+
+fn check_order(mut order: Vec<&Paid<'_>>, reading: &Reading, basis: &Basis, tally: &mut Tally) {
+    let repeated = orders::repeated(&order, reading);
+    for same in repeated
+        .iter()
+        .filter(|_| !basis.allows_repeated_references)
+    {
+        tally.find(FindingKind::RepeatedPayment, || finding(same));
+    }
+    order.sort_by_key(|paid| (paid.kind, paid.key));
+    for payments in order.chunk_by(|a, b| a.kind == b.kind) {
+        // Refunds and captures of one order come in parts as a matter of course.
+        let is_notable = matches!(
+            payments[0].kind,
+            Kind::Charge | Kind::Authorize | Kind::Transfer
+        ) || repeated.iter().any(|same| same[0].kind == payments[0].kind);
+        if is_notable && payments.len() > 1 && payments.iter().any(|paid| paid.is_in_range) {
+            tally.list_reference(|| describe(payments));
+        }
+    }
+}
+
+/// It is named by the latest key, which is the one that paid again.
+fn finding(same: &[Paid<'_>]) -> Finding {
+    let (latest, cited) = (same[same.len() - 1], same.iter().take(MOST_CITED));
+    let keys: Vec<_> = cited.clone().map(|paid| paid.key).collect();
+    let sources = cited.clone().map(|paid| paid.source);
+    Finding {
+        kind: FindingKind::RepeatedPayment,
+        account: Some(latest.account.into()),
+        idempotency_key: Some(latest.key.into()),
+        detail: format!(
+            "The same {} succeeded under {} keys: {}. For equal instalments, give --allow-repeated-references.",
+            latest.kind,
+            same.len(),
+            keys.join(", ")
+        ),
+        command_kind: Some(latest.kind),
+        money: latest.money.map(Into::into),
+        reference: Some(latest.reference.into()),
+        status: Some(Status::Succeeded),
+        payment_ids: cited
+            .filter_map(|paid| Some(paid.payment_id?.into()))
+            .collect(),
+        offsets: sources
+            .filter(|it| *it != Source::NOWHERE)
+            .map(offset_text)
+            .collect(),
+        ledger_rows: Vec::new(),
+    }
+}
+
+fn describe(payments: &[&Paid<'_>]) -> RepeatedReference {
+    let cite = |paid: &&Paid<'_>| ReferencedPayment {
+        idempotency_key: paid.key.into(),
+        payment_id: paid.payment_id.map(Into::into),
+        money: paid.money.map(Into::into),
+    };
+    RepeatedReference {
+        account: payments[0].account.into(),
+        reference: payments[0].reference.into(),
+        payments: payments
+            .iter()
+            .take(MOST_PAYMENTS_LISTED)
+            .map(cite)
+            .collect(),
+    }
+}
