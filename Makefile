@@ -1,4 +1,4 @@
-.PHONY: build demo up down test lint fuzz bench soak chaos chaos-servers chaos-outages chaos-simulation
+.PHONY: build demo up down test lint fuzz bench soak chaos chaos-servers chaos-outages chaos-simulation chaos-ledgers
 
 INSTALL := tests/servers/install.sh
 # The tests mostly wait for servers, so more of them run at once than there are cores.
@@ -12,6 +12,7 @@ ifndef SEED
 SEED := $(strip $(shell od -An -N4 -tu4 /dev/urandom))
 endif
 SEEDS ?= $(SEED)..$(shell echo $$(($(SEED) + 100000)))
+LEDGER_CASES ?= 20000
 FUZZ_TARGETS ?= amount command ledger stored
 FUZZ_SECONDS ?= 600
 PEER_FOLDERS := benches/peers/go benches/peers/jvm
@@ -71,6 +72,7 @@ chaos:
 	$(MAKE) chaos-servers SEED=$(SEED)
 	$(MAKE) chaos-outages
 	$(MAKE) chaos-simulation SEED=$(SEED)
+	$(MAKE) chaos-ledgers SEED=$(SEED)
 
 # The proxy in front of the gateway takes four file descriptors for each call.
 chaos-servers:
@@ -83,7 +85,11 @@ chaos-outages: $(SERVERS)
 	@$(INSTALL) build servers
 	OUTAGE_SECONDS=$(OUTAGE_SECONDS) cargo test --locked --no-fail-fast --tests outage -- --test-threads $(TEST_THREADS)
 
-# The simulation takes SEED to mean one seed alone.
+# These two take SEED to mean one seed alone.
 chaos-simulation:
 	@$(INSTALL) build
 	env -u SEED SEEDS=$(SEEDS) cargo test --locked --release --test simulation
+
+chaos-ledgers:
+	@$(INSTALL) build
+	env -u SEED SEEDS=$(SEED)..$$(($(SEED) + $(LEDGER_CASES))) cargo test --locked --release --test proof
