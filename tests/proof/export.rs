@@ -20,6 +20,8 @@ pub struct Line {
     /// payonce knows that it succeeded.
     is_known: bool,
     is_a_double: bool,
+    /// An open command of another type has the same amount.
+    has_open_twin: bool,
 }
 
 pub struct Export {
@@ -77,6 +79,9 @@ impl Export {
             at_ms: booking.at_ms,
             is_known: key.told == Status::Succeeded && key.payments.len() == 1,
             is_a_double,
+            has_open_twin: (history.keys.iter()).any(|it| {
+                it.told == Status::Unknown && it.kind != key.kind && it.money == key.money
+            }),
         };
         let mut rows = Vec::new();
         for key in &history.keys {
@@ -171,8 +176,11 @@ impl Export {
                     "",
                 ][random.usize(..7)];
                 let share = random.u8(1..=4);
-                // A second charge that is listed as a refund of the first is just that, to any reader.
-                let is_open_to_it = |row: &&mut Line| !(row.is_a_double && label == "refund");
+                // To any reader, a second charge that is labelled as a refund is a refund of the first,
+                // and one that is labelled as its open twin is that twin's payment.
+                let is_open_to_it = |row: &&mut Line| {
+                    !(row.is_a_double && (label == "refund" || row.has_open_twin))
+                };
                 (rows
                     .iter_mut()
                     .filter(is_open_to_it)

@@ -10,6 +10,9 @@ use crate::payment::Currency;
 
 const MOST_NAMES_LISTED: usize = 30;
 
+/// Whether a cell looks like a role's.
+type Fits<'a> = &'a dyn Fn(&str) -> bool;
+
 /// Does nothing unless the id, the amount or the status has no column.
 pub fn guess_missing(layout: &mut Layout, cells: &Cells, options: &LedgerOptions) {
     let lacks = |layout: &Layout, role| layout.position(role).is_none();
@@ -28,7 +31,7 @@ pub fn guess_missing(layout: &mut Layout, cells: &Cells, options: &LedgerOptions
         text.chars()
             .all(|letter| letter.is_alphabetic() || " _-".contains(letter))
     };
-    let guesses: [(Role, &dyn Fn(&str) -> bool); 9] = [
+    let guesses: [(Role, Fits); 9] = [
         (Role::Created, &|text| {
             !text.bytes().all(|byte| byte.is_ascii_digit())
                 && matches!(

@@ -92,8 +92,17 @@ pub struct Candidate {
     bare_key: Option<Group>,
     kind: Kind,
     money: Option<Money>,
+    need: Need,
+}
+
+/// How much a key is in need of a row, the least first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+enum Need {
     /// It was declined or has failed, so it left no payment.
-    is_refused: bool,
+    None,
+    Usual,
+    /// It is open, and has no payment id to be found by.
+    Open,
 }
 
 /// Gives each name that a ledger might have for this key: its texts, or else its ids.
@@ -112,7 +121,14 @@ pub fn announce(
         bare_key: bare_key.filter(|_| by_texts).map(by_text),
         kind: history.kind().unwrap_or(Kind::Custom),
         money: history.money(),
-        is_refused: matches!(history.status(), Some(Status::Declined | Status::Failed)),
+        need: match history
+            .belief
+            .map(|belief| (belief.status, belief.payment_id))
+        {
+            Some((Status::Declined | Status::Failed, _)) => Need::None,
+            Some((Status::Unknown | Status::Pending, None)) => Need::Open,
+            _ => Need::Usual,
+        },
     };
     let mut under = |name, tie| announce(name, &Candidate { tie, ..candidate });
     if by_texts {
@@ -160,6 +176,8 @@ pub struct Search {
     pub fallback: Option<(Group, Tie)>,
     /// Several accounts use its bare key, so it is one of theirs.
     is_key_shared: bool,
+    /// Its only id is one that the gateway gave to a command of another type.
+    has_anothers_id: bool,
 }
 
 impl Search {
@@ -209,7 +227,7 @@ struct Filter {
     kind: Kind,
     account: Option<Group>,
     money: Option<Money>,
-    skips_refused: bool,
+    least_need: Need,
 }
 
 impl Candidates {
@@ -222,13 +240,13 @@ impl Candidates {
         for (place, it) in all.iter().enumerate() {
             for account in [None].into_iter().chain(it.account.map(Some)) {
                 for money in [None].into_iter().chain(it.money.map(Some)) {
-                    for skips_refused in [false].into_iter().chain((!it.is_refused).then_some(true))
-                    {
+                    let needs = [Need::None, Need::Usual, Need::Open].into_iter();
+                    for least_need in needs.filter(|need| *need <= it.need) {
                         let filter = Filter {
                             kind: it.kind,
                             account,
                             money,
-                            skips_refused,
+                            least_need,
                         };
                         index.entry(filter).or_insert((0, place)).0 += 1;
                     }
@@ -249,43 +267,68 @@ impl Candidates {
         let by_order = self.round > Round::Key;
         // An order may have refunds that were made by hand, beside ours.
         let needs_amount = |kind| row.fit(kind) != Fit::Yes || (by_order && row.is_refund());
-        let matches = |kind, money: Option<Money>, skips_refused| {
+        let matches = |kind, money: Option<Money>, least_need| {
             let filter = Filter {
                 kind,
                 account,
                 money: money.or(row.money.filter(|_| needs_amount(kind))),
-                skips_refused,
+                least_need,
             };
             let is_possible = suits(row, kind) && (filter.money.is_some() || !needs_amount(kind));
             self.index.get(&filter).filter(|_| is_possible)
         };
-        let all = |money, skips_refused| {
-            (Kind::ALL.into_iter()).filter_map(move |kind| matches(kind, money, skips_refused))
+        let all = |money, least_need| {
+            (Kind::ALL.into_iter()).filter_map(move |kind| matches(kind, money, least_need))
         };
-        let only = |(money, skips_refused)| {
-            let mut found = all(money, skips_refused);
+        let only = |(money, least_need)| {
+            let mut found = all(money, least_need);
             let (count, place) = found.next()?;
             (*count == 1 && found.next().is_none()).then_some(*place)
         };
-        let narrowings = [
-            (None, false),
-            (row.money, false),
-            (row.money, row.status.is_live()),
-        ];
-        let has_its_key = |place: usize| {
-            !search.is_key_shared || self.all[place].bare_key == row.bare_key().map(by_text)
+        let least_need = if row.status.is_live() {
+            Need::Usual
+        } else {
+            Need::None
         };
+        let narrowings = [
+            (None, Need::None),
+            (row.money, Need::None),
+            (row.money, least_need),
+        ];
+        let has_its_key = |owner: &Candidate| {
+            !search.is_key_shared || owner.bare_key == row.bare_key().map(by_text)
+        };
+        // A label alone does not take a row from an open key that has the same name and amount.
+        let has_rival = |owner: &Candidate| {
+            let of_kind = |kind| Filter {
+                kind,
+                account,
+                money: row.money,
+                least_need: Need::Open,
+            };
+            (Kind::ALL
+                .into_iter()
+                .filter(|kind| *kind != owner.kind && row.money.is_some()))
+            .any(|kind| self.index.contains_key(&of_kind(kind)))
+        };
+        let is_sure = |owner| has_its_key(owner) && !(self.round.is_by_text() && has_rival(owner));
         let found = narrowings
             .into_iter()
             .find_map(|it| Some((only(it)?, it.0)));
-        if let Some((place, by_amount)) = found.filter(|(place, _)| has_its_key(*place)) {
+        if let Some((place, by_amount)) = found.filter(|(place, _)| is_sure(&self.all[*place])) {
             let (key, tie) = self.tied(place);
             let mut misread = by_amount.into_iter().flat_map(in_other_units);
-            let rests_on_unit = misread.any(|money| all(Some(money), false).next().is_some());
+            let rests_on_unit = misread.any(|money| all(Some(money), Need::None).next().is_some());
+            // It may be that command's own row under a wrong label, so it must settle nothing.
+            if by_order && search.has_anothers_id {
+                self.mentions[self.all[place].kind as usize] = Some(true);
+            }
             return Some((key, if rests_on_unit { Tie::Unit } else { tie }));
         }
-        let may_own = Kind::ALL.map(|kind| matches(kind, None, false).is_some());
+        let may_own = Kind::ALL.map(|kind| matches(kind, None, Need::None).is_some());
         search.is_key_shared |= self.round == Round::Key && may_own.contains(&true);
+        search.has_anothers_id |=
+            self.round == Round::Id && !self.all.is_empty() && row.ids().all(|id| id == row.id);
         search.fallback = search.fallback.or_else(|| self.fallback(row, account));
         for (mention, may_own) in self.mentions.iter_mut().zip(may_own) {
             *mention = (*mention).max(Some(may_own && row.status.is_live()));
@@ -308,7 +351,7 @@ impl Candidates {
                 kind,
                 account,
                 money: None,
-                skips_refused: false,
+                least_need: Need::None,
             };
             self.index.get(&filter).map(|(_, place)| self.tied(*place))
         };

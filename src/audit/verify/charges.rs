@@ -91,10 +91,9 @@ impl Reconciler<'_> {
             Some(_) if is_pending => self.tally.gap(Gap::PendingInLedger),
             // The hold was granted or not, and has been given up since.
             Some(_) if matches!(shown, Shown::EndedHold) => {}
+            Some(belief) if belief.status == Status::Succeeded && is_charged => {}
             Some(belief) if belief.status == Status::Succeeded => {
-                if !is_charged {
-                    self.check_missing_charge(history, reading, belief);
-                }
+                self.check_missing_charge(history, reading, belief)
             }
             Some(_) if was_anothers => {}
             Some(Belief { status, .. }) if is_charged => {
