@@ -242,7 +242,7 @@ fn silence_counts_only_for_what_the_ledger_has_shown_that_it_lists() {
         .with("payment_id", "pay_1");
     let shop = Shop::after(&[
         priced("known-1", 500),
-        priced("known-2", 600),
+        priced("known-2", 600).with("account", "shop-9"),
         priced("lost", 2),
         priced("lost-euros", 3).with("currency", "EUR"),
         priced("lost-elsewhere", 4).with("account", "shop-8"),
@@ -320,4 +320,120 @@ fn an_order_number_alone_settles_its_key_and_no_other_of_the_order() {
         );
     }
     assert_eq!(listed(&shop.stack).len(), 5);
+}
+
+#[test]
+fn a_row_of_another_payment_of_the_order_settles_nothing() {
+    let order = |key: &str| priced(key, 2500).with("reference", "order-1");
+    let refund =
+        |key: &str, target: &str| order(key).with("type", "refund").with("payment_id", target);
+    let shop = Shop::after(&[
+        priced("known", 500),
+        order("lost").with("reference", "order-2"),
+        refund("lost-refund", "pay_1"),
+        refund("paid-refund", "pay_2").with("reference", "return-7"),
+    ]);
+    let with_row = |changes: Value| {
+        shop.would(
+            &[
+                shop.row("known", json!({})),
+                shop.row("paid-refund", changes),
+            ],
+            &[],
+        )
+    };
+    let its_charge = json!({"id": "pay_1", "type": "", "key": "", "idempotency_key": "", "reference": "order-1"});
+    assert_eq!(with_row(its_charge)["lost-refund"], "unclear_row");
+    let anothers =
+        json!({"type": "charge", "key": "", "idempotency_key": "anothers", "reference": "order-2"});
+    assert_eq!(with_row(anothers)["lost"], "unclear_row");
+
+    // A credit has the order of the sale that it refunds.
+    let [id, created] = ["id", "created"].map(|name| {
+        shop.row("paid-refund", json!({}))[name]
+            .as_str()
+            .unwrap()
+            .to_owned()
+    });
+    let export = file_of(&format!(
+        "Transaction ID,Transaction Type,Transaction Status,Created Datetime,Currency ISO Code,Amount Authorized,Order ID,Refunded Transaction ID\n\
+         {id},credit,settled,{created},USD,25.00,order-1,pay_2\n"
+    ));
+    let arguments = [
+        "resolve",
+        "--not-charged",
+        "--reason=the search",
+        "--ledger",
+        export.path().to_str().unwrap(),
+    ];
+    report(&shop.stack, &arguments, LANDED);
+    assert_eq!(inspect(&shop.stack, "paid-refund")["payment_id"], id);
+    assert_eq!(listed(&shop.stack).len(), 2);
+}
+
+#[test]
+fn a_nameless_row_of_its_time_may_be_its_payment_whatever_the_amount() {
+    let shop = Shop::after(&[priced("known", 500), priced("paid", 2500)]);
+    let surcharged = json!({"key": "", "idempotency_key": "", "amount": 2575});
+    assert_eq!(
+        shop.would(&shop.replacing("paid", &[surcharged]), &[])["paid"],
+        "unclear_row"
+    );
+}
+
+#[test]
+fn neither_a_planned_payout_nor_another_gateways_file_stretches_a_stale_export() {
+    let shop = Shop::after(&[
+        priced("known-1", 500),
+        priced("known-2", 600),
+        priced("lost", 2500),
+    ]);
+    let line = |key: &str, seconds, kind| {
+        let id = shop.row(key, json!({}))["id"].as_str().unwrap().to_owned();
+        let others = format!(
+            "old-{key},{key}-old,charge,7,USD,paid,{}",
+            seconds_from_now(-120)
+        );
+        let own = format!(
+            "{id},{key},charge,{},USD,paid,{}",
+            shop.row(key, json!({}))["amount"],
+            shop.row(key, json!({}))["created"].as_str().unwrap()
+        );
+        format!(
+            "{others}\n{own}\nnew-{key},{key}-new,{kind},9,USD,paid,{}\n",
+            seconds_from_now(seconds)
+        )
+    };
+    let would = |files: [String; 2]| {
+        let names = [
+            "id,key,type,amount,currency,status,created",
+            "id,key,type,amount,currency,state,created",
+        ];
+        let files = [0, 1].map(|place| file_of(&format!("{}\n{}", names[place], files[place])));
+        let paths = files.each_ref().map(|file| file.path().to_str().unwrap());
+        let arguments = [
+            &["resolve", "--dry-run", "--not-charged", "--ledger"][..],
+            &paths,
+        ]
+        .concat();
+        let line = report(&shop.stack, &arguments, LANDED).1["keys"][0].clone();
+        line["status"]
+            .as_str()
+            .or(line["cause"].as_str())
+            .unwrap()
+            .to_owned()
+    };
+    let whole = line("known-1", 120, "charge");
+    assert_eq!(
+        would([whole.clone(), line("known-2", 120, "charge")]),
+        "failed"
+    );
+    assert_eq!(
+        would([whole.clone(), line("known-2", -60, "charge")]),
+        "outside_ledger"
+    );
+    assert_eq!(
+        would([whole, line("known-2", 86_400, "payout")]),
+        "outside_ledger"
+    );
 }

@@ -8,8 +8,8 @@ use crate::support::record::{charge, charges};
 use crate::support::stack::Stack;
 use crate::support::wait;
 use crate::tools::{
-    await_time, booked, charge_again, exported, ledger_file, moment_ms, path, row_of, text, time,
-    verify, verify_with, without, work_off,
+    await_time, booked, charge_again, exported, ledger_file, like, moment_ms, path, row_of, text,
+    time, verify, verify_with, with, without, work_off,
 };
 
 /// Four charges of 20 USD, `key-0` to `key-3`.
@@ -27,16 +27,6 @@ fn changed(rows: &[Value], change: impl Fn(&mut Value)) -> Vec<Value> {
     let mut rows = rows.to_vec();
     rows.iter_mut().for_each(change);
     rows
-}
-
-fn like(rows: &[Value], key: &str, changes: Value) -> Value {
-    let mut row = row_of(&mut rows.to_vec(), key).clone();
-    (changes.as_object().unwrap().iter()).for_each(|(name, value)| row[name] = value.clone());
-    row
-}
-
-fn with(rows: &[Value], more: &[Value]) -> Vec<Value> {
-    [rows, more].concat()
 }
 
 fn shifted(row: &Value, seconds: i64) -> String {
@@ -306,4 +296,27 @@ fn a_second_charge_with_no_key_is_in_the_headline_and_the_totals() {
         code == 1 && parts.iter().all(|part| output.contains(part)),
         "{output}"
     );
+}
+
+#[test]
+fn a_second_charge_just_past_the_range_is_a_gap() {
+    let (stack, rows) = traded();
+    let again = like(
+        &rows,
+        "key-0",
+        json!({"id": "pay_again", "created": time(wait::now_ms() + 60_000)}),
+    );
+    let keyless = exported(&with(&rows, &[again]), &[("created", "created")]);
+    verify(&stack, &keyless, &["--to", &time(wait::now_ms())])
+        .assert_incomplete(&["may be that payment again"]);
+}
+
+#[test]
+fn a_file_that_has_no_known_payment_accuses_nobody() {
+    let (stack, rows) = traded();
+    let renamed = changed(&exported(&rows, &[]), |row| {
+        row["id"] = format!("txn_{}", text(&row["id"])).into()
+    });
+    verify(&stack, &renamed, &[])
+        .assert_incomplete(&["would have them: 4.", "cannot be tied to a command"]);
 }

@@ -7,6 +7,7 @@ mod coverage;
 mod evidence;
 mod exports;
 mod findings;
+mod holds;
 mod ledgers;
 mod live;
 mod moving;

@@ -120,6 +120,17 @@ pub fn row_of<'a>(rows: &'a mut [Value], key: &str) -> &'a mut Value {
         .unwrap()
 }
 
+/// The key's row, with these cells changed.
+pub fn like(rows: &[Value], key: &str, changes: Value) -> Value {
+    let mut row = row_of(&mut rows.to_vec(), key).clone();
+    (changes.as_object().unwrap().iter()).for_each(|(name, value)| row[name] = value.clone());
+    row
+}
+
+pub fn with(rows: &[Value], more: &[Value]) -> Vec<Value> {
+    [rows, more].concat()
+}
+
 pub fn without(rows: &[Value], key: &str) -> Vec<Value> {
     let others = rows.iter().filter(|row| row["idempotency_key"] != key);
     others.cloned().collect()

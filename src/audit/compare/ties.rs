@@ -32,15 +32,13 @@ impl<'a> Router<'a> {
 
     fn pass_on(&mut self, untied: Untied<'_>, after: Option<Round>) {
         let mut later = Round::ALL.into_iter().filter(|round| Some(*round) > after);
-        match later.find_map(|round| Some((round, round.name_of(&untied.row)?))) {
+        match later.find_map(|round| Some((round, round.name_of(&untied.row, &untied.search)?))) {
             Some((round, name)) => self.rounds[round as usize].push(name, &untied),
             None => self.book(untied.row, untied.search.end(&untied.row)),
         }
     }
 
-    fn begin(&mut self, row: &Row<'_>, fallback: Option<(Group, Tie)>) {
-        let mut search = Search::default();
-        search.fallback = fallback;
+    fn begin(&mut self, row: &Row<'_>, search: Search) {
         self.pass_on(Untied { row: *row, search }, None);
     }
 
@@ -72,7 +70,7 @@ impl Comparison {
                     ties::announce(key, history, false, |name, it| names.push(name, it));
                 }
                 for row in &history.strays {
-                    router.begin(row, history.is_known().then_some((key, Tie::Key)));
+                    router.begin(row, Search::from_key(key, history));
                 }
             })?;
             names.finish()?;
@@ -83,7 +81,7 @@ impl Comparison {
             for bucket in buckets {
                 let bucket = self.unnamed.load::<Row>(bucket, &mut bytes)?;
                 (bucket.groups().flat_map(|(_, rows)| rows))
-                    .for_each(|row| router.begin(row, None));
+                    .for_each(|row| router.begin(row, Search::default()));
             }
             router.finish()
         })?;

@@ -133,6 +133,20 @@ impl<'a> Line<'a> {
         }
     }
 
+    /// In JSON Lines the members differ from row to row, so all such files count as alike.
+    pub fn layout_mark(self) -> u64 {
+        let mark = match self.layout.export {
+            Some(export) => mark([&export.name]),
+            None => mark(
+                self.layout
+                    .names
+                    .iter()
+                    .filter(|_| self.cells.is_in_table()),
+            ),
+        };
+        u32::from_le_bytes(mark).into()
+    }
+
     fn position(self, role: Role) -> Option<usize> {
         let columns = || {
             self.amount_cell()

@@ -75,7 +75,7 @@ impl<'a> FileReader<'a> {
         let (mut file, mut bare_sum, mut has_rows) = (self.describe(None), None, false);
         let read = self.each_line(|line, is_new_layout| {
             if is_new_layout {
-                file = self.describe(Some(line.layout));
+                file = self.describe(Some(line));
                 unseen.retain(|wanted| !line.cells.names().any(|name| is_same_name(name, wanted)));
                 for doubt in line
                     .layout
@@ -124,7 +124,8 @@ impl<'a> FileReader<'a> {
         }
     }
 
-    fn describe(&self, layout: Option<&Layout>) -> LedgerFile {
+    fn describe(&self, line: Option<Line>) -> LedgerFile {
+        let layout = line.map(|line| line.layout);
         let (options, export) = (self.options, layout.and_then(|layout| layout.export));
         let lists = match (export, &options.types[..]) {
             (Some(export), []) => export.lists.clone(),
@@ -136,6 +137,7 @@ impl<'a> FileReader<'a> {
         LedgerFile {
             name: self.file.name.clone(),
             export: export.map(|export| export.name.clone()),
+            layout: line.map_or(0, Line::layout_mark),
             lists,
             are_types_stated: !options.types.is_empty(),
             is_zone_stated: options.time_zone.is_some() || layout.is_some_and(states_zone),

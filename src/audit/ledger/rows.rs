@@ -1,7 +1,5 @@
 //! Turning a line into a row.
 
-use std::borrow::Cow;
-
 use super::amount::{Amount, Form, Mark};
 use super::habits::Habit;
 use super::layout::Role;
@@ -34,9 +32,12 @@ const NOT_A_ZONE: &str = "is not a known time zone: give --column time_zone= and
 
 impl FileReader<'_> {
     fn kind(&self, line: Line) -> Result<RowKind, Fault> {
-        let kind = |word: Cow<str>| words::kind(&word, line.layout.export, self.options);
-        (line.text(Role::Type).map_or(Some(RowKind::Unstated), kind))
-            .ok_or((Role::Type, UNKNOWN_TYPE))
+        let kind = |word: &str| words::kind(word, line.layout.export, self.options);
+        match line.text(Role::Type) {
+            Some(word) => kind(&word).ok_or((Role::Type, UNKNOWN_TYPE)),
+            None => Ok((kind("blank").filter(|kind| *kind != RowKind::Unclear))
+                .unwrap_or(RowKind::Unstated)),
+        }
     }
 
     /// Only these must be readable in full. Of the rest, what can be read is.

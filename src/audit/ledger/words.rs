@@ -11,7 +11,7 @@ use crate::input::is_same_name;
 use crate::payment::Kind;
 
 #[rustfmt::skip]
-const STATUSES: [(RowStatus, &[&str]); 4] = [
+const STATUSES: [(RowStatus, &[&str]); 5] = [
     (RowStatus::Succeeded, &[
         "succeeded", "success", "successful", "paid", "captured", "settled", "settling",
         "submitted for settlement", "sent for settle", "complete", "completed", REFUNDED,
@@ -19,10 +19,10 @@ const STATUSES: [(RowStatus, &[&str]); 4] = [
         "dispute won", "dispute lost",
     ]),
     (RowStatus::Failed, &[
-        "declined", "failed", "failure", "canceled", "cancelled", "blocked", "refused", "rejected",
-        "denied", "voided", "void", "expired", "incomplete", "processor declined",
-        "gateway rejected", "requires payment method",
+        "declined", "failed", "failure", "blocked", "refused", "rejected", "denied", "incomplete",
+        "processor declined", "gateway rejected", "requires payment method",
     ]),
+    (RowStatus::EndedHold, &["canceled", "cancelled", "voided", "void", "expired"]),
     (RowStatus::Pending, &[
         "pending", "processing", "in progress", "requires action", "requires confirmation",
     ]),

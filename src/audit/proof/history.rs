@@ -1,7 +1,12 @@
 //! One key's facts, sorted by source, with repeats merged.
 
+use std::collections::BTreeSet;
+
+use super::row::Fit;
 use super::ties::Tie;
-use super::{Asked, Delivered, Fact, Journalled, Merged, OpenKey, Period, Replied, Row, Seen};
+use super::{
+    Asked, Delivered, Fact, Journalled, Merged, OpenKey, Period, Replied, Row, RowStatus, Seen,
+};
 use crate::payment::{Kind, Money, Status};
 
 /// Rows that are tied to no key have a history too, with nothing else in it.
@@ -19,6 +24,12 @@ pub struct KeyHistory<'a> {
     /// The first delivery of the payment that ran.
     pub command: Option<(&'a Delivered<'a>, Asked<'a>)>,
     pub belief: Option<Belief<'a>>,
+    /// It has had more than one life.
+    pub is_reused: bool,
+    /// A live row of its own has the id that payonce was told.
+    pub is_booked_as_told: bool,
+    /// Each type and amount that was asked under it, sorted.
+    asked: Vec<(Kind, Option<Money>)>,
     /// The rows that can be its command's payment.
     pub own: Merged<'a>,
     /// The rest of its rows, such as fees, disputes and refunds.
@@ -77,13 +88,23 @@ impl<'a> KeyHistory<'a> {
         let life = self.deciding_life();
         self.command = self.find_command(life);
         self.belief = self.find_belief(life);
+        let is_reused = self.lives().nth(1).is_some();
         self.sort_rows();
+        let told_id = self.belief.and_then(|belief| belief.payment_id);
+        (self.is_reused, self.is_booked_as_told) =
+            (is_reused, told_id.is_some_and(|id| self.is_booked_as(id)));
     }
 
     fn sort_rows(&mut self) {
         self.own.clear();
         self.related.clear();
         self.strays.clear();
+        let mut asked = std::mem::take(&mut self.asked);
+        asked.clear();
+        asked.extend(self.commands().map(|(_, it)| (it.kind, it.money)));
+        asked.sort_unstable();
+        asked.dedup();
+        self.asked = asked;
         let (kind, money) = (self.kind(), self.money());
         for &(row, tie) in &self.rows {
             match (self.is_own(row), tie) {
@@ -93,21 +114,32 @@ impl<'a> KeyHistory<'a> {
                 (false, _) => self.related.add(row, tie, None),
             }
         }
-        self.own.merge(kind, money);
-        self.related.merge(None, None);
+        self.own.merge(money);
+        self.related.merge(None);
     }
 
     /// A key that was used again may stand for another payment each time, so any of them will do.
     fn is_own(&self, row: &Row<'_>) -> bool {
-        let mut commands = self.commands().peekable();
-        match commands.peek() {
-            Some(_) => commands.any(|(_, asked)| row.can_be(asked.kind, asked.money)),
-            None if self.is_known() => row.can_be(Kind::Custom, None),
-            None => row.needs_a_command(),
+        let fits = |kind| match row.fit(kind) {
+            Fit::Yes => self
+                .asked
+                .get(self.asked.partition_point(|it| it.0 < kind))
+                .is_some_and(|it| it.0 == kind),
+            Fit::IfSameAmount => row.money.is_some_and(|money| self.was_asked(kind, money)),
+            Fit::No => false,
+        };
+        match &self.asked[..] {
+            [] if self.is_known() => row.fit(Kind::Custom) == Fit::Yes,
+            [] => row.needs_a_command(),
+            [(first, _), ..] => fits(*first) || Kind::ALL.into_iter().any(fits),
         }
     }
 
-    pub fn commands(&self) -> impl Iterator<Item = (&'a Delivered<'a>, Asked<'a>)> {
+    pub fn was_asked(&self, kind: Kind, money: Money) -> bool {
+        self.asked.binary_search(&(kind, Some(money))).is_ok()
+    }
+
+    fn commands(&self) -> impl Iterator<Item = (&'a Delivered<'a>, Asked<'a>)> {
         let all = self.deliveries.iter().chain(&self.recorded);
         all.filter_map(|delivered| Some((*delivered, delivered.asked?)))
     }
@@ -117,13 +149,13 @@ impl<'a> KeyHistory<'a> {
         &self,
         life: Option<&Journalled<'_>>,
     ) -> Option<(&'a Delivered<'a>, Asked<'a>)> {
-        let is_booked = |money| self.rows.iter().any(|(row, _)| row.money == money);
-        match life {
-            Some(life) => (self.commands()).find(|(_, it)| it.fingerprint == life.fingerprint),
-            None => {
-                (self.commands().find(|(_, it)| is_booked(it.money))).or(self.commands().next())
-            }
+        if let Some(life) = life {
+            return self
+                .commands()
+                .find(|(_, it)| it.fingerprint == life.fingerprint);
         }
+        let booked = BTreeSet::from_iter(self.rows.iter().map(|(row, _)| row.money));
+        (self.commands().find(|(_, it)| booked.contains(&it.money))).or(self.commands().next())
     }
 
     /// The entry that stands for each life, oldest first.
@@ -239,9 +271,9 @@ impl<'a> KeyHistory<'a> {
         };
         let agrees = match belief.status {
             Status::Succeeded => {
-                payment.status == super::RowStatus::Succeeded
+                payment.status == RowStatus::Succeeded
                     && payment.row.money == self.money()
-                    && belief.payment_id.is_none_or(|id| self.is_booked_as(id))
+                    && (belief.payment_id.is_none() || self.is_booked_as_told)
             }
             Status::Declined | Status::Failed => {
                 !payment.status.is_live() && belief.last_send_ms.is_none()

@@ -6,8 +6,8 @@ use crate::payment::{Currency, Money};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Misreading {
-    /// Every amount differs so. The currency is one of those in which it shows.
-    Unit(Comparison, Currency),
+    /// Most amounts differ so, or all. The currency is one of those in which it shows.
+    Unit(Comparison, Currency, bool),
     /// Every payment that was asked in this currency is listed in another.
     Currency(Currency),
     /// Most times are later by about so many zone steps.
@@ -22,11 +22,20 @@ impl Misreading {
         }
         let comparisons = || survey.amounts.keys().copied();
         // Where a currency has no minor unit, the two readings are the same.
-        let mut telling = comparisons().filter(|(currency, _)| currency.exponent() > 0);
-        let unit = (telling.next().filter(|_| file.export.is_none()))
-            .filter(|(_, first)| matches!(first, Comparison::Smaller | Comparison::Larger))
-            .filter(|(_, first)| telling.all(|(_, other)| other == *first))
-            .map(|(currency, comparison)| Self::Unit(comparison, currency));
+        let telling = survey
+            .amounts
+            .iter()
+            .filter(|((currency, _), _)| currency.exponent() > 0);
+        let count = |wanted| -> u64 {
+            let such = telling
+                .clone()
+                .filter(|((_, it), _)| Some(*it) == wanted || wanted.is_none());
+            such.map(|(_, count)| count).sum()
+        };
+        let unit = (telling.clone().filter(|_| file.export.is_none()))
+            .filter(|((_, it), _)| matches!(it, Comparison::Smaller | Comparison::Larger))
+            .find(|((_, it), _)| 2 * count(Some(*it)) > count(None))
+            .map(|(&(currency, it), _)| Self::Unit(it, currency, count(Some(it)) == count(None)));
 
         let is_foreign = |comparison| match comparison {
             Comparison::Converted => true,
@@ -54,7 +63,7 @@ impl Misreading {
 
     pub fn explains(self, booked: Money, asked: Money) -> bool {
         match self {
-            Self::Unit(comparison, _) => Comparison::of(booked, asked) == comparison,
+            Self::Unit(comparison, ..) => Comparison::of(booked, asked) == comparison,
             Self::Currency(currency) => asked.currency == currency,
             Self::Time(_) | Self::Ids => false,
         }
@@ -62,13 +71,14 @@ impl Misreading {
 
     pub fn describe(self, file: &LedgerFile) -> String {
         let what = match self {
-            Self::Unit(comparison, currency) => {
+            Self::Unit(comparison, currency, is_all) => {
+let how_many = if is_all { "every" } else { "the usual" };
                 let times = 10_u64.pow(currency.exponent());
                 let (way, unit) = match comparison {
                     Comparison::Smaller => ("smaller", "major"),
                     _ => ("larger", "minor"),
                 };
-                format!("every amount is {times} times {way} than its command's: try `--amounts {unit}`")
+                format!("{how_many} amount is {times} times {way} than its command's: try `--amounts {unit}`")
             }
             Self::Currency(currency) if file.is_currency_assumed => {
                 format!("no payment in {currency} is read as one: try `--currency {currency}`")

@@ -47,3 +47,7 @@ pub enum Obstacle {
     #[error("the ledger's period does not cover its calls: see --ledger-from and --ledger-to")]
     OutsideLedger,
 }
+
+pub(super) fn require(is_met: bool, otherwise: Obstacle) -> Result<(), Obstacle> {
+    is_met.then_some(()).ok_or(otherwise)
+}

@@ -1,9 +1,11 @@
 //! Finds orders that were paid under more than one key, which no idempotency key can prevent.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Group, KeyHistory, Reading, Row};
-use crate::payment::{Kind, Money, Source, Status};
+use crate::payment::{Currency, Kind, Money, Source, Status};
 
 /// A command with a reference that went through.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -70,64 +72,97 @@ impl<'a> Paid<'a> {
 
     /// Refunds of two payments are not the same refund.
     fn sameness(&self) -> impl Ord + use<'a> {
-        let money = self.money.map(|money| (money.currency, money.amount));
         (
             self.kind,
-            money,
+            self.money,
             self.target.filter(|_| self.kind == Kind::Refund),
         )
     }
+}
 
-    /// A refund of a part leaves the order paid twice.
-    fn is_returned(&self, money: Money, reading: &Reading) -> bool {
-        let captured = self.target.filter(|_| self.kind == Kind::Capture);
-        let ids = [self.payment_id, self.booked_id, captured]
+/// What has been given back on one order. Each refund or cancel undoes at most its own amount.
+struct Returns<'a> {
+    reading: &'a Reading,
+    /// How much of the refunds of each payment id has been set against a payment.
+    spent: BTreeMap<&'a str, u64>,
+    /// These name the order and no payment, so each may undo any of them.
+    refunds: BTreeMap<Currency, u64>,
+    cancels: u64,
+}
+
+impl<'a> Returns<'a> {
+    /// Whether the payment was given back whole. A refund of a part leaves the order paid twice.
+    fn undo(&mut self, paid: &Paid<'a>, Money { amount, .. }: Money) -> bool {
+        let follow_ups = &self.reading.follow_ups;
+        // Captures may share their authorization's id, and so its refunds.
+        let captured = paid.target.filter(|_| paid.kind == Kind::Capture);
+        let mut ids = [paid.payment_id, paid.booked_id, captured]
             .into_iter()
             .flatten();
-        let commanded = reading.returned(ids.map(Group::of_payment));
-        self.kind != Kind::Refund && self.returned.max(commanded) >= money.amount
+        let is_canceled =
+            |id| paid.kind != Kind::Capture && follow_ups.sum(Kind::Cancel, id).is_some();
+        let mut take_refund = |id| {
+            let spent = self.spent.entry(id).or_default();
+            let is_enough = follow_ups.sum(Kind::Refund, id).unwrap_or(0) - *spent >= amount;
+            *spent += u64::from(is_enough) * amount;
+            is_enough
+        };
+        paid.kind != Kind::Refund
+            && (ids.any(|id| is_canceled(id) || take_refund(id)) || paid.returned >= amount)
+    }
+
+    /// Whether what names only the order undoes so many of these payments.
+    fn undo_any(&mut self, kind: Kind, money: Money, count: u64) -> bool {
+        let (credit, cost) = match kind {
+            Kind::Charge | Kind::Capture => (
+                self.refunds.entry(money.currency).or_default(),
+                money.amount.saturating_mul(count),
+            ),
+            Kind::Authorize => (&mut self.cancels, count),
+            _ => return false,
+        };
+        credit
+            .checked_sub(cost)
+            .inspect(|left| *credit = *left)
+            .is_some()
     }
 }
 
 /// Among one order's payments, each set that is the same payment more than once, the earliest first.
-pub fn repeated<'a>(order: &[&Paid<'a>], reading: &Reading) -> Vec<Vec<Paid<'a>>> {
-    // These name the order and no payment, so each may undo any of them.
-    let (mut refunded, mut canceled) = (std::collections::BTreeMap::new(), 0);
+pub fn repeated<'a>(order: &[&Paid<'a>], reading: &'a Reading) -> Vec<Vec<Paid<'a>>> {
+    let mut returns = Returns {
+        reading,
+        spent: BTreeMap::new(),
+        refunds: BTreeMap::new(),
+        cancels: 0,
+    };
     for paid in order.iter().filter(|paid| paid.target.is_none()) {
         match (paid.kind, paid.money) {
             (Kind::Refund, Some(money)) => {
-                *refunded.entry(money.currency).or_insert(0) += u128::from(money.amount)
+                let sum = returns.refunds.entry(money.currency).or_default();
+                *sum = sum.saturating_add(money.amount);
             }
-            (Kind::Cancel, _) => canceled += 1,
+            (Kind::Cancel, _) => returns.cancels += 1,
             _ => {}
         }
     }
-    let stands = |paid: &Paid<'_>| {
-        paid.kind != Kind::Cancel
-            && paid
-                .money
-                .is_some_and(|money| !paid.is_returned(money, reading))
+    let mut order = Vec::from_iter(order.iter().map(|paid| **paid));
+    order.sort_unstable_by_key(|paid| (paid.sameness(), paid.arrived_ms, paid.key));
+    let standing = |same: &[Paid<'a>]| {
+        let (kind, money) = (same[0].kind, same[0].money?);
+        if kind == Kind::Cancel || same.len() < 2 {
+            return None;
+        }
+        let left = Vec::from_iter(
+            same.iter()
+                .filter(|paid| !returns.undo(paid, money))
+                .copied(),
+        );
+        let is_repeated = left.len() > 1 && !returns.undo_any(kind, money, left.len() as u64 - 1);
+        (is_repeated && left.iter().any(|paid| paid.is_in_range)).then_some(left)
     };
-    let mut standing: Vec<_> = order.iter().map(|paid| **paid).filter(stands).collect();
-    standing.sort_unstable_by_key(|paid| (paid.sameness(), paid.arrived_ms, paid.key));
-    let mut is_repeated = |same: &[Paid<'_>]| {
-        let (Some(money), extra @ 1..) = (same[0].money, same.len() as u128 - 1) else {
-            return false;
-        };
-        let (credit, cost) = match same[0].kind {
-            Kind::Charge | Kind::Capture => (
-                refunded.entry(money.currency).or_insert(0),
-                extra * u128::from(money.amount),
-            ),
-            Kind::Authorize => (&mut canceled, extra),
-            _ => (&mut 0, extra),
-        };
-        let left = credit.checked_sub(cost);
-        *credit = left.unwrap_or(*credit);
-        left.is_none() && same.iter().any(|paid| paid.is_in_range)
-    };
-    let sets = standing.chunk_by(|a, b| a.sameness() == b.sameness());
-    sets.filter(|same| is_repeated(same))
-        .map(<[_]>::to_vec)
+    order
+        .chunk_by(|a, b| a.sameness() == b.sameness())
+        .filter_map(standing)
         .collect()
 }

@@ -35,6 +35,15 @@ pub struct Merged<'a> {
 /// A row that has no id stands for itself.
 type Name<'a> = (&'a str, [u8; 4]);
 
+/// What a row that names no operation may share with one that does.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Link<'a> {
+    Line([u8; 4]),
+    Payment(&'a str),
+    /// The hold that the operation captured, which may have an id of its own.
+    Hold(&'a str),
+}
+
 impl<'a> Merged<'a> {
     pub(super) fn clear(&mut self) {
         self.payments.clear();
@@ -43,9 +52,16 @@ impl<'a> Merged<'a> {
     }
 
     pub(super) fn add(&mut self, row: &'a Row<'a>, tie: Tie, command: Option<Kind>) {
+        let wants_hold = command == Some(Kind::Authorize);
         let status = match row.status {
-            RowStatus::Authorized if command == Some(Kind::Authorize) => RowStatus::Succeeded,
+            RowStatus::Authorized if wants_hold => RowStatus::Succeeded,
             RowStatus::Authorized => RowStatus::Pending,
+            RowStatus::Succeeded
+                if row.is_hold() && matches!(command, Some(Kind::Charge | Kind::Capture)) =>
+            {
+                RowStatus::Pending
+            }
+            RowStatus::EndedHold if !wants_hold => RowStatus::Failed,
             status => status,
         };
         let name = match row.operation_id.unwrap_or(row.id) {
@@ -63,37 +79,50 @@ impl<'a> Merged<'a> {
         self.unmerged.push((name, payment));
     }
 
-    pub(super) fn merge(&mut self, command: Option<Kind>, money: Option<Money>) {
+    pub(super) fn merge(&mut self, money: Option<Money>) {
         if self.unmerged.len() < 2 {
             return self.payments.extend(self.unmerged.first().map(|it| it.1));
         }
         self.name_operations();
         let mut rows = std::mem::take(&mut self.unmerged);
-        let wants_holds = command == Some(Kind::Authorize);
         rows.sort_unstable_by_key(|(name, Payment { row, status, .. })| {
-            let rank = (*status, row.money == money, row.is_hold() == wants_holds);
+            let rank = (*status, row.money == money, !row.is_hold());
             (*name, Reverse(rank), row.time, content(row), place(row))
         });
         for rows in rows.chunk_by(|a, b| a.0 == b.0) {
             self.merge_operation(rows.iter().map(|(_, payment)| *payment).collect());
         }
         self.unmerged = rows;
-        self.pair_holds(wants_holds);
         self.payments.sort_unstable_by_key(|it| place(it.row));
     }
 
     /// A row that names no operation is an early stage of one, or another report's line for it.
     fn name_operations(&mut self) {
-        let links = |row: &Row<'a>| row.marks.serial.map(Ok).into_iter().chain([Err(row.id)]);
         let mut operations = BTreeMap::new();
-        for (_, Payment { row, status, .. }) in &self.unmerged {
-            for (link, id) in links(row).filter_map(|link| Some((link, row.operation_id?))) {
-                let first = operations.entry(link).or_insert((!status.is_live(), id));
-                *first = (!status.is_live(), id).min(*first);
+        for ((name, _), Payment { row, status, .. }) in &self.unmerged {
+            let own = [
+                row.marks.serial.map(Link::Line),
+                Some(Link::Payment(row.id)),
+            ];
+            let own = own
+                .into_iter()
+                .flatten()
+                .filter(|_| row.operation_id.is_some());
+            for link in own.chain(row.parent_id.filter(|id| *id != row.id).map(Link::Hold)) {
+                let first = operations.entry(link).or_insert((!status.is_live(), *name));
+                *first = (!status.is_live(), *name).min(*first);
             }
         }
         for (name, Payment { row, .. }) in &mut self.unmerged {
-            let mut linked = links(row).filter_map(|link| operations.get(&link));
+            let links = [
+                row.marks.serial.map(Link::Line),
+                Some(Link::Payment(row.id)),
+                row.is_hold().then_some(Link::Hold(row.id)),
+            ];
+            let mut linked = links
+                .iter()
+                .flatten()
+                .filter_map(|link| operations.get(link));
             if let Some((false, id)) = linked.next().filter(|_| row.operation_id.is_none()) {
                 name.0 = id;
             }
@@ -144,19 +173,6 @@ impl<'a> Merged<'a> {
         };
         (self.repeats).extend(rows.iter().map(|it| it.row).filter(|row| !is_shown(row)));
         (self.payments).extend(separate.iter().map(|row| Payment { row, ..whole }));
-    }
-
-    /// A hold and its capture may have an id each, and are one payment.
-    fn pair_holds(&mut self, wants_holds: bool) {
-        let is_wanted = |it: &Payment<'_>| it.row.is_hold() == wants_holds;
-        let mut unpaired = self.live().filter(|it| is_wanted(it)).count();
-        let repeats = &mut self.repeats;
-        self.payments.retain(|it| {
-            let is_paired = unpaired > 0 && it.status.is_live() && !is_wanted(it);
-            unpaired -= usize::from(is_paired);
-            repeats.extend(is_paired.then_some(it.row));
-            !is_paired
-        });
     }
 
     /// Those that moved money, or still may.
@@ -211,8 +227,7 @@ where
 }
 
 fn content(row: &Row<'_>) -> impl Ord + use<> {
-    let money = row.money.map(|money| (money.currency, money.amount));
-    (row.marks.stage, row.marks.serial, money)
+    (row.marks.stage, row.marks.serial, row.money)
 }
 
 /// It only chooses which of equal rows is cited.

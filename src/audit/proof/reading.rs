@@ -1,12 +1,14 @@
-//! What the files have shown of themselves, and so what their rows and their silence prove.
+//! What the files have shown of themselves, and so what their rows prove.
 
+use foldhash::HashMap;
+
+use super::absence::around;
+use super::follow_ups::FollowUps;
 use super::misreading::Misreading;
-use super::period::{DAY_MS, EDGE_MS, SETTLING_MS};
 use super::row::Fit;
-use super::survey::{Comparison, FileSurvey, hash, id_sort, looks_like};
-use super::{
-    Group, KeyHistory, LedgerFile, Obstacle, Payment, Period, Row, RowKind, RowStatus, Survey,
-};
+use super::survey::{FileSurvey, id_sort, looks_like};
+use super::ties::Tie;
+use super::{KeyHistory, LedgerFile, Payment, Period, Row, RowKind, RowStatus, Survey};
 use crate::payment::{Kind, Money};
 
 #[derive(Clone, Copy, Default)]
@@ -33,18 +35,20 @@ pub enum Shown<'a> {
 
 pub struct Reading {
     pub terms: Terms,
-    files: Vec<File>,
+    pub(super) files: Vec<File>,
     /// It has every known payment of its period, with the right amount and time.
-    is_whole: bool,
-    survey: Survey,
+    pub(super) is_whole: bool,
+    pub follow_ups: FollowUps,
+    paid: HashMap<(Kind, Money), Period>,
 }
 
-struct File {
-    traits: LedgerFile,
-    survey: FileSurvey,
-    misreadings: Vec<Misreading>,
-    /// Whether no payment that it lacks is earlier than all that it has, and whether none is later.
-    reaches: (bool, bool),
+pub(super) struct File {
+    pub traits: LedgerFile,
+    pub survey: FileSurvey,
+    pub misreadings: Vec<Misreading>,
+    /// No payment that it lacks is earlier than all that it has.
+    pub reaches_start: bool,
+    pub reaches_end: bool,
 }
 
 impl Reading {
@@ -54,27 +58,31 @@ impl Reading {
         for (calls, kind) in &survey.lacking {
             lacking[*kind as usize].join(Period::new(calls.until_ms, calls.from_ms));
         }
-        let file = |(survey, traits): (FileSurvey, &LedgerFile)| {
+        let file = |(mut survey, traits): (FileSurvey, &LedgerFile)| {
             let lacking = traits.lists.iter().map(|kind| lacking[*kind as usize]);
             let lacking = lacking.fold(Period::NEVER, Period::joined);
+            survey.unexplained.finish();
             File {
                 misreadings: Misreading::all_in(&survey, traits),
-                reaches: (
-                    lacking.from_ms >= survey.begun.from_ms,
-                    lacking.until_ms <= survey.begun.until_ms && !traits.has_only_settled,
-                ),
+                reaches_start: lacking.from_ms >= survey.begun.from_ms,
+                reaches_end: lacking.until_ms <= survey.begun.until_ms && !traits.has_only_settled,
                 traits: traits.clone(),
                 survey,
             }
         };
         let mut reading = Self {
             terms,
-            files: survey.files.drain(..).zip(files).map(file).collect(),
+            files: survey.files.into_iter().zip(files).map(file).collect(),
             is_whole: !survey.has_misstated,
-            survey,
+            follow_ups: survey.follow_ups,
+            paid: survey.paid,
         };
-        let mut lacking = std::mem::take(&mut reading.survey.lacking).into_iter();
-        reading.is_whole &= lacking.all(|(calls, kind)| reading.should_have(kind, calls).is_err());
+        // A hold may be listed only as its capture.
+        let mut lacking = survey
+            .lacking
+            .into_iter()
+            .filter(|(_, kind)| *kind != Kind::Authorize);
+        reading.is_whole &= !lacking.any(|(calls, kind)| reading.might_have(kind, calls));
         reading
     }
 
@@ -97,9 +105,13 @@ impl Reading {
     /// Whether other rows have shown in which unit the row's file has its amounts.
     pub fn knows_unit(&self, row: &Row<'_>) -> bool {
         let File { traits, survey, .. } = &self.files[row.file as usize];
-        let mut amounts = survey.amounts.keys();
-        traits.export.is_some()
-            || amounts.any(|(currency, it)| currency.exponent() > 0 && *it == Comparison::Same)
+        traits.export.is_some() || survey.currencies().any(|currency| currency.exponent() > 0)
+    }
+
+    /// Whether its file lacks known payments, and has none at all. Then its rows may be those payments.
+    pub fn ties_nothing(&self, row: &Row<'_>) -> bool {
+        let file = &self.files[row.file as usize];
+        !file.traits.is_listing && file.survey.begun == Period::NEVER && !file.reaches_start
     }
 
     /// Whether the row differs from this amount only as its whole file does.
@@ -143,196 +155,39 @@ impl Reading {
         };
         let id = history.belief.and_then(|belief| belief.payment_id);
         !payment.row.id.is_empty()
-            && id.is_some_and(|id| !history.is_booked_as(id) && is_comparable(id))
+            && id.is_some_and(|id| !history.is_booked_as_told && is_comparable(id))
     }
 
-    pub fn lists(&self, kind: Kind) -> bool {
-        self.files
-            .iter()
-            .any(|file| file.traits.lists.contains(&kind))
-    }
-
-    /// Whether it has a row even for such a command that moves no money.
-    pub fn lists_surely(&self, kind: Kind) -> bool {
-        (self.files.iter()).any(|file| file.traits.is_listing && file.traits.lists.contains(&kind))
-    }
-
-    /// Whether a payment that succeeded in this period would be in the ledger.
-    pub fn should_have(&self, kind: Kind, calls: Period) -> Result<(), Obstacle> {
-        self.in_any_file(
-            kind,
-            |File {
-                 traits,
-                 survey,
-                 reaches,
-                 ..
-             }| {
-                let settling_ms = u64::from(traits.has_only_settled) * SETTLING_MS;
-                let Period {
-                    mut from_ms,
-                    until_ms,
-                } = calls.widened(0, settling_ms);
-                if traits.is_listing && matches!(kind, Kind::Capture | Kind::Cancel) {
-                    // It is listed under the date of its authorization, however old.
-                    from_ms = 0;
-                }
-                let has_start = match self.terms.ledger_from_ms {
-                    Some(stated_ms) => stated_ms.saturating_add(EDGE_MS) <= from_ms,
-                    None => traits.is_listing || reaches.0 || survey.ended.from_ms <= from_ms,
-                };
-                let has_end = match self.terms.ledger_to_ms {
-                    _ if until_ms > self.terms.now_ms => false,
-                    Some(stated_ms) => until_ms.saturating_add(EDGE_MS) < stated_ms,
-                    None => traits.is_listing || reaches.1 || until_ms <= survey.begun.until_ms,
-                };
-                require(
-                    traits.is_listing || survey.begun != Period::NEVER,
-                    Obstacle::UnprovenLedger,
-                )?;
-                require(has_start && has_end, Obstacle::OutsideLedger)
-            },
-        )
-    }
-
-    /// Whether any row that is not its own might be this key's payment.
-    pub fn may_hide(&self, history: &KeyHistory<'_>, kind: Kind, money: Money) -> bool {
-        let calls = history.period_of_calls().unwrap_or(Period::ALWAYS);
-        let has_lookalike = |file: &File| {
-            // Nothing else ties such a row to a key, so not even a wrong time zone may hide it.
-            let is_near = |rows: &Period| !file.has_true_times() || rows.overlaps(around(calls));
-            let survey = &file.survey;
-            let shows_amounts = file.traits.is_listing || survey.currencies.include(money.currency);
-            // A row in another currency may have been converted.
-            let mut others = (survey.unexplained_in.iter()).filter(|((of, currency), _)| {
-                *of == kind && !(shows_amounts && *currency == Some(money.currency))
-            });
-            survey.unexplained.get(&(kind, money)).is_some_and(is_near)
-                || others.any(|(_, rows)| is_near(rows))
-        };
-        history.mention.is_some()
-            || history.related.live().next().is_some()
-            || self.files.iter().any(has_lookalike)
-    }
-
-    /// Whether the ledger would have the key's payment, had a call been booked within `window`.
-    /// `counts_unsettled` admits a settlement report, which has the payment only some days later.
-    pub fn covers(
+    /// Whether a row that no command owns might be one of the range's payments once more.
+    pub fn may_be_a_double(
         &self,
-        history: &KeyHistory<'_>,
-        (kind, money): (Kind, Money),
-        window: Period,
-        counts_unsettled: bool,
-    ) -> Result<(), Obstacle> {
-        let is_read_rightly = self.files.iter().all(|file| file.misreadings.is_empty());
-        require(is_read_rightly, Obstacle::MisreadLedger)?;
-        require(self.is_whole, Obstacle::IncompleteLedger)?;
-        self.in_any_file(kind, |file| {
-            let File { traits, survey, .. } = file;
-            if traits.is_listing {
-                require(
-                    !matches!(kind, Kind::Capture | Kind::Cancel) || counts_unsettled,
-                    Obstacle::NotListed,
-                )?;
-            } else {
-                let is_shown = survey.currencies.include(money.currency)
-                    && survey.accounts.include(hash(history.names().0));
-                require(is_shown, Obstacle::UnprovenLedger)?;
-                require(
-                    traits.are_types_stated || survey.kinds[kind as usize],
-                    Obstacle::NotListed,
-                )?;
-                require(
-                    counts_unsettled || !traits.has_only_settled,
-                    Obstacle::OnlySettled,
-                )?;
-            }
-            let shown = file.period(self.terms.now_ms);
-            let from_ms = self.terms.ledger_from_ms.unwrap_or(shown.from_ms);
-            let to_ms = self.terms.ledger_to_ms.unwrap_or(shown.until_ms);
-            require(
-                from_ms <= window.from_ms && window.until_ms <= to_ms,
-                Obstacle::OutsideLedger,
-            )
-        })
-    }
-
-    /// Passes if a file that lists this type does. Otherwise gives the obstacle of the one that got furthest.
-    fn in_any_file(
-        &self,
-        kind: Kind,
-        check: impl Fn(&File) -> Result<(), Obstacle>,
-    ) -> Result<(), Obstacle> {
-        let mut furthest = Obstacle::NotListed;
-        for file in self
-            .files
-            .iter()
-            .filter(|it| it.traits.lists.contains(&kind))
-        {
-            match check(file) {
-                Ok(()) => return Ok(()),
-                Err(obstacle) => furthest = furthest.max(obstacle),
-            }
-        }
-        Err(furthest)
-    }
-
-    /// Whether a row that no command owns might be one of our payments once more, under another label.
-    pub fn may_be_a_double(&self, payment: &Payment<'_>, history: &KeyHistory<'_>) -> bool {
-        let Payment { row, time, .. } = *payment;
-        let Some(money) = row.money.filter(|_| payment.status.is_live()) else {
-            return false;
-        };
-        if row.is_refund() && history.is_known() {
-            let ids = history
-                .payment_ids()
-                .chain(history.own.rows().flat_map(Row::ids));
-            let was_commanded = self.returned(ids.map(Group::of_payment)) > 0;
-            if !was_commanded && !self.survey.untargeted_refunds.contains(&money) {
-                return false;
-            }
-        }
+        Payment {
+            row, time, status, ..
+        }: &Payment<'_>,
+    ) -> bool {
         let is_near = |paid: &Period| time.is_none_or(|time| time.overlaps(around(*paid)));
-        (Kind::ALL
-            .into_iter()
-            .filter(|kind| row.fit(*kind) != Fit::No))
-        .any(|kind| self.survey.paid.get(&(kind, money)).is_some_and(is_near))
+        let is_like = |kind| {
+            (row.money).is_some_and(|money| self.paid.get(&(kind, money)).is_some_and(is_near))
+        };
+        status.is_live()
+            && (Kind::ALL.into_iter()).any(|kind| row.fit(kind) != Fit::No && is_like(kind))
     }
 
-    /// How much commands have given back of the payment with these ids.
-    pub(super) fn returned(&self, ids: impl Iterator<Item = Group>) -> u64 {
-        let amounts = ids.filter_map(|id| self.survey.returned.get(&id));
-        amounts.max().copied().unwrap_or(0)
+    /// Whether a refund is plainly of this key's charge, which no command can have refunded.
+    /// `was_refunded` says whether a command named the charge.
+    pub fn is_by_hand(
+        &self,
+        refund: &Payment<'_>,
+        history: &KeyHistory<'_>,
+        was_refunded: bool,
+    ) -> bool {
+        let is_its = refund.tie < Tie::Reference
+            || (refund.row.parent_id)
+                .is_some_and(|id| history.belief.and_then(|it| it.payment_id) == Some(id));
+        let is_untargeted = |money| self.follow_ups.untargeted_refunds.contains(&money);
+        history.kind() == Some(Kind::Charge)
+            && is_its
+            && !was_refunded
+            && !refund.row.money.is_some_and(is_untargeted)
     }
-}
-
-impl File {
-    fn has_true_times(&self) -> bool {
-        self.traits.is_listing || self.survey.shifts.keys().eq([&0])
-    }
-
-    /// The time in which it has shown that it lists payments.
-    fn period(&self, now_ms: u64) -> Period {
-        let FileSurvey {
-            rows, begun, ended, ..
-        } = self.survey;
-        // A slow call was booked at some unknown moment, so it shows less than a quick one.
-        let by_calls = Period::new(
-            begun.from_ms.max(ended.from_ms.saturating_sub(EDGE_MS)),
-            ended.until_ms.min(begun.until_ms.saturating_add(EDGE_MS)),
-        );
-        match self.has_true_times() && !self.traits.has_only_settled {
-            _ if self.traits.is_listing => Period::new(0, now_ms),
-            true => by_calls.joined(rows),
-            false => by_calls,
-        }
-    }
-}
-
-/// When a row might be dated that these calls left.
-fn around(calls: Period) -> Period {
-    calls.widened(DAY_MS, SETTLING_MS)
-}
-
-pub(super) fn require(is_met: bool, otherwise: Obstacle) -> Result<(), Obstacle> {
-    is_met.then_some(()).ok_or(otherwise)
 }

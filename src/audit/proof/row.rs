@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::Period;
+use super::{Asked, Period};
 use crate::payment::{KeyId, Kind, Money, canonical_key};
 
 /// One line of a ledger. A payment may have several: one for each stage, or for each file.
@@ -76,7 +76,7 @@ pub enum RowStatus {
     /// The money is held. That is the success of an authorization, and pending for anything else.
     Authorized,
     Failed,
-    /// An authorization that holds nothing now. Nothing shows whether it once did.
+    /// It was canceled or has lapsed. An authorization may well have been granted; anything else has failed.
     EndedHold,
     /// Money moved, even if it was refunded or disputed later.
     Succeeded,
@@ -138,6 +138,12 @@ impl<'a> Row<'a> {
         self.kind == RowKind::Operation(Kind::Authorize)
     }
 
+    /// Whether money was taken, or is being taken, where a hold only reserves it.
+    pub fn takes_money(&self) -> bool {
+        matches!(self.kind, RowKind::Operation(Kind::Charge | Kind::Capture))
+            && matches!(self.status, RowStatus::Succeeded | RowStatus::Pending)
+    }
+
     /// Whether its type says that money was asked to move, so that only a command explains it.
     pub fn needs_a_command(&self) -> bool {
         self.kind.is_an_operation() && self.kind != RowKind::Operation(Kind::Cancel)
@@ -148,6 +154,7 @@ impl<'a> Row<'a> {
         let only_if = |is_so| if is_so { Fit::Yes } else { Fit::No };
         match self.kind {
             RowKind::NoPayment => Fit::No,
+            _ if command == Kind::Authorize && self.takes_money() => Fit::No,
             RowKind::Operation(kind @ (Kind::Refund | Kind::Cancel)) => only_if(kind == command),
             RowKind::Payout | RowKind::Operation(Kind::Transfer)
                 if pays_out || command == Kind::Custom =>
@@ -162,14 +169,6 @@ impl<'a> Row<'a> {
             RowKind::Unstated | RowKind::Operation(_) => Fit::Yes,
         }
     }
-
-    pub(super) fn can_be(&self, command: Kind, money: Option<Money>) -> bool {
-        match self.fit(command) {
-            Fit::Yes => true,
-            Fit::IfSameAmount => money.is_some() && money == self.money,
-            Fit::No => false,
-        }
-    }
 }
 
 /// What is known of a file before its rows are compared with anything.
@@ -178,6 +177,8 @@ pub struct LedgerFile {
     pub name: String,
     /// Whose export it is. A known layout fixes the unit and the meaning of its words.
     pub export: Option<String>,
+    /// The same for files that are laid out alike.
+    pub layout: u64,
     /// The types of command that leave a row in it.
     pub lists: Vec<Kind>,
     /// The user has said so. Otherwise it is only expected.
@@ -191,4 +192,16 @@ pub struct LedgerFile {
     pub is_dated_late: bool,
     /// A payment appears only once it has settled.
     pub has_only_settled: bool,
+}
+
+impl LedgerFile {
+    /// An export with no rows for captures may show a partial one with all that was held.
+    pub fn has_amount_of_hold(&self, row: &Row<'_>, asked: &Asked<'_>) -> bool {
+        let is_larger = |(booked, asked): (Money, Money)| {
+            booked.currency == asked.currency && booked.amount > asked.amount
+        };
+        asked.kind == Kind::Capture
+            && !self.lists.contains(&Kind::Capture)
+            && row.money.zip(asked.money).is_some_and(is_larger)
+    }
 }

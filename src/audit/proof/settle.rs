@@ -1,9 +1,11 @@
 //! What a ledger proves about an open key. Whatever it merely suggests leaves the key open.
 
+use super::obstacle::require;
 use super::period::{EDGE_MS, SETTLING_MS};
-use super::reading::require;
 use super::ties::Tie;
-use super::{KeyHistory, Obstacle, OpenKey, Payment, Period, Reading, RowStatus, Shown};
+use super::{
+    Absence, KeyHistory, Obstacle, OpenKey, Payment, Period, Reading, RowKind, RowStatus, Shown,
+};
 use crate::payment::{Kind, Money, Status};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -79,11 +81,8 @@ impl Settling<'_> {
                 !self.reading.is_misread(payment.row),
                 Obstacle::MisreadLedger,
             )?;
-            let is_sure = payment.tie != Tie::Unit || self.reading.knows_unit(payment.row);
-            require(
-                is_sure && self.is_of_its_calls(payment),
-                Obstacle::UnclearRow,
-            )?;
+            let is_sure = self.is_told_apart(payment) && self.is_of_its_calls(payment);
+            require(is_sure, Obstacle::UnclearRow)?;
         }
         // The gateway's own id for it stands, though the ledger may use another sort.
         let payment_id = open
@@ -104,6 +103,23 @@ impl Settling<'_> {
             && payment
                 .time
                 .is_some_and(|time| time.until_ms < self.window.from_ms)
+    }
+
+    /// An order has other payments than ours, so a row that has only its reference must suggest none of them.
+    fn is_told_apart(&self, &Payment { row, tie, .. }: &Payment<'_>) -> bool {
+        let pays_out = row.is_negative
+            || matches!(
+                row.kind,
+                RowKind::Payout | RowKind::Operation(Kind::Refund | Kind::Transfer)
+            );
+        let has_its_direction = pays_out || !matches!(self.kind, Kind::Refund | Kind::Transfer);
+        // A refund is often listed under its charge's key.
+        let has_no_other_key = row.bare_key().is_none() || row.is_refund();
+        match tie {
+            Tie::BareKey => true,
+            Tie::Unit if !self.reading.knows_unit(row) => false,
+            _ => has_its_direction && has_no_other_key,
+        }
     }
 
     /// Other payments may have the same bare key or reference, so only the time can show whose the row is.
@@ -130,22 +146,26 @@ impl Settling<'_> {
         let acknowledged_as = history.belief.and_then(|belief| belief.payment_id);
         let is_answered = match acknowledged_as {
             Some(id) => (history.own.rows())
-                .any(|row| row.status == RowStatus::Failed && row.ids().any(|its| its == id)),
+                .any(|row| !row.status.is_live() && row.ids().any(|its| its == id)),
             None => {
                 self.open.state.status != Status::Pending || failed().any(|it| it.tie <= Tie::Id)
             }
         };
         require(is_answered, Obstacle::Acknowledged)?;
-        require(
-            !reading.may_hide(history, kind, money),
-            Obstacle::UnclearRow,
-        )?;
+        let absence = Absence {
+            history,
+            kind,
+            money,
+            window: self.window,
+            is_decisive: true,
+        };
+        require(!reading.may_hide(absence), Obstacle::UnclearRow)?;
         require(
             failed().next().is_some() || self.terms.lacking_is_not_charged,
             Obstacle::NotInLedger,
         )?;
         require(landed_ms <= reading.terms.now_ms, Obstacle::TooSoon)?;
-        reading.covers(history, (kind, money), self.window, false)?;
+        reading.covers(absence)?;
         Ok(Proof::NotCharged)
     }
 }

@@ -5,10 +5,11 @@ use std::hash::{BuildHasher, Hash};
 
 use foldhash::{HashMap, HashSet};
 
+use super::follow_ups::FollowUps;
 use super::period::{MINUTE_MS, SETTLING_MS};
-use super::row::Fit;
 use super::ties::Tie;
-use super::{Asked, Group, KeyHistory, LedgerFile, Payment, Period, Row};
+use super::unexplained::{self, Unexplained};
+use super::{Asked, KeyHistory, LedgerFile, Payment, Period, Row, RowStatus};
 use crate::payment::{Currency, Kind, Money, Status};
 
 /// More than clocks differ by, and less than any two time zones do.
@@ -25,25 +26,21 @@ pub struct Survey {
     pub(super) lacking: Vec<(Period, Kind)>,
     /// Some payment that succeeded has a row with another amount or time.
     pub(super) has_misstated: bool,
-    /// When payments of each type and amount were made.
+    /// When the range's payments of each type and amount were made.
     pub(super) paid: HashMap<(Kind, Money), Period>,
-    /// By a payment's id, how much of it commands have given back.
-    pub(super) returned: HashMap<Group, u64>,
-    /// The amounts of refunds that name no payment.
-    pub(super) untargeted_refunds: HashSet<Money>,
+    pub(super) follow_ups: FollowUps,
 }
 
 #[derive(Default)]
 pub(super) struct FileSurvey {
-    /// From the latest that its first row can be to the earliest that its last can be.
+    /// From the latest that its first payment can be to the earliest that its last can be.
     pub rows: Period,
     /// When the known payments in it were begun, and when they had their outcomes.
     pub begun: Period,
     pub ended: Period,
     /// Those of rows that agree with their commands.
     pub kinds: [bool; Kind::ALL.len()],
-    pub accounts: Values<u64>,
-    pub currencies: Values<Currency>,
+    pub accounts: HashSet<u64>,
     /// How its amounts compare with the commands in each currency.
     pub amounts: BTreeMap<(Currency, Comparison), u64>,
     /// How many rows are later than their calls by so many zone steps.
@@ -52,10 +49,7 @@ pub(super) struct FileSurvey {
     pub id_sorts: HashSet<u64>,
     /// Rows whose id looks like the one that payonce has, and is another.
     pub other_ids: u64,
-    /// When rows were booked that a command of this type might have left, if nothing else explains them.
-    pub unexplained: HashMap<(Kind, Money), Period>,
-    /// The same, whatever the amount.
-    pub unexplained_in: BTreeMap<(Kind, Option<Currency>), Period>,
+    pub unexplained: Unexplained,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -88,39 +82,23 @@ impl Comparison {
     }
 }
 
-/// A file that has shown two values is not filtered by them.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub(super) enum Values<T> {
-    #[default]
-    None,
-    One(T),
-    Several,
-}
-
-impl<T: PartialEq + Copy> Values<T> {
-    fn join(&mut self, other: Self) {
-        *self = match (*self, other) {
-            (Self::None, values) | (values, Self::None) => values,
-            (one, other) if one == other => one,
-            _ => Self::Several,
-        };
-    }
-
-    pub fn include(self, value: T) -> bool {
-        self == Self::Several || self == Self::One(value)
-    }
-}
-
 impl Survey {
     pub fn note(&mut self, history: &KeyHistory<'_>, files: &[LedgerFile]) {
         self.files.resize_with(files.len(), Default::default);
-        for row in history.own.rows().chain(history.related.rows()) {
+        // A pending row, or the gateway's own, may bear the date for which it is planned.
+        for row in history
+            .own
+            .rows()
+            .filter(|row| row.status != RowStatus::Pending)
+        {
             if let Some(time) = row.time {
                 (self.file(row).rows).join(Period::new(time.until_ms, time.from_ms));
             }
         }
-        self.note_unexplained(history);
-        self.note_returns(history);
+        for row in unexplained::rows_of(history) {
+            self.file(row).unexplained.note(row, history.is_known());
+        }
+        self.follow_ups.note(history);
         let Some((_, asked)) = history.command else {
             return;
         };
@@ -130,11 +108,10 @@ impl Survey {
         );
         let is_booked = history.own.live().next().is_some();
         if let Some(money) = asked.money.filter(|_| has_succeeded || is_booked) {
-            let period = calls.unwrap_or(Period::ALWAYS);
-            self.paid
-                .entry((asked.kind, money))
-                .or_default()
-                .join(period);
+            if history.is_in_range() {
+                let paid = self.paid.entry((asked.kind, money)).or_default();
+                paid.join(calls.unwrap_or(Period::ALWAYS));
+            }
             if let Some(calls) = calls.filter(|_| history.own.payments.is_empty()) {
                 self.lacking.push((calls, asked.kind));
             }
@@ -166,7 +143,7 @@ impl Survey {
     ) -> bool {
         let (file, calls) = (self.file(row), history.period_of_calls());
         // A key that was used again has rows of other times and amounts.
-        if history.lives().nth(1).is_some() {
+        if history.is_reused || traits.has_amount_of_hold(row, asked) {
             return true;
         }
         let amounts = row.money.zip(asked.money);
@@ -189,89 +166,17 @@ impl Survey {
             file.ended.join(Period::at(calls.until_ms));
         }
         if let Some(id) = history.belief.and_then(|belief| belief.payment_id) {
-            if history.is_booked_as(id) {
+            if history.is_booked_as_told {
                 file.id_sorts.insert(id_sort(id));
             } else if payment.is_some() && looks_like(id, row) {
                 file.other_ids += 1;
             }
         }
-        if let Some((currency, _)) = comparison.filter(|_| agrees) {
+        if comparison.is_some() && agrees {
             file.kinds[asked.kind as usize] = true;
-            file.currencies.join(Values::One(currency));
-            file.accounts.join(Values::One(hash(history.names().0)));
+            file.accounts.insert(hash(history.names().0));
         }
         agrees
-    }
-
-    /// A row is explained only as the one payment of a key, or by a key that it names in full.
-    fn note_unexplained(&mut self, history: &KeyHistory<'_>) {
-        let is_sole = history.own.live().nth(1).is_none();
-        for payment in history.own.live() {
-            let Payment { row, tie, .. } = *payment;
-            if !history.is_known() {
-                // Its label may be as wrong as its key.
-                self.note_row(row, |_| !row.is_skipped);
-            } else if tie > Tie::Key && !(is_sole && row.money == history.money()) {
-                self.note_row(row, |kind| row.fit(kind) != Fit::No);
-            }
-        }
-        // A capture that had no answer may be listed under its authorization.
-        for row in history
-            .own
-            .rows()
-            .filter(|_| history.kind() == Some(Kind::Authorize))
-        {
-            if row.status.is_live() && !row.is_hold() {
-                self.note_row(row, |kind| kind == Kind::Capture);
-            }
-        }
-        for payment in history.related.live() {
-            let row = payment.row;
-            if history.is_known() || !row.is_skipped {
-                self.note_row(row, |kind| row.fit(kind) != Fit::No);
-            }
-        }
-    }
-
-    fn note_row(&mut self, row: &Row<'_>, may_be_of: impl Fn(Kind) -> bool) {
-        let (file, time) = (self.file(row), row.time.unwrap_or(Period::ALWAYS));
-        for kind in Kind::ALL.into_iter().filter(|kind| may_be_of(*kind)) {
-            if let Some(money) = row.money {
-                file.unexplained
-                    .entry((kind, money))
-                    .or_default()
-                    .join(time);
-            }
-            if row.fit(kind) == Fit::Yes {
-                let currency = row.money.map(|money| money.currency);
-                file.unexplained_in
-                    .entry((kind, currency))
-                    .or_default()
-                    .join(time);
-            }
-        }
-    }
-
-    fn note_returns(&mut self, history: &KeyHistory<'_>) {
-        let booked = history.own.succeeded().next().map(|payment| payment.row);
-        if let Some((_, asked)) = history.command
-            && matches!(asked.kind, Kind::Refund | Kind::Cancel)
-            && (booked.is_some() || history.status() == Some(Status::Succeeded))
-        {
-            let money = asked.money.filter(|_| asked.kind == Kind::Refund);
-            match asked.target.or(booked.and_then(|row| row.parent_id)) {
-                Some(id) => self.add_return(
-                    Group::of_payment(id),
-                    money.map_or(u64::MAX, |it| it.amount),
-                ),
-                None => self.untargeted_refunds.extend(money),
-            }
-        }
-    }
-
-    fn add_return(&mut self, id: Group, amount: u64) {
-        let returned = self.returned.entry(id).or_default();
-        *returned = returned.saturating_add(amount);
     }
 
     pub fn merged(mut self, other: Self) -> Self {
@@ -282,12 +187,9 @@ impl Survey {
         }
         self.lacking.extend(other.lacking);
         self.has_misstated |= other.has_misstated;
-        self.untargeted_refunds.extend(other.untargeted_refunds);
+        self.follow_ups.merge(other.follow_ups);
         for (payments, period) in other.paid {
             self.paid.entry(payments).or_default().join(period);
-        }
-        for (id, more) in other.returned {
-            self.add_return(id, more);
         }
         self
     }
@@ -299,8 +201,8 @@ impl FileSurvey {
         self.begun.join(other.begun);
         self.ended.join(other.ended);
         self.kinds = std::array::from_fn(|kind| self.kinds[kind] || other.kinds[kind]);
-        self.accounts.join(other.accounts);
-        self.currencies.join(other.currencies);
+        self.accounts.extend(other.accounts);
+        self.unexplained.merge(other.unexplained);
         self.id_sorts.extend(other.id_sorts);
         self.other_ids += other.other_ids;
         for (comparison, count) in other.amounts {
@@ -309,12 +211,20 @@ impl FileSurvey {
         for (shift, count) in other.shifts {
             *self.shifts.entry(shift).or_default() += count;
         }
-        for (rows, period) in other.unexplained {
-            self.unexplained.entry(rows).or_default().join(period);
-        }
-        for (rows, period) in other.unexplained_in {
-            self.unexplained_in.entry(rows).or_default().join(period);
-        }
+    }
+
+    /// The currencies in which some row has its command's amount.
+    pub fn currencies(&self) -> impl Iterator<Item = Currency> {
+        let right = self
+            .amounts
+            .keys()
+            .filter(|(_, it)| *it == Comparison::Same);
+        right.map(|(currency, _)| *currency)
+    }
+
+    /// A file that has shown two currencies is not filtered by one.
+    pub fn shows_currency(&self, currency: Currency) -> bool {
+        self.currencies().nth(1).is_some() || self.currencies().eq([currency])
     }
 }
 

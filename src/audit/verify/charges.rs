@@ -3,12 +3,11 @@
 use super::citing::outcome_text;
 use super::gap::Gap;
 use super::reconcile::Reconciler;
-use crate::audit::proof::ties::Tie;
 use crate::audit::proof::{
-    Belief, EDGE_MS, KeyHistory, Payment, Period, Reading, RowStatus, Shown,
+    Absence, Belief, EDGE_MS, KeyHistory, Payment, Period, Reading, Row, RowKind, RowStatus, Shown,
 };
 use crate::audit::report::{FindingKind, RowUse};
-use crate::payment::{Kind, Status};
+use crate::payment::{Kind, Money, Status};
 
 impl Reconciler<'_> {
     pub(super) fn check_charges(&mut self, history: &KeyHistory<'_>, reading: Option<&Reading>) {
@@ -47,7 +46,7 @@ impl Reconciler<'_> {
         match history.is_known() {
             true if is_in_range => self.check_amounts(history, reading),
             true => {}
-            false => self.check_rows_alone(history),
+            false => self.check_rows_alone(history, reading),
         }
     }
 
@@ -62,6 +61,8 @@ impl Reconciler<'_> {
 
     fn check_double_charge(&mut self, history: &KeyHistory<'_>, shown: Option<&Shown<'_>>) {
         let detail = match (shown, history.payments_in_journal()) {
+            // Some exports give each refund its charge's id.
+            _ if !history.is_known() && history.own.live().all(|it| it.row.is_refund()) => return,
             (Some(Shown::Several(count)), _) => {
                 format!("The ledger has {count} payments for this key.")
             }
@@ -75,9 +76,9 @@ impl Reconciler<'_> {
             _ => return,
         };
         self.find(FindingKind::DoubleCharge, history, || {
-            match history.lives().nth(1) {
-                Some(_) => format!("{detail} The key was used again after its record had expired."),
-                None => detail,
+            match history.is_reused {
+                true => format!("{detail} The key was used again after its record had expired."),
+                false => detail,
             }
         });
     }
@@ -88,6 +89,8 @@ impl Reconciler<'_> {
         let was_anothers = (history.deliveries.iter()).any(|it| self.basis.is_anothers(it.source));
         match history.belief {
             Some(belief) if !belief.status.is_final() => {}
+            Some(belief)
+                if belief.status == Status::Succeeded && has_used_its_hold(history, reading) => {}
             Some(_) if is_pending => self.tally.gap(Gap::PendingInLedger),
             // The hold was granted or not, and has been given up since.
             Some(_) if matches!(shown, Shown::EndedHold) => {}
@@ -134,22 +137,24 @@ impl Reconciler<'_> {
     }
 
     fn check_amounts(&mut self, history: &KeyHistory<'_>, reading: &Reading) {
-        let Some(asked) = history
-            .money()
-            .filter(|_| history.kind() != Some(Kind::Cancel))
-        else {
+        let Some((_, command)) = history.command.filter(|(_, it)| it.kind != Kind::Cancel) else {
             return;
         };
+        let Some(asked) = command.money else { return };
         // A key that was used again may stand for another payment each time.
-        let is_reused = history.lives().count() != 1;
-        let was_ever_asked = |money| history.commands().any(|(_, it)| it.money == Some(money));
-        let wrong = (history
-            .own
-            .live()
-            .filter(|it| !reading.is_amount_misread(it.row, asked)))
-        .filter_map(|payment| payment.row.money)
-        .filter(|booked| *booked != asked && !(is_reused && was_ever_asked(*booked)));
-        if let Some(booked) = wrong.min_by_key(|money| (money.currency, money.amount)) {
+        let may_differ = history.is_reused || history.lives().next().is_none();
+        let is_wrong = |booked: Money| {
+            booked != asked && !(may_differ && history.was_asked(command.kind, booked))
+        };
+        let wrong = (history.own.live().map(|payment| payment.row)).filter(|row| {
+            row.money.is_some_and(is_wrong) && !reading.is_amount_misread(row, asked)
+        });
+        let (of_holds, wrong): (Vec<&Row>, Vec<&Row>) =
+            wrong.partition(|row| reading.file_of(row).has_amount_of_hold(row, &command));
+        if !of_holds.is_empty() {
+            self.gap(Gap::TypeNotInLedger);
+        }
+        if let Some(booked) = wrong.iter().filter_map(|row| row.money).min() {
             self.find(FindingKind::WrongAmount, history, || {
                 format!("The command asked for {asked}, and the ledger has {booked}.")
             });
@@ -164,18 +169,15 @@ impl Reconciler<'_> {
     ) {
         let said = outcome_text(belief.status, belief.payment_id);
         let kind = history.kind().unwrap_or(Kind::Charge);
+        let moves_no_money =
+            kind == Kind::Cancel || (history.command.is_some() && history.money().is_none());
         let is_its =
             |payment: &Payment<'_>| payment.row.ids().any(|id| Some(id) == belief.payment_id);
         let lack = match history.own.payments.iter().any(is_its) {
             true => Ok("shows it as failed"),
             // It moves no money, so a ledger need not have it.
-            false
-                if history.command.is_some()
-                    && history.money().is_none()
-                    && !reading.lists_surely(kind) =>
-            {
-                return;
-            }
+            false if moves_no_money && !reading.lists_surely(kind) => return,
+            false if history.mention == Some(true) => Err(Gap::UnprovenAbsence),
             // The journal has the time of the import, and the charge may be of any age.
             false if history.is_imported() && reading.lists(kind) => Err(Gap::BeforePayonce),
             false => (reading
@@ -193,7 +195,7 @@ impl Reconciler<'_> {
 
     /// A key that was declined or has failed is borne out only by a ledger that would show its payment.
     fn check_no_charge(&mut self, history: &KeyHistory<'_>, reading: &Reading, belief: Belief<'_>) {
-        let Some(payment) = history
+        let Some((kind, money)) = history
             .kind()
             .zip(history.money())
             .filter(|_| !history.is_imported())
@@ -215,17 +217,22 @@ impl Reconciler<'_> {
             settled_ms.min(begun_ms + EDGE_MS),
             begun_ms.max(landed_ms.min(settled_ms).saturating_sub(EDGE_MS)),
         );
-        match reading.covers(history, payment, window, true) {
+        let absence = Absence {
+            history,
+            kind,
+            money,
+            window,
+            is_decisive: false,
+        };
+        match reading.covers(absence) {
             Err(obstacle) => self.tally.gap(obstacle.into()),
-            Ok(()) if reading.may_hide(history, payment.0, payment.1) => {
-                self.tally.gap(Gap::UnprovenAbsence)
-            }
+            Ok(()) if reading.may_hide(absence) => self.tally.gap(Gap::UnprovenAbsence),
             Ok(()) => {}
         }
     }
 
     /// For rows that are tied to no key.
-    fn check_rows_alone(&mut self, history: &KeyHistory<'_>) {
+    fn check_rows_alone(&mut self, history: &KeyHistory<'_>, reading: &Reading) {
         let basis = self.basis;
         let command_would_show = |payment: &&Payment<'_>| {
             let shows_from_ms = basis.commands_from_ms.saturating_add(basis.max_age_ms);
@@ -234,10 +241,9 @@ impl Reconciler<'_> {
                     .time
                     .is_some_and(|time| time.from_ms >= shows_from_ms)
         };
-        // With no key in the row, only an outcome's payment id can tie it to a command.
-        let could_be_tied = |Payment { row, time, .. }: &Payment<'_>| {
-            let is_before = |ms| time.is_some_and(|time| time.until_ms + EDGE_MS < ms);
-            row.bare_key().is_some() || basis.untied_from_ms.is_none_or(is_before)
+        let could_be_tied = |payment: &Payment<'_>| {
+            payment.row.bare_key().is_some()
+                || (self.could_be_tied(payment) && !reading.ties_nothing(payment.row))
         };
         let ours = history
             .own
@@ -254,74 +260,23 @@ impl Reconciler<'_> {
         }
     }
 
-    /// Gives each of the key's rows its one use, and counts the money that no delivery did.
-    pub(super) fn account_for_rows(&mut self, history: &KeyHistory<'_>, reading: Option<&Reading>) {
-        let (basis, is_known) = (self.basis, history.is_known());
-        let is_counted_by_time =
-            history.deliveries.is_empty() && !(is_known && basis.begins_at_offsets);
-        for payment in history.own.payments.iter().filter(|it| it.tie != Tie::Copy) {
-            let usage = self
-                .left_out(payment, history, reading)
-                .unwrap_or(self.usage);
-            let has_moved =
-                payment.status == RowStatus::Succeeded && basis.has_in_period(payment.time);
-            if is_counted_by_time && has_moved && !usage.is_left_out() {
-                self.tally.count_payment(payment);
-            }
-            self.tally.rows.add(payment.row, usage);
-        }
-        for payment in &history.related.payments {
-            let (row, is_in_period) = (payment.row, basis.has_in_period(payment.time));
-            // A row that names its key surely is no other key's.
-            let may_be_anothers = !is_known || row.is_refund() || payment.tie >= Tie::Reference;
-            let usage = match self.left_out(payment, history, reading) {
-                Some(usage) => usage,
-                None if is_in_period
-                    && may_be_anothers
-                    && reading.is_some_and(|it| it.may_be_a_double(payment, history)) =>
-                {
-                    self.tally.gap(if row.is_refund() {
-                        Gap::UntracedRefund
-                    } else {
-                        Gap::Lookalike
-                    });
-                    RowUse::Unexplained
-                }
-                None if is_known => RowUse::Related,
-                None => RowUse::Bookkeeping,
-            };
-            if row.is_refund() && payment.status == RowStatus::Succeeded && is_in_period {
-                self.tally.count_refund(row);
-            }
-            self.tally.rows.add(row, usage);
-        }
-        for row in history.own.repeats.iter().chain(&history.related.repeats) {
-            self.tally.rows.add(row, RowUse::Repeated);
-        }
+    /// With no key in the row, only an outcome's payment id can tie it to a command.
+    pub(super) fn could_be_tied(&self, payment: &Payment<'_>) -> bool {
+        let is_before = |ms| {
+            payment
+                .time
+                .is_some_and(|time| time.until_ms + EDGE_MS < ms)
+        };
+        self.basis.untied_from_ms.is_none_or(is_before)
     }
+}
 
-    /// Why the row is left out, if it is. One that is tied to a key never is.
-    fn left_out(
-        &mut self,
-        payment: &Payment<'_>,
-        history: &KeyHistory<'_>,
-        reading: Option<&Reading>,
-    ) -> Option<RowUse> {
-        if history.is_known() {
-            None
-        } else if payment.row.is_skipped {
-            Some(RowUse::Skipped)
-        } else if !payment.status.is_live() {
-            Some(RowUse::MovedNoMoney)
-        } else if self.basis.has_in_period(payment.time) {
-            None
-        } else if payment.row.needs_a_command()
-            && reading.is_some_and(|it| it.is_time_in_doubt(payment.row))
-        {
-            self.tally.gap(Gap::TimeInDoubt);
-            Some(RowUse::Unexplained)
-        } else {
-            Some(RowUse::OutsideRange)
-        }
-    }
+/// A hold that was captured or canceled was granted, whether or not it has a row of its own.
+fn has_used_its_hold(history: &KeyHistory<'_>, reading: &Reading) -> bool {
+    let is_use = |row: &Row<'_>| row.takes_money() || row.kind == RowKind::Operation(Kind::Cancel);
+    history.kind() == Some(Kind::Authorize)
+        && ([Kind::Capture, Kind::Cancel]
+            .into_iter()
+            .any(|kind| reading.follow_ups.has(kind, history))
+            || history.related.live().any(|payment| is_use(payment.row)))
 }

@@ -44,7 +44,7 @@ impl Gap {
                 "Refunds that no command accounts for, which were made by hand or made twice (`--skip` leaves out those that are known)"
             }
             Self::Lookalike => {
-                "Bookkeeping rows with the amount of one of our payments, which may be that payment again (`--row-type WORD=other` marks a type that is no payment)"
+                "Rows outside the range, or labelled as bookkeeping, that have the amount of one of its payments and may be that payment again (`--row-type WORD=other` marks a type that is no payment)"
             }
             Self::TimeInDoubt => {
                 "Ledger rows that seem to lie outside the range, in a file that has wrong times for some known payments (see `--time-zone`)"

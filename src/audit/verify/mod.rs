@@ -1,6 +1,6 @@
 //! Reconciles commands, journal and replies with the gateway's ledger.
 //!
-//! `reconcile` and `charges` turn what `proof` shows of a key into findings and gaps. `tally` adds them up.
+//! `reconcile`, `charges` and `rows` turn what `proof` shows of a key into findings and gaps. `tally` adds them up.
 
 mod accounting;
 mod basis;
@@ -9,6 +9,7 @@ mod citing;
 mod gap;
 mod orders;
 mod reconcile;
+mod rows;
 mod tally;
 mod timeline;
 

@@ -1,0 +1,220 @@
+//! When it means something that a ledger has no row for a key.
+
+use super::obstacle::require;
+use super::period::{DAY_MS, EDGE_MS, SETTLING_MS};
+use super::reading::File;
+use super::survey::hash;
+use super::{KeyHistory, Obstacle, Period, Reading};
+use crate::payment::{Kind, Money};
+
+/// A payment that should not have happened, and when it would have been booked.
+#[derive(Clone, Copy)]
+pub struct Absence<'a> {
+    pub history: &'a KeyHistory<'a>,
+    pub kind: Kind,
+    pub money: Money,
+    pub window: Period,
+    /// The key is to be failed on this evidence alone, where otherwise the gateway has refused it too.
+    pub is_decisive: bool,
+}
+
+impl Reading {
+    pub fn lists(&self, kind: Kind) -> bool {
+        self.listing(kind).next().is_some()
+    }
+
+    /// Whether it has a row even for such a command that moves no money.
+    pub fn lists_surely(&self, kind: Kind) -> bool {
+        self.listing(kind).any(|file| file.traits.is_listing)
+    }
+
+    fn listing(&self, kind: Kind) -> impl Iterator<Item = &File> + Clone {
+        (self.files.iter()).filter(move |file| file.traits.lists.contains(&kind))
+    }
+
+    /// Whether a payment that succeeded in this period would be in the ledger.
+    pub fn should_have(&self, kind: Kind, calls: Period) -> Result<(), Obstacle> {
+        self.in_each_layout(kind, |file| self.file_should_have(file, kind, calls))
+    }
+
+    /// Whether it would be in some file, were it of that file's gateway.
+    pub(super) fn might_have(&self, kind: Kind, calls: Period) -> bool {
+        (self.listing(kind)).any(|file| self.file_should_have(file, kind, calls).is_ok())
+    }
+
+    fn file_should_have(&self, file: &File, kind: Kind, calls: Period) -> Result<(), Obstacle> {
+        let File { traits, survey, .. } = file;
+        require(
+            traits.is_listing || survey.begun != Period::NEVER,
+            Obstacle::UnprovenLedger,
+        )?;
+        let settling_ms = u64::from(traits.has_only_settled) * SETTLING_MS;
+        let Period {
+            mut from_ms,
+            until_ms,
+        } = calls.widened(0, settling_ms);
+        if traits.is_listing && matches!(kind, Kind::Capture | Kind::Cancel) {
+            // It is listed under the date of its authorization, however old.
+            from_ms = 0;
+        }
+        let has_start = match self.terms.ledger_from_ms {
+            Some(stated_ms) => stated_ms.saturating_add(EDGE_MS) <= from_ms,
+            None => traits.is_listing || file.reaches_start || survey.ended.from_ms <= from_ms,
+        };
+        let has_end = match self.terms.ledger_to_ms {
+            _ if until_ms > self.terms.now_ms => false,
+            Some(stated_ms) => until_ms.saturating_add(EDGE_MS) < stated_ms,
+            None => traits.is_listing || file.reaches_end || until_ms <= survey.begun.until_ms,
+        };
+        require(has_start && has_end, Obstacle::OutsideLedger)
+    }
+
+    /// Whether any row that is not the key's own might be its payment.
+    pub fn may_hide(&self, absence: Absence<'_>) -> bool {
+        let Absence {
+            history,
+            kind,
+            money,
+            ..
+        } = absence;
+        let calls = history.period_of_calls().unwrap_or(Period::ALWAYS);
+        let has_lookalike = |file: &File| {
+            let File { traits, survey, .. } = file;
+            // Nothing else ties such a row to a key, so not even a wrong time zone may hide it.
+            let trusted = |period| {
+                if file.has_true_times() {
+                    period
+                } else {
+                    Period::ALWAYS
+                }
+            };
+            let lag_ms = u64::from(traits.is_dated_late) * SETTLING_MS;
+            let are_amounts_right = traits.is_listing || survey.shows_currency(money.currency);
+            (survey.unexplained).has_amount(
+                (kind, money),
+                trusted(around(calls)),
+                are_amounts_right,
+            ) || (absence.is_decisive
+                && survey
+                    .unexplained
+                    .has_nameless(trusted(absence.window.widened(0, lag_ms))))
+        };
+        history.mention.is_some()
+            || !history.strays.is_empty()
+            || history.related.live().next().is_some()
+            || self.files.iter().any(has_lookalike)
+    }
+
+    /// Whether the ledger would have the payment, had it been made.
+    pub fn covers(&self, absence: Absence<'_>) -> Result<(), Obstacle> {
+        let Absence {
+            kind,
+            window,
+            is_decisive,
+            ..
+        } = absence;
+        let is_read_rightly = self.files.iter().all(|file| file.misreadings.is_empty());
+        require(is_read_rightly, Obstacle::MisreadLedger)?;
+        require(self.is_whole, Obstacle::IncompleteLedger)?;
+        let has_period = |file: &File| {
+            require(
+                !(is_decisive && file.traits.has_only_settled),
+                Obstacle::OnlySettled,
+            )?;
+            let shown = file.period(self.terms.now_ms);
+            let from_ms = self.terms.ledger_from_ms.unwrap_or(shown.from_ms);
+            let to_ms = self.terms.ledger_to_ms.unwrap_or(shown.until_ms);
+            require(
+                from_ms <= window.from_ms && window.until_ms <= to_ms,
+                Obstacle::OutsideLedger,
+            )
+        };
+        in_any(self.listing(kind), |file| {
+            file.lists_such(absence).and(has_period(file))
+        })?;
+        self.in_each_layout(kind, has_period)
+    }
+
+    /// Files of one layout are parts of one ledger. Another layout may be another gateway's, and nothing
+    /// says which of them had the call.
+    fn in_each_layout(
+        &self,
+        kind: Kind,
+        check: impl Fn(&File) -> Result<(), Obstacle>,
+    ) -> Result<(), Obstacle> {
+        let mut layouts = Vec::from_iter(self.listing(kind).map(|file| file.traits.layout));
+        layouts.sort_unstable();
+        layouts.dedup();
+        require(!layouts.is_empty(), Obstacle::NotListed)?;
+        (layouts.into_iter()).try_for_each(|layout| {
+            in_any(
+                self.listing(kind)
+                    .filter(|file| file.traits.layout == layout),
+                &check,
+            )
+        })
+    }
+}
+
+/// If no file passes, gives the obstacle of the one that got furthest.
+fn in_any<'a>(
+    files: impl Iterator<Item = &'a File>,
+    check: impl Fn(&File) -> Result<(), Obstacle>,
+) -> Result<(), Obstacle> {
+    let mut furthest = Obstacle::NotListed;
+    for file in files {
+        match check(file) {
+            Ok(()) => return Ok(()),
+            Err(obstacle) => furthest = furthest.max(obstacle),
+        }
+    }
+    Err(furthest)
+}
+
+impl File {
+    /// Whether it has shown that no filter keeps such payments out of it.
+    fn lists_such(&self, absence: Absence<'_>) -> Result<(), Obstacle> {
+        let (Self { traits, survey, .. }, kind) = (self, absence.kind);
+        if traits.is_listing {
+            let is_dated_earlier = matches!(kind, Kind::Capture | Kind::Cancel);
+            return require(
+                !(absence.is_decisive && is_dated_earlier),
+                Obstacle::NotListed,
+            );
+        }
+        let shows_account = survey.accounts.contains(&hash(absence.history.names().0))
+            || (survey.accounts.len() > 1 && !absence.is_decisive);
+        require(
+            shows_account && survey.shows_currency(absence.money.currency),
+            Obstacle::UnprovenLedger,
+        )?;
+        require(
+            traits.are_types_stated || survey.kinds[kind as usize],
+            Obstacle::NotListed,
+        )
+    }
+
+    fn has_true_times(&self) -> bool {
+        self.traits.is_listing || self.survey.shifts.keys().eq([&0])
+    }
+
+    /// The time in which it has shown that it lists payments.
+    fn period(&self, now_ms: u64) -> Period {
+        let (rows, begun, ended) = (self.survey.rows, self.survey.begun, self.survey.ended);
+        // A slow call was booked at some unknown moment, so it shows less than a quick one.
+        let by_calls = Period::new(
+            begun.from_ms.max(ended.from_ms.saturating_sub(EDGE_MS)),
+            ended.until_ms.min(begun.until_ms.saturating_add(EDGE_MS)),
+        );
+        match self.has_true_times() && !self.traits.has_only_settled {
+            _ if self.traits.is_listing => Period::new(0, now_ms),
+            true => by_calls.joined(rows),
+            false => by_calls,
+        }
+    }
+}
+
+/// When a row might be dated that these calls left.
+pub(super) fn around(calls: Period) -> Period {
+    calls.widened(DAY_MS, SETTLING_MS)
+}

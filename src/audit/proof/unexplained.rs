@@ -1,0 +1,98 @@
+//! The rows of one file that might be the payment of a key which seems to have none.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+
+use super::row::Fit;
+use super::ties::Tie;
+use super::{KeyHistory, Period, Row};
+use crate::payment::{Currency, Kind, Money};
+
+#[derive(Default)]
+pub(super) struct Unexplained {
+    /// When rows were booked that a command of this type might have left.
+    by_amount: HashMap<(Kind, Money), Period>,
+    by_currency: BTreeMap<(Kind, Option<Currency>), Period>,
+    /// When payments were booked that have no name at all. Once finished, none overlaps another.
+    nameless: Vec<Period>,
+}
+
+/// Each unexplained row of the history. A row is explained only as the one payment of a key, or by a
+/// key that it names in full.
+pub(super) fn rows_of<'a>(history: &KeyHistory<'a>) -> impl Iterator<Item = &'a Row<'a>> {
+    let (is_known, is_sole) = (history.is_known(), history.own.live().nth(1).is_none());
+    let own = (history.own.live()).filter(move |it| {
+        it.tie > Tie::Key && !(is_sole && is_known && it.row.money == history.money())
+    });
+    (own.chain(history.related.live()).map(|payment| payment.row))
+        .filter(move |row| is_known || !row.is_skipped)
+}
+
+impl Unexplained {
+    pub fn note(&mut self, row: &Row<'_>, is_tied: bool) {
+        let time = row.time.unwrap_or(Period::ALWAYS);
+        // The label of such a row may be as wrong as its key.
+        let may_be_any = !is_tied && row.needs_a_command();
+        for kind in Kind::ALL {
+            if let Some(money) = row.money.filter(|_| may_be_any || row.fit(kind) != Fit::No) {
+                self.by_amount.entry((kind, money)).or_default().join(time);
+            }
+            if row.fit(kind) == Fit::Yes {
+                let currency = row.money.map(|money| money.currency);
+                self.by_currency
+                    .entry((kind, currency))
+                    .or_default()
+                    .join(time);
+            }
+        }
+        if may_be_any && row.bare_key().or(row.references[0]).is_none() {
+            self.nameless.push(time);
+        }
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.nameless.extend(other.nameless);
+        for (rows, period) in other.by_amount {
+            self.by_amount.entry(rows).or_default().join(period);
+        }
+        for (rows, period) in other.by_currency {
+            self.by_currency.entry(rows).or_default().join(period);
+        }
+    }
+
+    pub fn finish(&mut self) {
+        self.nameless.sort_unstable();
+        self.nameless.dedup_by(|next, kept| {
+            let overlaps = next.overlaps(*kept);
+            kept.join(if overlaps { *next } else { Period::NEVER });
+            overlaps
+        });
+    }
+
+    /// Whether a row of that period has this amount, or may have been converted from it.
+    /// Unless `are_amounts_right`, any amount may be this one misread.
+    pub fn has_amount(
+        &self,
+        (kind, money): (Kind, Money),
+        period: Period,
+        are_amounts_right: bool,
+    ) -> bool {
+        let is_cleared = |currency| are_amounts_right && currency == Some(money.currency);
+        let others = (self.by_currency.iter())
+            .filter(|((of, currency), _)| *of == kind && !is_cleared(*currency));
+        (self.by_amount.get(&(kind, money)).into_iter())
+            .chain(others.map(|(_, rows)| rows))
+            .any(|rows| rows.overlaps(period))
+    }
+
+    /// The gateway may have added a surcharge, or split the payment, so the amount rules out none of these.
+    pub fn has_nameless(&self, period: Period) -> bool {
+        let first = self
+            .nameless
+            .partition_point(|it| it.until_ms < period.from_ms);
+        self.nameless
+            .get(first)
+            .is_some_and(|it| it.overlaps(period))
+    }
+}
