@@ -83,7 +83,12 @@ impl Bed {
     }
 
     pub fn command(&self) -> Command {
-        self.contestant.command(&self.site)
+        self.command_of(&self.contestant)
+    }
+
+    /// Another program, on this contestant's topics and servers.
+    pub fn command_of(&self, contestant: &Contestant) -> Command {
+        contestant.command(&self.site)
     }
 
     pub fn start(&self) -> Process {

@@ -15,7 +15,7 @@
 //! | `QUICK=1` | | Only `base`. The last line is our throughput over the fastest peer's |
 //! | `RUNS` | 5 | Timed runs for each figure |
 //! | `SCALE` | 1 | Multiplies every number of commands |
-//! | `BINARIES=a,b` | the one built with this | Each is a contestant. The first is judged, and runs the other parts |
+//! | `BINARIES=a,b` | the one built with this | Each is a contestant. The first is judged, and runs the other parts. Each runs the audits |
 //! | `SANDBOX` | the first of `BINARIES` | The payonce binary that is everybody's gateway |
 //! | `PEERS` | `benches/peers` | The folder with `go/run.sh` and `jvm/run.sh` |
 //! | `CHART` | `target/bench.svg` | Where the chart goes |
@@ -72,11 +72,11 @@ fn main() {
         let (bed, rebuilds) = growth::measure(&options);
         targets.extend(rebuilds);
         if options.wants("audit") {
-            audit::measure(&bed, options.runs);
+            audit::measure(&bed, &options);
         }
     }
     if options.names("large-audit") {
-        audit::measure(&growth::large_history(&options), options.runs);
+        audit::measure(&growth::large_history(&options), &options);
     }
     if options.wants("publish") {
         targets.push(publish::measure(&options));
