@@ -30,6 +30,8 @@ pub struct Spill {
 pub struct SpillWriter<'a> {
     spill: &'a Spill,
     buffers: Vec<Vec<u8>>,
+    /// Encoding into a slice is much quicker than into a vector that may have to grow.
+    scratch: Vec<u8>,
     failure: io::Result<()>,
 }
 
@@ -55,6 +57,7 @@ impl Spill {
         SpillWriter {
             spill: self,
             buffers: vec![Vec::new(); self.chunks.len()],
+            scratch: vec![0; 8 * USUAL_VALUE_BYTES],
             failure: Ok(()),
         }
     }
@@ -130,7 +133,12 @@ impl SpillWriter<'_> {
             buffer.reserve_exact(CHUNK_BYTES + 8 * USUAL_VALUE_BYTES);
         }
         buffer.extend_from_slice(&group.0);
-        *buffer = postcard::to_extend(value, std::mem::take(buffer)).expect("a Vec grows");
+        match postcard::to_slice(value, &mut self.scratch) {
+            Ok(encoded) => buffer.extend_from_slice(encoded),
+            Err(_) => {
+                *buffer = postcard::to_extend(value, std::mem::take(buffer)).expect("a Vec grows")
+            }
+        }
         if buffer.len() >= CHUNK_BYTES {
             self.flush(bucket);
         }

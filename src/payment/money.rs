@@ -1,12 +1,27 @@
 //! Exact amounts of money.
 
 use std::cell::Cell;
+use std::cmp::Ordering;
 
 use serde::{Deserialize, Serialize};
 
 /// An ISO 4217 code in upper case.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Currency([u8; 3]);
+
+/// The derived order is the same, but calls `memcmp`, and an audit compares currencies for each row.
+impl Ord for Currency {
+    fn cmp(&self, other: &Self) -> Ordering {
+        let number = |&Self([a, b, c]): &Self| u32::from_be_bytes([0, a, b, c]);
+        number(self).cmp(&number(other))
+    }
+}
+
+impl PartialOrd for Currency {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Money {

@@ -205,6 +205,14 @@ fn money_that_left_twice_never_passes_under_any_label() {
     verify(&stack, &again("charge", "charge"), &["--skip", "id=again"])
         .assert_fail(&[("double_charge", "charge")]);
 
+    let renamed = like(&rows, "refund", json!({"id": "txn_1"}));
+    verify(
+        &stack,
+        &keyless(&with(&without(&rows, "refund"), &[renamed])),
+        &[],
+    )
+    .assert_incomplete(&["would have them: 1.", "made by hand or made twice"]);
+
     let mut payout = rows.clone();
     row_of(&mut payout, "transfer")["type"] = "payout".into();
     verify(&stack, &payout, &[]).assert_pass();

@@ -4,18 +4,20 @@
 
 mod gather;
 pub(super) mod records;
+mod repeats;
 mod scope;
 mod ties;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use gather::{Gathered, gather};
+pub use repeats::Repeats;
 pub use scope::{Part, Request, Scope};
 
 use super::AuditError;
 use super::ledger::Ledger;
 use super::proof::ties::Tie;
-use super::proof::{Fact, Group, KeyHistory, LedgerFile, Reading, Survey, Terms};
+use super::proof::{Fact, Group, KeyHistory, LedgerFile, Reading, Row, Survey, Terms};
 use super::spill::{Spill, SpillWriter};
 use super::threads::share;
 
@@ -25,19 +27,28 @@ pub struct Comparison {
     /// Rows that name no key in full.
     unnamed: Spill,
     pub files: Vec<LedgerFile>,
+    pub(super) references: Repeats,
     are_rows_tied: bool,
 }
 
 /// One thread's way to add facts.
-pub struct FactWriter<'a>(SpillWriter<'a>);
+pub struct FactWriter<'a> {
+    facts: SpillWriter<'a>,
+    references: &'a Repeats,
+}
 
 impl FactWriter<'_> {
     pub fn push(&mut self, key: impl Into<Group>, fact: &Fact<'_>) {
-        self.0.push(key.into(), fact);
+        if let Fact::Delivered(delivered) = fact
+            && let Some((account, reference)) = delivered.order()
+        {
+            self.references.note(account, reference);
+        }
+        self.facts.push(key.into(), fact);
     }
 
     pub fn finish(self) -> Result<(), AuditError> {
-        Ok(self.0.finish()?)
+        Ok(self.facts.finish()?)
     }
 }
 
@@ -56,19 +67,27 @@ impl Comparison {
             facts: Spill::new(expected_facts)?,
             unnamed: Spill::new(expected_facts / 4)?,
             files: Vec::new(),
+            references: Repeats::new(expected_facts),
             are_rows_tied: false,
         })
     }
 
     pub fn writer(&self) -> FactWriter<'_> {
-        FactWriter(self.facts.writer())
+        FactWriter {
+            facts: self.facts.writer(),
+            references: &self.references,
+        }
     }
 
     /// Adds the rows. The caller puts what this returns into `files`.
     pub fn read_ledger(&self, ledger: &Ledger) -> Result<Vec<LedgerFile>, AuditError> {
         let (mut named, mut unnamed) = (self.writer(), self.unnamed.writer());
         let files = ledger.read(&mut |row| match row.key_id() {
-            Some(id) => named.push(id, &Fact::Booked(Box::new(row), Tie::Named)),
+            Some(id) => {
+                // The header has done its work, and is a third of the row's size.
+                let key = row.key.filter(|_| row.idempotency_key.is_none());
+                named.push(id, &Fact::Booked(Box::new(Row { key, ..row }), Tie::Named));
+            }
             None => unnamed.push(Group::named("line", (row.file, row.line)), &row),
         })?;
         named.finish()?;
@@ -95,7 +114,9 @@ impl Comparison {
                 let mut history = KeyHistory::default();
                 for (key, facts) in bucket.groups() {
                     history.refill(facts.clone());
-                    if !self.are_rows_tied && !history.strays.is_empty() {
+                    if self.are_rows_tied {
+                        survey.note_amount(&history);
+                    } else if !history.strays.is_empty() {
                         needs_ties.store(true, Ordering::Relaxed);
                     }
                     survey.note(&history, &self.files);

@@ -34,7 +34,7 @@ pub enum Role {
     Refunded,
 }
 
-const ROLES: usize = Role::Refunded as usize + 1;
+pub const ROLES: usize = Role::Refunded as usize + 1;
 
 impl Role {
     /// Those that an option can name. Only known exports have the rest.

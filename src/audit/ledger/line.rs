@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, Hash, Hasher};
 
 use super::amount::{Amount, Form};
 use super::exports::Sign;
-use super::layout::{AmountColumns, Layout, Role};
+use super::layout::{AmountColumns, Layout, ROLES, Role};
 use super::{LedgerOptions, guess, words};
 use crate::audit::proof::Marks;
 use crate::input::{Cells, ROUNDED_BY_SPREADSHEET, is_rounded_by_spreadsheet};
@@ -19,25 +19,34 @@ const OTHER_CURRENCY: &str =
 /// The column at fault, and why.
 pub type Fault = (Role, &'static str);
 
+/// The text for each role. Most are asked for several times, and JSON's must be decoded.
+pub type Texts<'a> = [Option<Cow<'a, str>>; ROLES];
+
 #[derive(Clone, Copy)]
 pub struct Line<'a> {
     pub cells: &'a Cells<'a>,
     pub layout: &'a Layout,
+    pub texts: &'a Texts<'a>,
 }
 
 impl<'a> Line<'a> {
+    pub fn find_texts(cells: &Cells<'a>, layout: &Layout) -> Texts<'a> {
+        let first = |positions: &Vec<usize>| positions.iter().find_map(|it| cells.text(*it));
+        layout.positions.each_ref().map(first)
+    }
+
     pub fn texts(self, role: Role) -> impl Iterator<Item = Cow<'a, str>> {
         let positions = self.layout.positions[role as usize].iter();
         positions.filter_map(|position| self.cells.text(*position))
     }
 
-    pub fn text(self, role: Role) -> Option<Cow<'a, str>> {
-        self.texts(role).next()
+    pub fn text(self, role: Role) -> Option<&'a str> {
+        self.texts[role as usize].as_deref()
     }
 
-    pub fn identifier(self, role: Role) -> Result<Option<Cow<'a, str>>, Fault> {
+    pub fn identifier(self, role: Role) -> Result<Option<&'a str>, Fault> {
         match self.text(role) {
-            Some(text) if self.cells.is_in_table() && is_rounded_by_spreadsheet(&text) => {
+            Some(text) if self.cells.is_in_table() && is_rounded_by_spreadsheet(text) => {
                 Err((role, ROUNDED_BY_SPREADSHEET))
             }
             text => Ok(text),
@@ -89,7 +98,7 @@ impl<'a> Line<'a> {
         let date = self.text(Role::Created)?;
         Some(match self.text(Role::Time) {
             Some(time) if !date.contains(':') => format!("{date} {time}").into(),
-            _ => date,
+            _ => date.into(),
         })
     }
 
@@ -101,10 +110,7 @@ impl<'a> Line<'a> {
     }
 
     pub fn is_labelled_total(self) -> bool {
-        let has_no_payment_in = |role| {
-            self.text(role)
-                .is_none_or(|text| words::labels_a_total(&text))
-        };
+        let has_no_payment_in = |role| self.text(role).is_none_or(words::labels_a_total);
         let roles = [
             Role::Status,
             Role::Id,

@@ -41,7 +41,7 @@ impl Complaints {
         let word = line.text(fault.0).filter(|_| is_a_word).unwrap_or_default();
         let earlier = || self.seen.iter().filter(|(seen, _)| *seen == fault);
         if earlier().count() < MOST_WORDS_NAMED
-            && !earlier().any(|(_, seen)| is_same_name(seen, &word))
+            && !earlier().any(|(_, seen)| is_same_name(seen, word))
         {
             self.seen.push((fault, word.into()));
             self.add(line, &line.complaint(fault));
@@ -169,7 +169,15 @@ impl<'a> FileReader<'a> {
                     (&*layouts.push_mut(Layout::of(cells, self.options)), true)
                 }
             };
-            visit(Line { cells, layout }, is_new);
+            let texts = &Line::find_texts(cells, layout);
+            visit(
+                Line {
+                    cells,
+                    layout,
+                    texts,
+                },
+                is_new,
+            );
         }
         Ok(())
     }

@@ -34,7 +34,7 @@ impl FileReader<'_> {
     fn kind(&self, line: Line) -> Result<RowKind, Fault> {
         let kind = |word: &str| words::kind(word, line.layout.export, self.options);
         match line.text(Role::Type) {
-            Some(word) => kind(&word).ok_or((Role::Type, UNKNOWN_TYPE)),
+            Some(word) => kind(word).ok_or((Role::Type, UNKNOWN_TYPE)),
             None => Ok((kind("blank").filter(|kind| *kind != RowKind::Unclear))
                 .unwrap_or(RowKind::Unstated)),
         }
@@ -58,7 +58,7 @@ impl FileReader<'_> {
         let (export, stated_kind) = (line.layout.export, self.kind(line));
         let mut kind = noting(faults, stated_kind).unwrap_or(RowKind::Unclear);
         let status_word = line.text(Role::Status);
-        let status = match &status_word {
+        let status = match status_word {
             Some(word) => {
                 words::status(word, export, self.options).ok_or((Role::Status, UNKNOWN_STATUS))
             }
@@ -103,19 +103,19 @@ impl FileReader<'_> {
         visit(Row {
             file: self.place,
             line: line.cells.line,
-            id: id.as_deref().unwrap_or_default(),
+            id: id.unwrap_or_default(),
             // Without an id it is free text.
-            operation_id: operation_id.as_deref().filter(|_| id.is_some()),
-            parent_id: parent_id.as_deref(),
-            key: key.as_deref(),
-            account: account.as_deref(),
-            idempotency_key: idempotency_key.as_deref(),
+            operation_id: operation_id.filter(|_| id.is_some()),
+            parent_id,
+            key,
+            account,
+            idempotency_key,
             references: references.each_ref().map(Option::as_deref),
             money,
             is_negative,
             kind,
             status,
-            is_refunded: self.is_refunded(line, status_word.as_deref(), money),
+            is_refunded: self.is_refunded(line, status_word, money),
             time,
             is_skipped,
             marks: line.marks(id.is_some()),
@@ -170,7 +170,7 @@ impl FileReader<'_> {
             return status.is_some_and(|word| word.eq_ignore_ascii_case(words::REFUNDED));
         };
         let refunded = |money: Money| {
-            self.minor_units(line, Amount::parse(&text).ok()?, money.currency)
+            self.minor_units(line, Amount::parse(text).ok()?, money.currency)
                 .ok()
         };
         money.is_some_and(|money| refunded(money) >= Some(money.amount))
@@ -183,7 +183,7 @@ impl FileReader<'_> {
         let (text, zone_name) = split_zone(&created);
         let zone = match (zone_name, line.text(Role::TimeZone)) {
             (Some(name), _) => Some(self.zone(name).map_err(|_| (Role::Created, NOT_A_DATE))?),
-            (None, Some(name)) => Some(self.zone(&name).map_err(|_| (Role::TimeZone, NOT_A_ZONE))?),
+            (None, Some(name)) => Some(self.zone(name).map_err(|_| (Role::TimeZone, NOT_A_ZONE))?),
             (None, None) => None,
         };
         let zone =

@@ -111,7 +111,14 @@ pub fn kind(word: &str, export: Option<&Export>, options: &LedgerOptions) -> Opt
 /// As in `Total`, `Total:` and `Grand total (EUR)`.
 pub fn labels_a_total(text: &str) -> bool {
     let first = text.split_whitespace().next().unwrap_or_default();
-    TOTALS.iter().any(|word| is_same_name(word, first))
+    let first = first.trim_matches(|letter: char| !letter.is_alphanumeric());
+    let letters = || {
+        first
+            .bytes()
+            .filter(|letter| *letter != b'-')
+            .map(|letter| letter.to_ascii_lowercase())
+    };
+    TOTALS.iter().any(|word| letters().eq(word.bytes()))
 }
 
 fn given<T: Copy>(word: &str, meanings: &[(String, T)]) -> Option<T> {

@@ -37,6 +37,13 @@ pub struct Delivered<'a> {
     pub asked: Option<Asked<'a>>,
 }
 
+impl<'a> Delivered<'a> {
+    /// Its account and reference.
+    pub fn order(&self) -> Option<(&'a str, &'a str)> {
+        self.account.zip(self.asked?.reference)
+    }
+}
+
 /// Where a command was found.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Seen {

@@ -106,15 +106,8 @@ impl Survey {
             history.period_of_calls(),
             history.status() == Some(Status::Succeeded),
         );
-        let is_booked = history.own.live().next().is_some();
-        if let Some(money) = asked.money.filter(|_| has_succeeded || is_booked) {
-            if history.is_in_range() {
-                let paid = self.paid.entry((asked.kind, money)).or_default();
-                paid.join(calls.unwrap_or(Period::ALWAYS));
-            }
-            if let Some(calls) = calls.filter(|_| history.own.payments.is_empty()) {
-                self.lacking.push((calls, asked.kind));
-            }
+        if has_succeeded && asked.money.is_some() && history.own.payments.is_empty() {
+            self.lacking.extend(calls.map(|calls| (calls, asked.kind)));
         }
         let mut live = history.own.live();
         let sole = live.next().filter(|_| live.next().is_none());
@@ -125,6 +118,20 @@ impl Survey {
             let payment = sole.filter(|payment| std::ptr::eq(payment.row, row));
             let agrees = self.compare(history, &asked, row, payment, &files[row.file as usize]);
             self.has_misstated |= !agrees && payment.is_some() && has_succeeded;
+        }
+    }
+
+    /// It is slow, and needed only if some row is not the payment of a key that it names.
+    pub fn note_amount(&mut self, history: &KeyHistory<'_>) {
+        let is_paid =
+            history.status() == Some(Status::Succeeded) || history.own.live().next().is_some();
+        if let Some(payment) = history
+            .kind()
+            .zip(history.money())
+            .filter(|_| is_paid && history.is_in_range())
+        {
+            let calls = history.period_of_calls().unwrap_or(Period::ALWAYS);
+            self.paid.entry(payment).or_default().join(calls);
         }
     }
 

@@ -171,13 +171,26 @@ impl Reconciler<'_> {
         let kind = history.kind().unwrap_or(Kind::Charge);
         let moves_no_money =
             kind == Kind::Cancel || (history.command.is_some() && history.money().is_none());
+        // A refund that cannot be tied is only a gap, so the lack of it can be no more.
+        let may_be_an_untraced_refund = kind == Kind::Refund
+            && history.money().is_some_and(|money| {
+                reading.may_hide(Absence {
+                    history,
+                    kind,
+                    money,
+                    window: belief.period,
+                    is_decisive: false,
+                })
+            });
         let is_its =
             |payment: &Payment<'_>| payment.row.ids().any(|id| Some(id) == belief.payment_id);
         let lack = match history.own.payments.iter().any(is_its) {
             true => Ok("shows it as failed"),
             // It moves no money, so a ledger need not have it.
             false if moves_no_money && !reading.lists_surely(kind) => return,
-            false if history.mention == Some(true) => Err(Gap::UnprovenAbsence),
+            false if history.mention == Some(true) || may_be_an_untraced_refund => {
+                Err(Gap::UnprovenAbsence)
+            }
             // The journal has the time of the import, and the charge may be of any age.
             false if history.is_imported() && reading.lists(kind) => Err(Gap::BeforePayonce),
             false => (reading

@@ -53,15 +53,14 @@ pub fn verify(
 ) -> Result<Report, AuditError> {
     loop {
         let orders = Spill::new(comparison.expected_facts / 4)?;
-        let files = &comparison.files;
-        let new_judge = || Reconciler::new(basis, files, check_reply, orders.writer());
+        let new_judge = || Reconciler::new(basis, &comparison, check_reply, orders.writer());
         if let Some((judges, reading)) = comparison.judge(basis.terms, new_judge, progress)? {
             let mut tally = Tally::default();
             for judge in judges {
                 tally.merge(judge.finish()?);
             }
             tally.merge(orders::check(&orders, &reading, basis)?);
-            return Ok(tally.into_report(basis, files, reading.misreadings()));
+            return Ok(tally.into_report(basis, &comparison.files, reading.misreadings()));
         }
         comparison.tie_rows()?;
     }

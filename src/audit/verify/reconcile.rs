@@ -5,7 +5,7 @@ use super::citing::{cite, offset_text, outcome_text};
 use super::gap::Gap;
 use super::tally::Tally;
 use crate::audit::AuditError;
-use crate::audit::compare::Judge;
+use crate::audit::compare::{Comparison, Judge, Repeats};
 use crate::audit::proof::orders::Paid;
 use crate::audit::proof::{Delivered, KeyHistory, LedgerFile, Reading, Replied, Seen};
 use crate::audit::report::{FindingKind, RowUse};
@@ -16,6 +16,7 @@ pub struct Reconciler<'a> {
     pub(super) basis: &'a Basis,
     pub(super) files: &'a [LedgerFile],
     check_reply: &'a (dyn Fn(&Delivered<'_>) -> ReplyCheck + Sync),
+    references: &'a Repeats,
     orders: SpillWriter<'a>,
     pub(super) tally: Tally,
     /// What the present key's own rows have come to.
@@ -35,14 +36,15 @@ impl Judge for Reconciler<'_> {
 impl<'a> Reconciler<'a> {
     pub fn new(
         basis: &'a Basis,
-        files: &'a [LedgerFile],
+        comparison: &'a Comparison,
         check_reply: &'a (dyn Fn(&Delivered<'_>) -> ReplyCheck + Sync),
         orders: SpillWriter<'a>,
     ) -> Self {
         Self {
             basis,
-            files,
+            files: &comparison.files,
             check_reply,
+            references: &comparison.references,
             orders,
             tally: Tally::default(),
             usage: RowUse::Matched,
@@ -69,7 +71,10 @@ impl<'a> Reconciler<'a> {
         }
         self.check_charges(history, reading);
         self.account_for_rows(history, reading);
-        if let Some(paid) = Paid::of(history) {
+        if let Some((account, reference)) = history.command.and_then(|(it, _)| it.order())
+            && self.references.may_have(account, reference)
+            && let Some(paid) = Paid::of(history)
+        {
             self.orders.push(paid.order(), &paid);
         }
     }
