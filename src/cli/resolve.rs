@@ -30,7 +30,7 @@ pub struct Arguments {
     /// The gateway did it, under this id. The key becomes `succeeded`
     #[arg(long, group = "finding", conflicts_with = "not_charged", value_name = "PAYMENT_ID", value_parser = text)]
     charged: Option<String>,
-    /// The gateway says that it refused the payment. The key becomes `declined` at once
+    /// The gateway says that it refused the payment. The key becomes `declined`, once no resend can land
     #[arg(long, group = "finding", conflicts_with_all = ["charged", "not_charged"], requires = "reason")]
     declined: bool,
     /// The gateway did not do it. The key becomes `failed`. With a ledger, the keys that it lacks do
@@ -82,7 +82,10 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
     let decision = Decision {
         finding: match arguments.charged {
             Some(payment_id) => Finding::Charged { payment_id },
-            None if arguments.declined => Finding::Declined,
+            None if arguments.declined => Finding::Declined {
+                lands_within,
+                gateway_takes_resends: settings.gateway.takes_resends(),
+            },
             None => Finding::NotCharged { lands_within },
         },
         who,

@@ -108,3 +108,13 @@ impl Default for GatewaySettings {
         }
     }
 }
+
+impl GatewaySettings {
+    /// Whether a key in doubt may be sent again.
+    pub(crate) fn takes_resends(&self) -> bool {
+        match self.kind {
+            GatewayKind::Stripe => self.stripe.resends,
+            _ => self.deduplicates_for.is_some(),
+        }
+    }
+}

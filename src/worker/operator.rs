@@ -10,7 +10,7 @@ use super::outbox::Outbox;
 use super::settle::Takeover;
 use crate::kafka::Publisher;
 use crate::payment::{KeyId, Outcome, Status};
-use crate::protocol::{Claimant, Note, Record, millis};
+use crate::protocol::{Claimant, EARLIER_CONSUMER, Note, Open, Record, millis};
 
 pub struct Decision {
     pub finding: Finding,
@@ -26,8 +26,12 @@ pub enum Finding {
     NotCharged {
         lands_within: Duration,
     },
-    /// The gateway has the request and refused it, so there is nothing to wait for.
-    Declined,
+    /// The gateway refused a request. A resend of it may still be on its way, and succeed.
+    Declined {
+        lands_within: Duration,
+        /// By the settings. A takeover may have wiped from the record that the key could be resent.
+        gateway_takes_resends: bool,
+    },
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -91,7 +95,7 @@ impl Operator {
                 gateway: 0,
                 deduplicates_for_ms: None,
             };
-            if let Finding::NotCharged { lands_within } = decision.finding {
+            if let Some(lands_within) = decision.finding.wait_for(open) {
                 let until_ms = open.last_send_ms() + millis(lands_within);
                 if claimant.now_ms < until_ms {
                     return Resolution::TooSoon { until_ms };
@@ -139,6 +143,26 @@ impl Operator {
 const LONGEST_HOLD: Duration = Duration::from_mins(5);
 
 impl Finding {
+    /// How long after the key's last send a call may land and make this finding false.
+    fn wait_for(&self, open: &Open) -> Option<Duration> {
+        match *self {
+            Self::Charged { .. } => None,
+            Self::NotCharged { lands_within } => Some(lands_within),
+            Self::Declined {
+                lands_within,
+                gateway_takes_resends,
+            } => {
+                // The gateway has booked a pending key, and answers a resend with that booking.
+                let is_booked =
+                    (open.doubt.as_ref()).is_some_and(|it| it.outcome.status == Status::Pending);
+                let may_be_resent = gateway_takes_resends
+                    || open.resend_until_ms > 0
+                    || open.gateway == EARLIER_CONSUMER;
+                (may_be_resent && !is_booked).then_some(lands_within)
+            }
+        }
+    }
+
     /// Who decided and why stays in the journal: a reply may reach a customer.
     fn outcome(&self, standing: &Outcome) -> Outcome {
         match self {
@@ -152,7 +176,7 @@ impl Finding {
             Self::NotCharged { .. } => {
                 Outcome::because(Status::Failed, "an operator found that it was not done")
             }
-            Self::Declined => Outcome {
+            Self::Declined { .. } => Outcome {
                 payment_id: standing.payment_id.clone(),
                 ..Outcome::because(
                     Status::Declined,

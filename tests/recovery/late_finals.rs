@@ -157,3 +157,32 @@ fn a_stated_refusal_declines_a_key_at_once_and_keeps_its_payment_id() {
         assert!(!replies[1].reason.as_ref().unwrap().contains("ticket"));
     }
 }
+
+#[test]
+fn a_stated_refusal_waits_while_a_resend_may_land() {
+    let waits = ("gateway.lands_within", "1h");
+    let stack = Stack::start(&[waits, ("gateway.deduplicates_for", "1h")]);
+    let decision = Hold::new();
+    let pending = Behaviour::pend().turn_on_release(Declined, &decision);
+    stack.script(move |call| match call.command.idempotency_key.as_str() {
+        "pending" => pending.clone(),
+        _ => Behaviour::refuse(500),
+    });
+    let mut worker = stack.worker();
+    stack.send(&["pending", "unknown"].map(charge));
+    stack.await_drained();
+    worker.stop();
+
+    let declined = ["--declined", "--reason", "ticket 12"];
+    let (code, output) = resolve(&stack, "unknown", &declined);
+    assert!(code == 1 && output.contains("lands_within"), "{output}");
+    let (code, output) = resolve(&stack, "pending", &declined);
+    assert!(
+        code == 0 && output.contains("Settled: declined"),
+        "{output}"
+    );
+    let arguments = [&["resolve", "unknown", "--account", ACCOUNT], &declined[..]].concat();
+    wait::until("the wait to end", || {
+        stack.run(&arguments, &[("gateway.lands_within", "1s")]).0 == 0
+    });
+}

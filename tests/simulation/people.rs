@@ -146,7 +146,10 @@ impl World {
         let decision = Decision {
             finding: match charge {
                 Some(payment_id) => Finding::Charged { payment_id },
-                None if self.bank.status(id) == Some(Status::Declined) => Finding::Declined,
+                None if self.bank.status(id) == Some(Status::Declined) => Finding::Declined {
+                    lands_within,
+                    gateway_takes_resends: self.plan.deduplicates_for_ms.is_some(),
+                },
                 None => Finding::NotCharged { lands_within },
             },
             who: "an operator".into(),
