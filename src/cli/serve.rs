@@ -48,7 +48,13 @@ pub async fn execute(settings: &Settings) -> anyhow::Result<Exit> {
         ..serve.clone()
     };
     let server = Server {
-        door: Door::new(within_capacity, accounts, client.clone(), lookup),
+        door: Door::new(
+            within_capacity,
+            settings.commands.clone(),
+            accounts,
+            client.clone(),
+            lookup,
+        ),
         tls,
         header_timeout: serve.header_timeout,
         most_connections: capacity.connections,

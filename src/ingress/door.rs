@@ -18,7 +18,7 @@ use super::openapi;
 use super::ticket::{self, Ticket};
 use crate::client::{Client, ClientError, Intent, Reply, Sent};
 use crate::config::ServeSettings;
-use crate::payment::{Command, Message, Outcome, Status, reply};
+use crate::payment::{Command, Mapping, Message, Outcome, Status, reply};
 use crate::worker::system_clock;
 
 /// For the bodies of all requests that are arriving or waiting.
@@ -28,6 +28,7 @@ const LEAST_PATIENCE: Duration = Duration::from_secs(3);
 
 pub struct Door {
     settings: ServeSettings,
+    mapping: Mapping,
     accounts: Accounts,
     client: Client,
     lookup: Lookup,
@@ -40,6 +41,7 @@ pub struct Door {
 impl Door {
     pub fn new(
         settings: ServeSettings,
+        mapping: Mapping,
         accounts: Accounts,
         client: Client,
         lookup: Lookup,
@@ -50,6 +52,7 @@ impl Door {
             waits_ended: CancellationToken::new(),
             document: openapi::document(),
             settings,
+            mapping,
             accounts,
             client,
             lookup,
@@ -163,7 +166,8 @@ impl Door {
 
     async fn poll(&self, account: &str, ticket: Ticket) -> Result<Response, Problem> {
         let _place = self.places.try_acquire().map_err(|_| Problem::Busy)?;
-        let command = ticket.command(account);
+        let mut command = ticket.command(account);
+        command.objection = self.mapping.objection_to(&command.subject);
         let outcome = self.lookup.outcome(&ticket, &command).await;
         foreseen(&command, outcome).response(|| ticket.location(account))
     }

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 
 use super::answer::Problem;
 use crate::payment::json::unquoted;
-use crate::payment::{Currency, Kind, canonical_key};
+use crate::payment::{Currency, Kind, Objection, canonical_key};
 
 const KEY_HEADERS: [&str; 2] = ["idempotency-key", "x-idempotency-key"];
 
@@ -153,10 +153,12 @@ pub fn key(headers: &HeaderMap) -> Result<String, Problem> {
         let text = (value.to_str()).map_err(|_| invalid("Idempotency-Key: is not ASCII text"))?;
         // Taking `k, k` for `k` would give a payment that ran under the whole text a second key.
         if text.contains(',') && serde_json::from_str::<String>(text).is_err() {
-            return Err(invalid(
+            return Err(invalid(format!(
                 "Idempotency-Key: is a list, as when a proxy joins a repeated header: send it once. \
-                 A key with a comma of its own goes in double quotes",
-            ));
+                 {}. Such a key, or one with a comma of its own, goes whole in double quotes, \
+                 and stays the same key",
+                Objection::WARNING
+            )));
         }
         let given = canonical_key(&unquoted(text));
         if key.as_ref().is_some_and(|key| *key != given) {

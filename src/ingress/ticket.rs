@@ -67,6 +67,7 @@ impl Ticket {
             created_ms: self.created_ms,
             original_ms: None,
             execute_before_ms: None,
+            objection: None,
         }
     }
 }

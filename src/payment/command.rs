@@ -135,6 +135,20 @@ pub struct Command {
     /// When it was first published, if this is a dead letter that was published again.
     pub original_ms: Option<u64>,
     pub execute_before_ms: Option<u64>,
+    /// Boxed, as few commands have one.
+    pub objection: Option<Box<Objection>>,
+}
+
+/// Why a command must not begin: its key looks like a second spelling of another. That very key may
+/// have run under an earlier release, so only a key with no record is refused.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Objection {
+    pub reason: String,
+}
+
+impl Objection {
+    /// Goes with every refusal of a spelling, since the new spelling is a new key.
+    pub const WARNING: &str = "Never respell a key that may have run in payonce";
 }
 
 impl Command {

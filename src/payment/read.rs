@@ -18,7 +18,7 @@ use super::{
 const MOST_NAME_BYTES: usize = 255;
 /// An object is measured as written first, to spare the work of sorting one that is far too large.
 const MOST_WRITTEN_OBJECT_BYTES: usize = 1 << 20;
-const KEY_HEADERS: [&str; 2] = ["Idempotency-Key", "X-Idempotency-Key"];
+pub(super) const KEY_HEADERS: [&str; 2] = ["Idempotency-Key", "X-Idempotency-Key"];
 
 impl Command {
     /// A parked key carries the body into the journal, where it must fit a record.
@@ -145,6 +145,7 @@ impl<'a> Fields<'a> {
             created_ms: self.time_ms("created_at", self.values.created_at)?,
             original_ms,
             execute_before_ms: self.time_ms("execute_before", self.values.execute_before)?,
+            objection: None,
         })
     }
 

@@ -34,7 +34,7 @@ pub fn judge<'a>(
     command: &Command,
     situation: Situation<'_>,
 ) -> Verdict<'a> {
-    let refuse = |status, reason| Verdict::Refuse(Outcome::because(status, reason));
+    let refuse = |status, reason: &str| Verdict::Refuse(Outcome::because(status, reason));
     if record.is_some_and(|record| record.fingerprint != command.fingerprint) {
         return refuse(Status::Conflict, "this key belongs to another payment");
     }
@@ -61,6 +61,9 @@ pub fn judge<'a>(
                 ),
                 Age::FromTheFuture => {
                     refuse(Status::Invalid, "created_at: it is far in the future")
+                }
+                Age::Runnable { .. } if let Some(objection) = &command.objection => {
+                    refuse(Status::Invalid, &objection.reason)
                 }
                 Age::Runnable { .. }
                     if command

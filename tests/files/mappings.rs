@@ -22,9 +22,10 @@ fn mapping(table: &str) -> Mapping {
     load(table).unwrap()
 }
 
+/// The key of a record that could run, or why it could not.
 fn key(mapping: &Mapping, message: &Message) -> Result<String, String> {
-    let read = mapping.read(message);
-    read.map(|it| it.subject.key).map_err(|it| it.reason)
+    let command = mapping.read(message).map_err(|it| it.reason)?;
+    (command.objection).map_or(Ok(command.subject.key), |it| Err(it.reason))
 }
 
 #[test]
@@ -239,7 +240,46 @@ fn a_joined_key_has_one_spelling_by_every_way_in() {
     for misspelled in [plain(&format!("{UPPER}:1")), record(&with_key("9 "), &[])] {
         let reason = key(&mapping, &misspelled).unwrap_err();
         assert!(reason.contains("in a joined key"), "{reason}");
+        assert!(reason.contains("Never respell"), "{reason}");
     }
+}
+
+#[test]
+fn a_garbled_key_header_keeps_its_text_and_is_objected_to() {
+    let value = r#"{"account":"a","type":"custom"}"#;
+    let uuid = "3fa85f64-5717-4562-b3fc-2c963f66afa6";
+    let respelled = format!("{uuid}, {}", uuid.to_uppercase());
+    for (table, name) in [
+        ("", "Idempotency-Key"),
+        ("", "x-idempotency-key"),
+        ("fields.idempotency_key = 'header:id'", "Id"),
+        ("fields.idempotency_key = 'event:id'", "ce_id"),
+        ("fields.idempotency_key = ['/type', 'header:id']", "id"),
+    ] {
+        let mapping = mapping(table);
+        for (text, kept) in [
+            ("k, k", "k, k"),
+            ("k,k", "k,k"),
+            ("k, k,k", "k, k,k"),
+            (r#""k", "k""#, r#"k", "k"#),
+            ("a,b, a,b", "a,b, a,b"),
+            (&respelled, &respelled),
+            ("\u{feff}k", "\u{feff}k"),
+            ("\"\u{feff}k\"", "\u{feff}k"),
+        ] {
+            let command = mapping.read(&record(value, &[(name, text)])).unwrap();
+            assert!(command.subject.key.ends_with(kept), "{text}");
+            let reason = command.objection.expect(text).reason;
+            assert!(reason.contains("Never respell"), "{reason}");
+        }
+        for text in ["k", "a,b", "k, k, j", "1,2,1,2", r#""1,1""#] {
+            assert!(
+                key(&mapping, &record(value, &[(name, text)])).is_ok(),
+                "{text}"
+            );
+        }
+    }
+    assert_eq!(key(&mapping(""), &plain("a", "1,1")).unwrap(), "1,1");
 }
 
 fn plain(account: &str, key: &str) -> Message {

@@ -110,6 +110,7 @@ fn check_body(command: &Command) {
         created_ms: None,
         original_ms: None,
         execute_before_ms: None,
+        objection: None,
         ..command.clone()
     };
     assert_eq!(Command::read(&body), Ok(undated));

@@ -2,6 +2,8 @@
 
 use std::process::Command;
 
+use payonce::payment::Status;
+use payonce::sandbox::Behaviour;
 use serde_json::json;
 
 use crate::support::process::Process;
@@ -53,6 +55,7 @@ fn a_joined_key_is_the_workers_or_is_refused_with_its_spelling() {
         run(&stack, &["inspect", UNESCAPED, "--account", ACCOUNT]),
     ] {
         assert!(code == 1 && output.contains(JOINED), "{output}");
+        assert!(output.contains("Never respell"), "{output}");
     }
     let (code, output) = with_key("e-77", &import);
     assert!(code == 1 && output.contains("--unmapped"), "{output}");
@@ -83,4 +86,33 @@ fn a_joined_key_is_the_workers_or_is_refused_with_its_spelling() {
     assert_eq!(json!(statuses), expected);
     assert!(run(&stack, &["dead-letters"]).1.contains(JOINED));
     assert_eq!(stack.charges(), 0);
+}
+
+#[test]
+fn a_garbled_header_gets_its_own_texts_outcome_or_is_refused() {
+    let stack = Stack::start(&[]);
+    stack.script(|call| match call.command.idempotency_key.as_str() {
+        "parked, parked" => Behaviour::refuse(500),
+        _ => Behaviour::succeed(),
+    });
+    let _worker = stack.worker();
+    // In the value these texts draw no objection, so they run as an earlier release ran the headers.
+    stack.send(&["k", "ran, ran", "\u{feff}ran", "parked, parked"].map(charge));
+    stack.await_drained();
+
+    for (text, status) in [
+        ("ran, ran", Status::Succeeded),
+        ("\u{feff}ran", Status::Succeeded),
+        ("parked, parked", Status::Unknown),
+        ("k, k", Status::Invalid),
+        ("\u{feff}k", Status::Invalid),
+    ] {
+        let retry = charge(text).with("idempotency_key", json!(null));
+        let source = stack.send(&[retry.with_header("Idempotency-Key", text)])[0];
+        stack.await_drained();
+        let replies = stack.replies();
+        let reply = replies.iter().find(|reply| reply.source == Some(source));
+        assert_eq!(reply.unwrap().status, status, "{text}");
+    }
+    assert_eq!((stack.charges(), stack.dead_letters().len()), (3, 2));
 }

@@ -1,4 +1,4 @@
-use payonce::payment::{Command, Fingerprint, Status};
+use payonce::payment::{Command, Fingerprint, Objection, Outcome, Status};
 use payonce::protocol::{Claimant, Debt, Record, Situation, Verdict, judge};
 
 use crate::samples::*;
@@ -13,6 +13,7 @@ pub fn command() -> Command {
         created_ms: None,
         original_ms: None,
         execute_before_ms: None,
+        objection: None,
     }
 }
 
@@ -143,6 +144,48 @@ fn a_free_key_runs_only_for_a_timely_record_that_was_never_answered() {
         assert_eq!(
             refusal(verdict(record, &command(), true, 990)),
             Status::Expired
+        );
+    }
+}
+
+#[test]
+fn an_objection_refuses_only_a_command_that_would_run_or_lapse() {
+    for execute_before_ms in [None, Some(1)] {
+        let plain = Command {
+            execute_before_ms,
+            ..command()
+        };
+        let objected = Command {
+            objection: Some(Box::new(Objection {
+                reason: "no".into(),
+            })),
+            ..plain.clone()
+        };
+        let records = [
+            None,
+            Some(released()),
+            Some(claimed()),
+            Some(taken_over()),
+            Some(parked(Some(case()))),
+            Some(settled(Status::Succeeded, Debt::None)),
+        ];
+        for record in records.iter().map(Option::as_ref) {
+            for (answered_before, arrived_ms) in [(false, 990), (true, 990), (false, 0)] {
+                let expected = match verdict(record, &plain, answered_before, arrived_ms) {
+                    Verdict::Run { .. } | Verdict::Lapse => {
+                        Verdict::Refuse(Outcome::because(Status::Invalid, "no"))
+                    }
+                    other => other,
+                };
+                assert_eq!(
+                    verdict(record, &objected, answered_before, arrived_ms),
+                    expected
+                );
+            }
+        }
+        assert_eq!(
+            refusal(verdict(None, &objected, false, 990)),
+            Status::Invalid
         );
     }
 }

@@ -173,6 +173,8 @@ fn a_header_that_a_proxy_has_joined_is_never_another_key() {
             door.ask(&request).expect_problem(400);
         }
     }
+    let refusal = door.ask(&payment("k, k")).expect(400).json();
+    assert!(refusal.to_string().contains("Never respell"), "{refusal}");
     let two_lines = payment("k").with("idempotency-key", "\"k\"");
     assert_eq!(door.ask(&two_lines).receipt(), first.receipt());
     let two_accounts = payment("k").with("authorization", format!("Bearer {OTHER_TOKEN}"));

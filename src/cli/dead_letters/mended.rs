@@ -238,6 +238,9 @@ impl Mending {
         let message = dead_letter::mended(original, letter.stamp.ms(), self.value.into(), headers)
             .ok_or("letter: has no original time, so it cannot be told whether it ran before")?;
         let command = mapping.read(&message).map_err(|invalid| invalid.reason)?;
+        if let Some(objection) = command.objection {
+            return Err(objection.reason);
+        }
         Ok(Mended {
             line: self.line,
             message,

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::place::Place;
 use super::{ACCOUNT, KEY, Mapping, Rule};
-use crate::payment::{canonical_key, json};
+use crate::payment::{Objection, Subject, canonical_key, json};
 
 /// A reply's reason has room for no more. Commands for people show it all.
 const LONGEST_REASON_BYTES: usize = 400;
@@ -32,7 +32,7 @@ fn unescaped(part: &str) -> Cow<'_, str> {
 }
 
 /// Leaves out a spelling that is too long for a reply.
-pub fn briefly(reason: String) -> String {
+fn briefly(reason: String) -> String {
     match reason.split_once(EXAMPLE) {
         Some((rule, _)) if reason.len() > LONGEST_REASON_BYTES => rule.into(),
         _ => reason,
@@ -40,6 +40,12 @@ pub fn briefly(reason: String) -> String {
 }
 
 impl Mapping {
+    /// What [`Self::check_spelling`] has against it, in words that fit a reply.
+    pub fn objection_to(&self, subject: &Subject) -> Option<Box<Objection>> {
+        let reason = briefly(self.check_spelling(&subject.account, &subject.key).err()?);
+        Some(Box::new(Objection { reason }))
+    }
+
     /// Refuses a key or an account that joining would spell otherwise, as it would be a second key
     /// for its payment. It is never respelled: its parts are only a guess.
     pub fn check_spelling(&self, account: &str, key: &str) -> Result<(), String> {
@@ -82,13 +88,14 @@ impl Rule {
             return Ok(());
         }
         let rule = match is_key {
-            true => "key, a part has no spaces around it, a UUID is in lower case with hyphens,",
+            true => "key, parts are trimmed, a UUID is lower case with hyphens,",
             false => "account,",
         };
         Err(format!(
-            "{}: in a joined {rule} a part's own % is written %25, and its own : is written %3A\
-             {EXAMPLE}{}, write {spelled:?}",
+            "{}: in a joined {rule} a part's own % is %25, and its own : is %3A. \
+             {}{EXAMPLE}{}, write {spelled:?}",
             self.name,
+            Objection::WARNING,
             Vec::from_iter(parts.iter().map(|part| format!("{part:?}"))).join(" and "),
         ))
     }

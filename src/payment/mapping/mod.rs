@@ -1,5 +1,6 @@
 //! Where a producer's records keep each field of a command.
 
+mod garbled;
 mod joined;
 mod place;
 mod settings;
@@ -79,19 +80,14 @@ impl Mapping {
         };
         let value = message.value.as_deref().filter(|value| !value.is_empty());
         let read = |opened: Opened| mapping.read_opened(message, Some(opened), None);
-        let command = value
+        let mut command = value
             .ok_or_else(|| "the record has none".to_owned())
             .and_then(|value| envelope::open(value, &mapping.root.0, read))
             // Headers and the record key may still say whose it is.
             .unwrap_or_else(|cause| mapping.read_opened(message, None, Some(cause)))?;
-        match self.check_spelling(&command.subject.account, &command.subject.key) {
-            Ok(()) => Ok(command),
-            Err(reason) => Err(Invalid {
-                reason: joined::briefly(reason),
-                account: Some(command.subject.account),
-                key: Some(command.subject.key),
-            }),
-        }
+        command.objection = (mapping.objection_to_header(message, &command.subject.key))
+            .or_else(|| self.objection_to(&command.subject));
+        Ok(command)
     }
 
     fn read_opened(
