@@ -312,10 +312,19 @@ fn parts_that_are_only_put_together_give_the_joined_key_or_are_refused() {
         for given in [format!("{a}:{b}"), format!("{a} : {b}")] {
             match key(&mapping, &plain("a", &given)) {
                 Ok(key) => assert_eq!(key, joined),
-                Err(reason) => assert!(
-                    b.contains(':') || reason.ends_with(&format!("write \"{joined}\"")),
-                    "{given}: {reason}"
-                ),
+                Err(_) => {
+                    let reason = mapping.check_spelling("a", &given).unwrap_err();
+                    let is_certain = given.matches(':').count() == 1 && !given.contains("a%");
+                    assert!(
+                        match reason.contains(", write ") || is_certain {
+                            true => reason.ends_with(&format!("write \"{joined}\"")),
+                            false =>
+                                reason.contains(&format!("give \"{joined}\""))
+                                    || !reason.contains('"'),
+                        },
+                        "{given}: {reason}"
+                    );
+                }
             }
         }
     }
@@ -339,7 +348,43 @@ fn a_joined_account_has_one_spelling_too() {
     let twin = mapping.read(&plain(&joined.subject.account, "k")).unwrap();
     assert_eq!(twin.id, joined.id);
     let reason = key(&mapping, &plain("eu:1:shop", "k")).unwrap_err();
-    assert!(reason.ends_with(r#"write "eu%3A1:shop""#), "{reason}");
+    let choices = r#""eu" and "1:shop" give "eu:1%3Ashop"; "eu:1" and "shop" give "eu%3A1:shop""#;
+    assert!(reason.ends_with(choices), "{reason}");
+}
+
+#[test]
+fn no_spelling_is_offered_as_certain_where_the_parts_are_unclear() {
+    let two = mapping("fields.idempotency_key = ['/a', '/b']");
+    for (given, joined) in [
+        ("shop:2027-01-02T10:00:00Z", "shop:2027-01-02T10%3A00%3A00Z"),
+        ("arn:aws:s3:a:b", "arn%3Aaws%3As3:a%3Ab"),
+        (
+            "/orders:urn:uuid:7C2E94A0-31BD-4F68-A5D7-C08B6E1F4A29",
+            "/orders:7c2e94a0-31bd-4f68-a5d7-c08b6e1f4a29",
+        ),
+        (
+            "https://shop.example:8443/orders:e",
+            "https%3A//shop.example%3A8443/orders:e",
+        ),
+        ("https%3a//t.example:e", "https%3A//t.example:e"),
+        ("https%3A%2F%2Fv.example:e", "https%3A//v.example:e"),
+        ("https://u.example/a%20b:e", "https%3A//u.example/a%2520b:e"),
+    ] {
+        let reason = two.check_spelling("a", given).unwrap_err();
+        assert!(reason.contains(&format!("give \"{joined}\"")), "{reason}");
+        assert!(!reason.contains(", write "), "{reason}");
+        assert_eq!(reason.contains("wrong encoding"), given.contains('%'));
+    }
+    let many = mapping("fields.idempotency_key = ['/a', '/b', '/c', '/d', '/e', '/f']");
+    for mapping in [&two, &many] {
+        let reason = mapping
+            .check_spelling("a", &["a"; 120].join(":"))
+            .unwrap_err();
+        assert!(!reason.contains('"'), "{reason}");
+    }
+    let constant = mapping("fields.idempotency_key = ['constant:shop', '/b']");
+    let reason = constant.check_spelling("a", "shop:10:00").unwrap_err();
+    assert!(reason.ends_with(r#"write "shop:10%3A00""#), "{reason}");
 }
 
 #[test]

@@ -8,7 +8,6 @@ use crate::payment::{Objection, Subject, canonical_key, json};
 
 /// A reply's reason has room for no more. Commands for people show it all.
 const LONGEST_REASON_BYTES: usize = 400;
-const EXAMPLE: &str = ". If the parts are ";
 
 /// Never change this: every joined key would look new. Escaping keeps two tuples from giving one text.
 pub fn spell_part(mut part: Cow<'_, str>, is_key: bool) -> Cow<'_, str> {
@@ -31,12 +30,14 @@ fn unescaped(part: &str) -> Cow<'_, str> {
     }
 }
 
-/// Leaves out a spelling that is too long for a reply.
-fn briefly(reason: String) -> String {
-    match reason.split_once(EXAMPLE) {
-        Some((rule, _)) if reason.len() > LONGEST_REASON_BYTES => rule.into(),
-        _ => reason,
+/// Leaves out advice that is too long for a reply. A part of it might lack the true spelling.
+fn briefly(mut reason: String) -> String {
+    if reason.len() > LONGEST_REASON_BYTES
+        && let Some(start) = reason.find(Objection::WARNING)
+    {
+        reason.truncate(start + Objection::WARNING.len());
     }
+    reason
 }
 
 impl Mapping {
@@ -76,15 +77,11 @@ impl Rule {
             return Ok(());
         }
         let is_key = self.name == KEY;
-        // Colons to spare go to the first part, which is most often a URL or a URN.
-        let mut parts = Vec::from_iter(text.rsplitn(self.places.len(), ':').map(|part| {
+        let is_spelled = |part: &str| {
             // Joined accounts have always kept their spaces.
-            unescaped(if is_key { part.trim() } else { part })
-        }));
-        parts.reverse();
-        let spelled = parts.iter().map(|part| spell_part((**part).into(), is_key));
-        let spelled = Vec::from_iter(spelled).join(":");
-        if spelled == text {
+            spell_part(unescaped(if is_key { part.trim() } else { part }), is_key) == part
+        };
+        if text.splitn(self.places.len(), ':').all(is_spelled) {
             return Ok(());
         }
         let rule = match is_key {
@@ -93,10 +90,10 @@ impl Rule {
         };
         Err(format!(
             "{}: in a joined {rule} a part's own % is %25, and its own : is %3A. \
-             {}{EXAMPLE}{}, write {spelled:?}",
+             {}. {}",
             self.name,
             Objection::WARNING,
-            Vec::from_iter(parts.iter().map(|part| format!("{part:?}"))).join(" and "),
+            self.advice(text),
         ))
     }
 

@@ -1,5 +1,6 @@
 //! Where a producer's records keep each field of a command.
 
+mod advice;
 mod garbled;
 mod joined;
 mod place;
