@@ -169,3 +169,55 @@ fn a_payment_id_keeps_a_merchants_name_that_is_in_the_query() {
         assert!(answer.contains("acme-shop-81"), "{answer}");
     });
 }
+
+const PIECES: &str = r#"url = "http://HOST/?code=Az7hiddenA/12+ab==&auth=Bearer%20Br7hiddenB&a=1;sig=Se7hiddenC&t=Tp7hiddenD-{account}&q=Ap'HIDDEN<1234&subscription-key=Lo7hiddenE0123456789&mode=PAYMENT&v=2024-01-01&ref={reference?}"
+    secret_headers = { A = 'Token token="Hd7hiddenF"', Cookie = "session=hiddenlower; shop=acme12345", B = "Bearer sk_51Habc12345XYZ0987654321" }
+    answers.result = { echo = "/message" }"#;
+
+#[test]
+fn a_piece_of_a_secret_is_masked_in_any_case_or_encoding() {
+    let fitted = Fitted::new(PIECES);
+    run(async {
+        for echo in [
+            "Tp7hiddenD-shop",
+            "bad token Br7hiddenB",
+            "bad sig Se7hiddenC",
+            "bad token Hd7hiddenF",
+            "no session hiddenlower",
+            r"Az7hiddenA/12+ab\\u003d\\u003d",
+            "q=Ap&#x27;HIDDEN&lt;1234",
+            "az7hiddena",
+            "LO7HIDDENE0123456789",
+            "key Lo7hiddenE01 is wrong",
+            "no route for /?code=Az7hidde...",
+        ] {
+            let body = format!(r#"{{"id":"/?x={echo}","message":"{echo}"}}"#);
+            let answer = format!("{:?}", fitted.meet("402", &body).await);
+            assert!(answer.contains("[secret]"), "{answer}");
+            assert!(!answer.to_lowercase().contains("hidd"), "{answer}");
+        }
+    });
+}
+
+#[test]
+fn ordinary_reasons_and_ids_are_not_taken_for_pieces_of_secrets() {
+    let fitted = Fitted::new(PIECES);
+    run(async {
+        for (id, reason) in [
+            ("acme12345-81", "Bearer token or session has expired"),
+            (
+                "pi_3Nabc12345XYZ77",
+                "pi_3Nabc12345XYZ77 has no active subscription",
+            ),
+            (
+                "cGF5XzE=",
+                "payment declined on 2024-01-02: bad reference for this account",
+            ),
+        ] {
+            let body = format!(r#"{{"id":"{id}","message":"{reason}"}}"#);
+            let answer = format!("{:?}", fitted.meet("402", &body).await);
+            assert!(answer.contains(id) && answer.contains(reason), "{answer}");
+            assert!(!answer.contains("[secret]"), "{answer}");
+        }
+    });
+}

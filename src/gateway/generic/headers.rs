@@ -135,16 +135,18 @@ pub fn note_secrets_in(url: &Url, secrets: &mut Secrets) {
         note_login(&decode(user), &decode(password), secrets);
     }
     // Gateways give a credential any name: `code`, `sig`, or none.
-    for pair in url.query().unwrap_or_default().split('&') {
-        match pair.split_once('=') {
-            Some((name, value)) if sounds_secret(name) || name.to_lowercase().ends_with("key") => {
-                secrets.add(value);
+    let query = url.query().into_iter().chain(url.fragment());
+    for pair in query.flat_map(|query| query.split('&')) {
+        let (name, value) = pair.split_once('=').unwrap_or(("", pair));
+        let is_certain = sounds_secret(name) || name.to_lowercase().ends_with("key");
+        // What lies between a template's fields.
+        for text in value.split('}').filter_map(|text| text.split('{').next()) {
+            match is_certain && text == value {
+                true => secrets.add(text),
+                false => secrets.add_possible(text),
             }
-            Some((_, value)) => secrets.add_possible(value),
-            None => {}
         }
-        // With its name, even a short value does not turn up by chance.
-        secrets.add_possible(pair);
+        secrets.add_named(pair);
     }
 }
 
