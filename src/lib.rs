@@ -11,6 +11,7 @@
 #![warn(clippy::print_stdout, clippy::print_stderr)]
 
 mod client;
+mod entry_name;
 mod library;
 mod listener;
 

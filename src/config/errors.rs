@@ -3,6 +3,18 @@
 use config::ConfigError;
 
 use super::Misconfigured;
+use crate::entry_name;
+
+/// The user names the entries of these.
+const OPEN_TABLES: [&str; 7] = [
+    "commands.fields",
+    "commands.metadata",
+    "commands.params",
+    "commands.types",
+    "answers.result",
+    "answers.http",
+    "gateway.requests",
+];
 
 /// A name or a path that the user wrote, as far as it looks like one. The rest may be a value, as in
 /// `sasl.password=...`.
@@ -16,10 +28,25 @@ pub fn name_only(text: &str) -> String {
 pub(super) fn explain(error: &ConfigError) -> Misconfigured {
     Misconfigured(match error {
         ConfigError::Type { key: Some(key), .. } | ConfigError::At { key: Some(key), .. } => {
-            format!("{}: {}", name_only(key), cause(error))
+            format!("{}: {}", setting(key), cause(error))
         }
         _ => cause(error),
     })
+}
+
+fn setting(key: &str) -> String {
+    let odd_names = OPEN_TABLES.iter().filter_map(|table| {
+        let end = key.find(table)? + table.len();
+        let name = key[end..]
+            .trim_start_matches(['.', '['])
+            .split(['.', '[', ']'])
+            .next()?;
+        (!entry_name::is_plain(name)).then_some(end)
+    });
+    match odd_names.min() {
+        Some(end) => format!("an entry of {}", name_only(&key[..end])),
+        None => name_only(key),
+    }
 }
 
 fn cause(error: &ConfigError) -> String {

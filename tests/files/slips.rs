@@ -111,3 +111,46 @@ fn a_key_in_the_place_of_its_path_is_not_shown_in_part_either() {
     );
     assert_named_only(&file, None, "ssl.keystore.location");
 }
+
+#[test]
+fn a_secret_in_braces_or_as_a_tables_key_is_named_by_its_place() {
+    for (line, named) in [
+        (
+            "gateway.lookup_url = 'http://127.0.0.1/{key}?t={PW}'",
+            "lookup_url: its field number 2",
+        ),
+        (
+            "gateway.headers.A = 'Bearer ${PW}'",
+            "headers.A: its field number 1",
+        ),
+        (
+            "gateway.requests.charge.json.a = '{PW}'",
+            "json.a: its field number 1",
+        ),
+        (
+            "commands.fields = { amount = '/a', PW = '/x' }",
+            "commands.fields.<name 2",
+        ),
+        (
+            "commands.fields.'Bearer PW' = 'x'",
+            "commands.fields.<name 1",
+        ),
+        ("commands.metadata.PW = 'x'", "commands.metadata.<name 1"),
+        ("commands.params.PW = 'x'", "commands.params.<name 1"),
+        ("commands.types.PW = 'x'", "commands.types.<name 1"),
+        ("gateway.answers.result.PW = 'x'", "answers.result.<name 1"),
+        ("gateway.answers.http.PW = 'failed'", "answers.http.<name 1"),
+        ("gateway.requests.PW = {}", "gateway.requests.<name 1"),
+        ("commands.fields.PW = {}", "commands.fields"),
+        ("commands.types.PW = 1", "commands.types"),
+        ("gateway.answers.result.PW = []", "gateway.answers.result"),
+        ("gateway.answers.http.PW = 'x'", "gateway.answers.http"),
+        ("gateway.requests.PW = 1", "gateway.requests"),
+    ] {
+        assert_named_only(
+            &format!("gateway.url = 'http://127.0.0.1/'\n{line}"),
+            None,
+            named,
+        );
+    }
+}

@@ -11,6 +11,7 @@ use super::document::{Document, descend, text};
 use super::table::Table;
 use super::template::major_units;
 use crate::config::{AmountUnit, AnswerSettings, Meaning, Misconfigured};
+use crate::entry_name;
 use crate::gateway::endpoint::Response;
 use crate::gateway::secrets::Secrets;
 use crate::gateway::{Answer, Refusal, Request, alarm_for_other_money};
@@ -77,7 +78,11 @@ impl Rules {
         let result = answers
             .result
             .iter()
-            .map(|(name, place)| Ok((name.clone(), pointer(&format!("result.{name}"), place)?)));
+            .enumerate()
+            .map(|(index, (name, place))| {
+                let setting = format!("result.{}", entry_name::shown(name, index));
+                Ok((name.clone(), pointer(&setting, place)?))
+            });
         let reason = answers.reason.iter().map(|place| pointer("reason", place));
         let places = [
             pointer("id", &answers.id)?,

@@ -22,6 +22,7 @@ use super::endpoint::{Endpoint, Failure};
 use super::secrets::Secrets;
 use super::{Abilities, Answer, Gateway, Pace, Reach, Request};
 use crate::config::{GatewaySettings, KeyChoice, Misconfigured};
+use crate::entry_name;
 use crate::payment::{Kind, Outcome};
 use answers::{Reader, Rules};
 use route::{Planner, Route};
@@ -149,7 +150,12 @@ fn operations(planner: &mut Planner<'_>) -> Result<Vec<(Option<Kind>, Operation)
         ));
     }
     let operations = requests.iter().map(|(name, request)| {
-        let setting = format!("gateway.requests.{name}");
+        let index = settings
+            .requests
+            .keys()
+            .take_while(|it| *it != name)
+            .count();
+        let setting = format!("gateway.requests.{}", entry_name::shown(name, index));
         let kind = Kind::ALL.into_iter().find(|kind| kind.as_str() == name);
         if kind.is_none() && name != "default" {
             let kinds = Kind::ALL.map(Kind::as_str).join(", ");

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::config::{AnswerSettings, Meaning, Misconfigured};
+use crate::entry_name;
 
 pub struct Table {
     by_status: BTreeMap<u16, Meaning>,
@@ -15,8 +16,9 @@ impl Table {
             by_status: BTreeMap::new(),
             other_2xx: Meaning::Body,
         };
-        for (name, &meaning) in &answers.http {
-            let wrong = |why: &str| Misconfigured(format!("{setting}.http.{name} {why}"));
+        for (index, (name, &meaning)) in answers.http.iter().enumerate() {
+            let shown = entry_name::shown(name, index);
+            let wrong = |why: &str| Misconfigured(format!("{setting}.http.{shown} {why}"));
             let is_class = name.eq_ignore_ascii_case("2xx");
             let status = if is_class {
                 Some(200)

@@ -7,6 +7,7 @@ use serde_json::value::RawValue;
 
 use super::document::{self, Document};
 use crate::config::{KeyChoice, Misconfigured};
+use crate::entry_name;
 use crate::gateway::Request;
 use crate::payment::Money;
 
@@ -79,17 +80,23 @@ pub struct Placeholder {
 }
 
 impl Placeholder {
-    fn parse(inside: &str) -> Result<Self, String> {
+    fn parse(inside: &str, number: usize) -> Result<Self, String> {
         let inside = inside.trim();
         let required = inside.strip_suffix('?').unwrap_or(inside);
         let (name, filter) = required.split_once('|').unwrap_or((required, ""));
         let path: Vec<_> = name.trim().split('.').map(String::from).collect();
         let field = path[0].as_str();
         if !FIELDS.contains(&field) {
-            let is_a_name = field.chars().all(|it| it.is_alphanumeric() || it == '_');
+            // Anything but a mistyped field may be a secret that was left in its braces.
+            let is_mistyped = |known: &&str| {
+                field.get(..3) == known.get(..3) && field.len().abs_diff(known.len()) <= 2
+            };
+            let shown = match entry_name::is_plain(field) && FIELDS.iter().any(is_mistyped) {
+                true => format!("{{{field}}}"),
+                false => format!("its field number {number}"),
+            };
             return Err(format!(
-                "{{{}}} is not one of {}. Write {{{{ and }}}} for a brace",
-                if is_a_name { field } else { "..." },
+                "{shown} is not one of {}. Write {{{{ and }}}} for a brace",
                 FIELDS.join(", ")
             ));
         }
@@ -149,7 +156,7 @@ pub struct Template(pub Vec<Piece>);
 impl Template {
     pub fn parse(setting: &str, mut text: &str) -> Result<Self, Misconfigured> {
         let wrong = |why: &str| Misconfigured(format!("{setting}: {why}"));
-        let mut pieces = Vec::new();
+        let (mut pieces, mut fields) = (Vec::new(), 0);
         while let Some(start) = text.find(['{', '}']) {
             let (literal, rest) = text.split_at(start);
             pieces.push(Piece::Literal(literal.into()));
@@ -161,7 +168,8 @@ impl Template {
             let (inside, rest) = (rest.strip_prefix('{'))
                 .and_then(|rest| rest.split_once('}'))
                 .ok_or_else(|| wrong("a brace has no partner. Write {{ and }} for a brace"))?;
-            let field = Placeholder::parse(inside).map_err(|why| wrong(&why))?;
+            fields += 1;
+            let field = Placeholder::parse(inside, fields).map_err(|why| wrong(&why))?;
             pieces.push(Piece::Field(field));
             text = rest;
         }

@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::place::{Place, Pointer};
 use super::{ACCOUNT, KEY, Mapping, Rule, TimeUnit};
+use crate::entry_name::shown;
 use crate::payment::Kind;
 use crate::payment::amount::Unit;
 use crate::payment::read::Fields;
@@ -56,8 +57,9 @@ impl TryFrom<Written> for Mapping {
             amounts: written.amounts.unwrap_or_default(),
             times: written.times,
         };
-        for rule in &mapping.rules {
-            check(rule).map_err(|cause| format!("commands.fields.{} {cause}", rule.name))?;
+        for (index, rule) in mapping.rules.iter().enumerate() {
+            check(rule)
+                .map_err(|cause| format!("commands.fields.{} {cause}", shown(&rule.name, index)))?;
         }
         if mapping.maps("amount") && written.amounts.is_none() {
             return Err(
@@ -82,7 +84,7 @@ impl TryFrom<Written> for Mapping {
 }
 
 fn rules(table_name: &str, table: &Table) -> Result<Vec<Rule>, String> {
-    let rule = |(name, texts): (&String, &Texts)| {
+    let rule = |(index, (name, texts)): (usize, (&String, &Texts))| {
         let places = match texts.all() {
             [] => None,
             [text] if text == "none" => Some(Vec::new()),
@@ -90,10 +92,13 @@ fn rules(table_name: &str, table: &Table) -> Result<Vec<Rule>, String> {
         };
         Ok(Rule {
             name: name.clone(),
-            places: places.ok_or(format!("commands.{table_name}.{name} must be {PLACES}"))?,
+            places: places.ok_or(format!(
+                "commands.{table_name}.{} must be {PLACES}",
+                shown(name, index)
+            ))?,
         })
     };
-    table.iter().map(rule).collect()
+    table.iter().enumerate().map(rule).collect()
 }
 
 fn check(Rule { name, places }: &Rule) -> Result<(), &'static str> {
@@ -117,8 +122,11 @@ fn check(Rule { name, places }: &Rule) -> Result<(), &'static str> {
 
 fn words(types: &Table) -> Result<Vec<(String, Kind)>, String> {
     let mut words: Vec<(String, Kind)> = Vec::new();
-    for (name, texts) in types {
-        let kind = Kind::named(name).ok_or(format!("commands.types.{name} is not a type"))?;
+    for (index, (name, texts)) in types.iter().enumerate() {
+        let kind = Kind::named(name).ok_or(format!(
+            "commands.types.{} is not a type",
+            shown(name, index)
+        ))?;
         for word in texts.all() {
             let is_taken = |it: &(String, Kind)| it.0.eq_ignore_ascii_case(word) && it.1 != kind;
             if words.iter().any(is_taken) {
