@@ -152,13 +152,10 @@ impl Finding {
                 lands_within,
                 gateway_takes_resends,
             } => {
-                // The gateway has booked a pending key, and answers a resend with that booking.
-                let is_booked =
-                    (open.doubt.as_ref()).is_some_and(|it| it.outcome.status == Status::Pending);
                 let may_be_resent = gateway_takes_resends
                     || open.resend_until_ms > 0
                     || open.gateway == EARLIER_CONSUMER;
-                (may_be_resent && !is_booked).then_some(lands_within)
+                may_be_resent.then_some(lands_within)
             }
         }
     }

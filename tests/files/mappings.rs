@@ -245,6 +245,28 @@ fn a_joined_key_has_one_spelling_by_every_way_in() {
 }
 
 #[test]
+fn a_garbled_account_or_record_key_is_objected_to() {
+    let mapping = mapping("fields = { account = 'header:a', idempotency_key = 'record_key' }");
+    let read = |account, record_key: &'static str| {
+        let message = Message {
+            key: Some(record_key.into()),
+            ..record(r#"{"type":"custom"}"#, &[("a", account)])
+        };
+        key(&mapping, &message)
+    };
+    assert_eq!(read("shop", "k").unwrap(), "k");
+    assert_eq!(read("Shop, Inc.", "1,1").unwrap(), "1,1");
+    for (account, record_key, field) in [
+        ("shop, shop", "k", "account"),
+        ("\u{feff}shop", "k", "account"),
+        ("shop", "\u{feff}k", "idempotency_key"),
+    ] {
+        let reason = read(account, record_key).unwrap_err();
+        assert!(reason.starts_with(field), "{reason}");
+    }
+}
+
+#[test]
 fn a_garbled_key_header_keeps_its_text_and_is_objected_to() {
     let value = r#"{"account":"a","type":"custom"}"#;
     let uuid = "3fa85f64-5717-4562-b3fc-2c963f66afa6";
@@ -261,6 +283,10 @@ fn a_garbled_key_header_keeps_its_text_and_is_objected_to() {
             ("k, k", "k, k"),
             ("k,k", "k,k"),
             ("k, k,k", "k, k,k"),
+            ("k,", "k,"),
+            (", k", ", k"),
+            ("k,,k", "k,,k"),
+            (r#"{"schema":null,"payload":"k"}"#, r#""k"}"#),
             (r#""k", "k""#, r#"k", "k"#),
             ("a,b, a,b", "a,b, a,b"),
             (&respelled, &respelled),

@@ -174,15 +174,12 @@ fn a_stated_refusal_waits_while_a_resend_may_land() {
     worker.stop();
 
     let declined = ["--declined", "--reason", "ticket 12"];
-    let (code, output) = resolve(&stack, "unknown", &declined);
-    assert!(code == 1 && output.contains("lands_within"), "{output}");
-    let (code, output) = resolve(&stack, "pending", &declined);
-    assert!(
-        code == 0 && output.contains("Settled: declined"),
-        "{output}"
-    );
-    let arguments = [&["resolve", "unknown", "--account", ACCOUNT], &declined[..]].concat();
-    wait::until("the wait to end", || {
-        stack.run(&arguments, &[("gateway.lands_within", "1s")]).0 == 0
-    });
+    for key in ["unknown", "pending"] {
+        let (code, output) = resolve(&stack, key, &declined);
+        assert!(code == 1 && output.contains("lands_within"), "{output}");
+        let arguments = [&["resolve", key, "--account", ACCOUNT], &declined[..]].concat();
+        wait::until("the wait to end", || {
+            stack.run(&arguments, &[("gateway.lands_within", "1s")]).0 == 0
+        });
+    }
 }

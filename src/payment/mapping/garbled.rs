@@ -1,32 +1,38 @@
-//! Key headers that were garbled on their way, and so name a second key for their payment.
+//! Keys and accounts that were garbled on their way, and so name a second key for their payment.
 
 use super::place::Place;
-use super::{KEY, Mapping};
+use super::{ACCOUNT, KEY, Mapping};
 use crate::payment::read::KEY_HEADERS;
-use crate::payment::{Header, Message, Objection, canonical_key, json};
+use crate::payment::{Header, Message, Objection, Subject, canonical_key, json};
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
 
 impl Mapping {
-    /// The header is never mended: its payment may have run under the garbled text.
-    pub(super) fn objection_to_header(
+    /// The text is never mended: its payment may have run under the garbled one.
+    pub(super) fn objection_to_garbling(
         &self,
         message: &Message,
-        key: &str,
+        subject: &Subject,
     ) -> Option<Box<Objection>> {
-        if !key.contains([',', BYTE_ORDER_MARK]) {
-            return None;
-        }
-        let fault = (message.headers.iter())
-            .filter(|header| self.takes_key_from(header))
-            .find_map(|header| fault(str::from_utf8(header.value.as_deref()?).ok()?))?;
-        let reason = format!("{KEY}: its header {fault}. {}", Objection::WARNING);
-        Some(Box::new(Objection { reason }))
+        let fields = [(KEY, &subject.key), (ACCOUNT, &subject.account)];
+        fields.into_iter().find_map(|(name, text)| {
+            let fault = if !text.is_ascii() && text.contains(BYTE_ORDER_MARK) {
+                "it has a byte order mark: write it as UTF-8 without one"
+            } else if text.contains(',') {
+                (message.headers.iter())
+                    .filter(|header| self.takes_from(name, header))
+                    .find_map(|header| fault(str::from_utf8(header.value.as_deref()?).ok()?))?
+            } else {
+                return None;
+            };
+            let reason = format!("{name}: {fault}. {}", Objection::WARNING);
+            Some(Box::new(Objection { reason }))
+        })
     }
 
-    fn takes_key_from(&self, header: &Header) -> bool {
-        let Some(rule) = self.rule(KEY) else {
-            return KEY_HEADERS.iter().any(|name| header.is_named(name));
+    fn takes_from(&self, field: &str, header: &Header) -> bool {
+        let Some(rule) = self.rule(field) else {
+            return field == KEY && KEY_HEADERS.iter().any(|name| header.is_named(name));
         };
         rule.places.iter().any(|place| match place {
             Place::Header(name) | Place::Event { header: name, .. } => header.is_named(name),
@@ -35,19 +41,22 @@ impl Mapping {
     }
 }
 
-fn fault(text: &str) -> Option<&'static str> {
+fn fault(header: &str) -> Option<&'static str> {
     let repeats = |separator| {
-        let parts = text.split(separator);
-        let mut keys = parts.map(|part| canonical_key(&json::unquoted(part.trim_ascii())));
+        let parts = header.split(separator).map(str::trim_ascii);
+        let mut keys = (parts.filter(|part| !part.is_empty()))
+            .map(|part| canonical_key(&json::unquoted(part)));
         let first = keys.next().unwrap_or_default();
-        text.contains(separator) && keys.all(|key| key == first)
+        header.contains(separator) && keys.all(|key| key == first)
     };
-    if json::unquoted(text.trim_ascii()).starts_with(BYTE_ORDER_MARK) {
-        Some("begins with a byte order mark: write it as UTF-8 without one")
+    let is_wrapped = serde_json::from_str::<serde_json::Value>(header)
+        .is_ok_and(|value| value.get("schema").and(value.get("payload")).is_some());
+    if is_wrapped {
+        Some("its header is wrapped in a Kafka Connect schema: send the bare text")
     } else if repeats(",") || repeats(", ") {
         Some(
-            "has one key several times, as when a proxy joins a repeated header: send it once. \
-             A key with a comma of its own can go in double quotes",
+            "its header is a list of one text, as when a proxy joins a repeated header: send it \
+             once. A text with a comma of its own can go in double quotes",
         )
     } else {
         None

@@ -86,7 +86,7 @@ impl Mapping {
             .and_then(|value| envelope::open(value, &mapping.root.0, read))
             // Headers and the record key may still say whose it is.
             .unwrap_or_else(|cause| mapping.read_opened(message, None, Some(cause)))?;
-        command.objection = (mapping.objection_to_header(message, &command.subject.key))
+        command.objection = (mapping.objection_to_garbling(message, &command.subject))
             .or_else(|| self.objection_to(&command.subject));
         Ok(command)
     }
