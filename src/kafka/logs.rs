@@ -16,13 +16,17 @@ use super::properties::Properties;
 use super::{Delivery, Description, KafkaError, Logs, Reader, Topic};
 use crate::payment::Message;
 
-const RECORDS_AT_ONCE: usize = 2000;
+/// A worker may make a round trip to Redis for each batch.
+const RECORDS_FOR_A_WORKER: usize = 2000;
+/// So few are still in the processor's cache when they are parsed.
+const RECORDS_FOR_AN_AUDIT: usize = 200;
 
 pub struct KafkaLogs {
     topics: Topics,
     properties: Properties,
     probe: Probe,
     writer: Option<Writer>,
+    records_at_once: usize,
 }
 
 impl KafkaLogs {
@@ -34,6 +38,7 @@ impl KafkaLogs {
         )?);
         Ok(Self {
             writer,
+            records_at_once: RECORDS_FOR_A_WORKER,
             ..Self::read_only(cluster)?
         })
     }
@@ -44,6 +49,7 @@ impl KafkaLogs {
             topics: cluster.topics.clone(),
             probe: cluster.probe()?.clone(),
             writer: None,
+            records_at_once: RECORDS_FOR_AN_AUDIT,
             properties,
         })
     }
@@ -87,6 +93,7 @@ impl Logs for KafkaLogs {
             topic: self.topics.name(topic).clone(),
             partition,
             unread: offsets,
+            records_at_once: self.records_at_once,
             feed: None,
         })
     }
@@ -99,6 +106,7 @@ struct RangeReader {
     topic: Name,
     partition: u32,
     unread: Range<u64>,
+    records_at_once: usize,
     feed: Option<Feed>,
 }
 
@@ -145,7 +153,7 @@ impl Reader for RangeReader {
             tokio::task::yield_now().await;
             let filled = feed.filled();
             let filled = filled.notified();
-            let mut fetched = match feed.take(RECORDS_AT_ONCE) {
+            let mut fetched = match feed.take(self.records_at_once) {
                 Ok(Some(fetched)) => fetched,
                 Ok(None) => {
                     filled.await;

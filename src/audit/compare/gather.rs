@@ -214,15 +214,18 @@ impl Gatherer<'_> {
         let mut reader = read_journal(logs, epoch, span.partition, span.offsets.clone());
         let mut fold = Fold::default();
         let (mut first_ms, mut next_offset) = (None, span.offsets.start);
-        let mut note = |record: &Delivery, entry| {
-            if record.offset >= next_offset {
+        loop {
+            let from = next_offset;
+            let note = |record: &Delivery, entry| {
                 first_ms = first_ms.or(record.stamp.ms());
                 next_offset = record.offset + 1;
-                (self.progress)(1);
+                self.note_entry(epoch, entry, &mut fold);
+            };
+            if !reader.visit(note).await? {
+                break;
             }
-            self.note_entry(epoch, entry, &mut fold);
-        };
-        while reader.visit(&mut note).await? {}
+            (self.progress)(next_offset - from);
+        }
         for (id, record) in fold.finish() {
             let Some(open) = journalled(&record).filter(|it| !it.status.is_final()) else {
                 continue;

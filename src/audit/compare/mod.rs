@@ -21,6 +21,8 @@ use super::proof::{Fact, Group, KeyHistory, LedgerFile, Reading, Row, Survey, Te
 use super::spill::{Spill, SpillWriter};
 use super::threads::share;
 
+const REFERENCES_AT_ONCE: usize = 1 << 16;
+
 pub struct Comparison {
     pub(super) expected_facts: u64,
     facts: Spill,
@@ -35,6 +37,8 @@ pub struct Comparison {
 pub struct FactWriter<'a> {
     facts: SpillWriter<'a>,
     references: &'a Repeats,
+    /// The hashes of references that are yet to be noted.
+    unnoted: Vec<u64>,
 }
 
 impl FactWriter<'_> {
@@ -42,12 +46,17 @@ impl FactWriter<'_> {
         if let Fact::Delivered(delivered) = fact
             && let Some((account, reference)) = delivered.order()
         {
-            self.references.note(account, reference);
+            self.unnoted.push(self.references.hash(account, reference));
+            if self.unnoted.len() == REFERENCES_AT_ONCE {
+                self.references.note(&self.unnoted);
+                self.unnoted.clear();
+            }
         }
         self.facts.push(key.into(), fact);
     }
 
     pub fn finish(self) -> Result<(), AuditError> {
+        self.references.note(&self.unnoted);
         Ok(self.facts.finish()?)
     }
 }
@@ -76,6 +85,7 @@ impl Comparison {
         FactWriter {
             facts: self.facts.writer(),
             references: &self.references,
+            unnoted: Vec::new(),
         }
     }
 

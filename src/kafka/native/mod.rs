@@ -7,7 +7,7 @@ use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::BytesMut;
+use bytes::Bytes;
 use rdkafka::bindings::{self as sys, rd_kafka_vtype_t as Field};
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::producer::{BaseProducer, Producer, ProducerContext};
@@ -180,17 +180,18 @@ unsafe fn copy(record: &sys::rd_kafka_message_t) -> Result<Delivery, Code> {
                 slice(value.cast::<u8>(), length),
             )
         });
-        let header_bytes: usize = (headers.clone())
-            .map(|(name, value)| name.len() + value.map_or(0, <[u8]>::len))
-            .sum();
-        let mut buffer = BytesMut::with_capacity(record.key_len + record.len + header_bytes);
-        let mut keep = |bytes: &[u8]| {
-            buffer.extend_from_slice(bytes);
-            buffer.split().freeze()
-        };
+        let key = slice(record.key.cast::<u8>(), record.key_len);
+        let value = slice(record.payload.cast::<u8>(), record.len);
+        let header_parts = (headers.clone()).flat_map(|(name, value)| [Some(name), value]);
+        let parts = [key, value].into_iter().chain(header_parts).flatten();
+        let mut buffer = Vec::with_capacity(parts.clone().map(<[u8]>::len).sum());
+        parts.for_each(|part| buffer.extend_from_slice(part));
+        // The last part takes the buffer over, so a record of one part counts no references.
+        let mut buffer = Bytes::from(buffer);
+        let mut keep = |part: &[u8]| buffer.split_to(part.len());
         let message = Message {
-            key: slice(record.key.cast(), record.key_len).map(&mut keep),
-            value: slice(record.payload.cast(), record.len).map(&mut keep),
+            key: key.map(&mut keep),
+            value: value.map(&mut keep),
             headers: headers
                 .map(|(name, value)| Header {
                     name: keep(name),
