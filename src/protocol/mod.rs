@@ -11,6 +11,7 @@ mod merge;
 mod record;
 pub mod slot;
 mod switch;
+mod tenancy;
 mod verdict;
 mod watermark;
 

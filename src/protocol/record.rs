@@ -260,7 +260,7 @@ impl Claimant {
 }
 
 impl Version {
-    fn next(self) -> Self {
+    pub(super) fn next(self) -> Self {
         Self {
             sequence: self.sequence + 1,
             ..self
@@ -389,19 +389,6 @@ impl Record {
             open.resend_until_ms = 0;
         }
         self
-    }
-
-    /// What to journal before a `conflict` rests on this record, which the journal may not have yet.
-    /// A first claim is left to its owner: a release of the same version names the payment, and loses to it.
-    pub fn evidence(&self) -> Option<Self> {
-        match &self.state {
-            State::Final(_) | State::Open(Open { holder: None, .. }) => None,
-            State::Open(Open { doubt: Some(_), .. }) => Some(self.clone()),
-            State::Open(_) | State::Released => Some(Self {
-                state: State::Released,
-                ..*self
-            }),
-        }
     }
 
     /// The record after its holder gave up for now. `sent_ms` is when the holder last began a send.

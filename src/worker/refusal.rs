@@ -1,7 +1,9 @@
 //! Deliveries that will never run: barring them in the floor, and sending their dead letters.
 
+use std::time::Duration;
+
 use super::Worker;
-use super::books::Current;
+use super::books::{Current, Seen};
 use super::errand::Errand;
 use super::partition::Partition;
 use crate::kafka::Delivery;
@@ -9,6 +11,39 @@ use crate::payment::{Outcome, Source, Status, dead_letter};
 use crate::protocol::Note;
 
 impl Worker {
+    /// One round of writing the key's tenant again in this epoch, or of waiting for its holder to.
+    pub(super) async fn renew_tenant(
+        &self,
+        errand: &mut Errand<'_>,
+        current: &Current,
+    ) -> Option<()> {
+        let (id, abandon) = (errand.command.id, &errand.partition.abandon);
+        let Some(seen) = errand.seen.clone() else {
+            return Some(());
+        };
+        let renewed = || (seen.value).renewed(current.number, self.books.clock.earliest_ms());
+        match seen.value.open() {
+            Some(open)
+                if !abandon
+                    .run_until_cancelled(self.holder_is_gone(open))
+                    .await? => {}
+            Some(_) => {
+                (self
+                    .books
+                    .take_over(current, id, &seen, renewed(), Note::None))
+                .await;
+            }
+            None => {
+                let write = Seen::new(renewed()).replacing(id, Some(&seen), current);
+                self.books.write_slot(current.number, write).await;
+            }
+        }
+        errand
+            .pause(Duration::ZERO, Duration::from_millis(200))
+            .await?;
+        self.look(errand).await
+    }
+
     /// Bars the delivery, then looks at its key again. The first look may have been at a store that
     /// was replaced, or just before the partition's former owner claimed the key.
     pub(super) async fn bar(&self, errand: &mut Errand<'_>, current: &Current) -> Option<()> {

@@ -120,6 +120,12 @@ impl Worker {
                     None => pass = self.await_pass(errand).await?,
                 },
                 _ if !errand.looked => self.look(errand).await?,
+                Verdict::Refuse(Outcome {
+                    status: Status::Conflict,
+                    ..
+                }) if record.is_some_and(|it| it.may_be_outranked(current.number)) => {
+                    Box::pin(self.renew_tenant(errand, &current)).await?;
+                }
                 Verdict::Refuse(Outcome { status, .. })
                     if match status {
                         Status::Conflict => {

@@ -30,6 +30,25 @@ fn the_first_final_of_a_life_stands() {
 }
 
 #[test]
+fn a_renewed_tenant_outranks_another_payments_claim_from_an_epoch_in_between() {
+    for tenant in [claimed(), taken_over(), released()] {
+        let (mut rival, epoch) = (reborn(claimed()), tenant.version.epoch + 2);
+        rival.version.epoch = epoch - 1;
+        rival.fingerprint.0[0] ^= 1;
+        assert!(tenant.may_be_outranked(epoch));
+        assert_merges_either_way(tenant.clone(), rival.clone(), rival.clone());
+
+        let renewed = tenant.renewed(epoch, tenant.version.born_ms);
+        assert!(!renewed.may_be_outranked(epoch));
+        assert_eq!(renewed.evidence().as_ref(), Some(&renewed));
+        let sends = |it: &Record| it.open().map(|it| (it.last_send_ms(), it.resend_until_ms));
+        assert_eq!(sends(&renewed), sends(&tenant));
+        assert_merges_either_way(renewed.clone(), rival, renewed.clone());
+        assert!(merge(renewed, success()).as_final().is_some());
+    }
+}
+
+#[test]
 fn a_reply_stays_owed_until_it_is_paid() {
     let (owing, paid) = (settled(Succeeded, owed()), settled(Succeeded, Debt::Paid));
     assert_merges_either_way(parked(Some(case())), success(), owing.clone());

@@ -73,6 +73,12 @@ fn every_seed_keeps_the_guarantees() {
     }
 }
 
+/// Two payments claim one key on either side of a split, and both claims reach the journal late.
+#[test]
+fn a_payment_that_was_told_conflict_does_not_win_the_key_at_the_next_rebuild() {
+    simulate(16_120_756_159_929, false).verdict.unwrap();
+}
+
 #[test]
 fn a_seed_replays_exactly() {
     let trace_hash = |seed| {
