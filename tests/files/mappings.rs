@@ -286,7 +286,6 @@ fn a_garbled_key_header_keeps_its_text_and_is_objected_to() {
             ("k,", "k,"),
             (", k", ", k"),
             ("k,,k", "k,,k"),
-            (r#"{"schema":null,"payload":"k"}"#, r#""k"}"#),
             (r#""k", "k""#, r#"k", "k"#),
             ("a,b, a,b", "a,b, a,b"),
             (&respelled, &respelled),
@@ -306,6 +305,15 @@ fn a_garbled_key_header_keeps_its_text_and_is_objected_to() {
         }
     }
     assert_eq!(key(&mapping(""), &plain("a", "1,1")).unwrap(), "1,1");
+
+    let wrapped = record(
+        value,
+        &[("Idempotency-Key", r#"{"schema":null,"payload":"a,b"}"#)],
+    );
+    let reason = key(&mapping(""), &wrapped).unwrap_err();
+    assert!(reason.contains("Kafka Connect"), "{reason}");
+    let mapped = mapping("fields.idempotency_key = 'header:idempotency-key'");
+    assert_eq!(key(&mapped, &wrapped).unwrap(), "a,b");
 }
 
 fn plain(account: &str, key: &str) -> Message {

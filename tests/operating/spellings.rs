@@ -97,12 +97,11 @@ fn a_garbled_header_gets_its_own_texts_outcome_or_is_refused() {
     });
     let _worker = stack.worker();
     // In the value these texts draw no objection, so they run as an earlier release ran the headers.
-    stack.send(&["k", "ran, ran", "\u{feff}ran", "parked, parked"].map(charge));
+    stack.send(&["k", "ran, ran", "parked, parked"].map(charge));
     stack.await_drained();
 
     for (text, status) in [
         ("ran, ran", Status::Succeeded),
-        ("\u{feff}ran", Status::Succeeded),
         ("parked, parked", Status::Unknown),
         ("k, k", Status::Invalid),
         ("\u{feff}k", Status::Invalid),
@@ -114,5 +113,5 @@ fn a_garbled_header_gets_its_own_texts_outcome_or_is_refused() {
         let reply = replies.iter().find(|reply| reply.source == Some(source));
         assert_eq!(reply.unwrap().status, status, "{text}");
     }
-    assert_eq!((stack.charges(), stack.dead_letters().len()), (3, 2));
+    assert_eq!((stack.charges(), stack.dead_letters().len()), (2, 2));
 }

@@ -21,7 +21,9 @@ impl Mapping {
             } else if text.contains(',') {
                 (message.headers.iter())
                     .filter(|header| self.takes_from(name, header))
-                    .find_map(|header| fault(str::from_utf8(header.value.as_deref()?).ok()?))?
+                    .find_map(|header| {
+                        fault(str::from_utf8(header.value.as_deref()?).ok()?, text)
+                    })?
             } else {
                 return None;
             };
@@ -41,7 +43,7 @@ impl Mapping {
     }
 }
 
-fn fault(header: &str) -> Option<&'static str> {
+fn fault(header: &str, text: &str) -> Option<&'static str> {
     let repeats = |separator| {
         let parts = header.split(separator).map(str::trim_ascii);
         let mut keys = (parts.filter(|part| !part.is_empty()))
@@ -49,7 +51,8 @@ fn fault(header: &str) -> Option<&'static str> {
         let first = keys.next().unwrap_or_default();
         header.contains(separator) && keys.all(|key| key == first)
     };
-    let is_wrapped = serde_json::from_str::<serde_json::Value>(header)
+    // A mapped header has been unwrapped by now.
+    let is_wrapped = serde_json::from_str::<serde_json::Value>(text)
         .is_ok_and(|value| value.get("schema").and(value.get("payload")).is_some());
     if is_wrapped {
         Some("its header is wrapped in a Kafka Connect schema: send the bare text")
