@@ -374,11 +374,25 @@ fn a_row_of_another_payment_of_the_order_settles_nothing() {
 #[test]
 fn a_nameless_row_of_its_time_may_be_its_payment_whatever_the_amount() {
     let shop = Shop::after(&[priced("known", 500), priced("paid", 2500)]);
-    let surcharged = json!({"key": "", "idempotency_key": "", "amount": 2575});
-    assert_eq!(
-        shop.would(&shop.replacing("paid", &[surcharged]), &[])["paid"],
-        "unclear_row"
-    );
+    for (reference, seconds) in [("", 0), ("GW-991", 0), ("", -90)] {
+        let surcharged = json!({
+            "key": "", "idempotency_key": "", "amount": 2575,
+            "reference": reference, "created": seconds_from_now(seconds),
+        });
+        let rows = shop.replacing("paid", &[surcharged]);
+        assert_eq!(shop.would(&rows, &[])["paid"], "unclear_row");
+    }
+}
+
+#[test]
+fn a_row_of_its_order_and_amount_under_another_type_settles_nothing() {
+    let order = priced("paid", 700).with("reference", "order-2");
+    let shop = Shop::after(&[priced("known", 500), order]);
+    for kind in ["adjustment", "transfer", "reserve", "payout"] {
+        let alike = json!({"key": "", "idempotency_key": "", "type": kind});
+        let rows = shop.replacing("paid", &[alike]);
+        assert_eq!(shop.would(&rows, &[])["paid"], "unclear_row", "{kind}");
+    }
 }
 
 #[test]

@@ -54,6 +54,30 @@ fn money_taken_from_a_hold_needs_a_capture_of_its_own() {
 }
 
 #[test]
+fn a_hold_whose_status_alone_says_that_it_was_taken_never_passes() {
+    let (stack, rows) = held_and(&[]);
+    for (kind, status) in [("", "captured"), ("", "Refunded"), ("authorize", "settled")] {
+        let taken = like(&rows, "hold", json!({"type": kind, "status": status}));
+        verify(&stack, &[taken], &[]).assert_incomplete(&["shows as captured"]);
+    }
+
+    let (stack, mut rows) = held_and(&[command("capture", "capture", 9000)]);
+    row_of(&mut rows, "hold")["status"] = "captured".into();
+    verify(&stack, &rows, &[]).assert_pass();
+}
+
+#[test]
+fn an_adjustment_of_the_order_does_not_stand_in_for_its_charge() {
+    let stack = Stack::start(&[]);
+    work_off(&stack, &[command("paid", "charge", 700)]);
+    let mut rows = booked(&stack);
+    let changes = json!({"id": "adj_1", "type": "adjustment", "key": "", "idempotency_key": ""});
+    let adjustment = like(&rows, "paid", changes);
+    row_of(&mut rows, "paid")["status"] = "failed".into();
+    verify(&stack, &with(&rows, &[adjustment]), &[]).assert_fail(&[("missing_charge", "paid")]);
+}
+
+#[test]
 fn adyens_third_capture_of_two_is_found() {
     let (stack, mut rows) = held_and(&[
         command("first", "capture", 3000),

@@ -115,6 +115,11 @@ impl FileReader<'_> {
             is_negative,
             kind,
             status,
+            is_taken: matches!(
+                kind,
+                RowKind::Unstated | RowKind::Operation(Kind::Authorize)
+            ) && status == RowStatus::Succeeded
+                && status_word.is_some_and(words::says_taken),
             is_refunded: self.is_refunded(line, status_word, money),
             time,
             is_skipped,

@@ -11,13 +11,15 @@ use crate::input::is_same_name;
 use crate::payment::Kind;
 
 #[rustfmt::skip]
-const STATUSES: [(RowStatus, &[&str]); 5] = [
-    (RowStatus::Succeeded, &[
-        "succeeded", "success", "successful", "paid", "captured", "settled", "settling",
-        "submitted for settlement", "sent for settle", "complete", "completed", REFUNDED,
-        "partially refunded", "partial refund", "disputed", "charged back", "chargeback",
-        "dispute won", "dispute lost",
-    ]),
+const TAKEN: &[&str] = &[
+    "paid", "captured", "settled", "settling", "submitted for settlement", "sent for settle",
+    REFUNDED, "partially refunded", "partial refund", "disputed", "charged back", "chargeback",
+    "dispute won", "dispute lost",
+];
+#[rustfmt::skip]
+const STATUSES: [(RowStatus, &[&str]); 6] = [
+    (RowStatus::Succeeded, &["succeeded", "success", "successful", "complete", "completed"]),
+    (RowStatus::Succeeded, TAKEN),
     (RowStatus::Failed, &[
         "declined", "failed", "failure", "blocked", "refused", "rejected", "denied", "incomplete",
         "processor declined", "gateway rejected", "requires payment method",
@@ -98,6 +100,10 @@ pub fn status(word: &str, export: Option<&Export>, options: &LedgerOptions) -> O
             export.and_then(|export| meaning(word, own(&export.statuses)).or(export.other_status))
         })
         .or_else(|| meaning(word, STATUSES.iter().copied()))
+}
+
+pub fn says_taken(status: &str) -> bool {
+    meaning(status, [((), TAKEN)].into_iter()).is_some()
 }
 
 pub fn kind(word: &str, export: Option<&Export>, options: &LedgerOptions) -> Option<RowKind> {

@@ -3,7 +3,7 @@
 use super::obstacle::require;
 use super::period::{DAY_MS, EDGE_MS, SETTLING_MS};
 use super::reading::File;
-use super::survey::hash;
+use super::survey::{CLOCK_TOLERANCE_MS, hash};
 use super::{KeyHistory, Obstacle, Period, Reading};
 use crate::payment::{Kind, Money};
 
@@ -95,9 +95,11 @@ impl Reading {
                 trusted(around(calls)),
                 are_amounts_right,
             ) || (absence.is_decisive
-                && survey
-                    .unexplained
-                    .has_nameless(trusted(absence.window.widened(0, lag_ms))))
+                && survey.unexplained.has_nameless(trusted(
+                    absence
+                        .window
+                        .widened(CLOCK_TOLERANCE_MS, CLOCK_TOLERANCE_MS + lag_ms),
+                )))
         };
         history.mention.is_some()
             || !history.strays.is_empty()

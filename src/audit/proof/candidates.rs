@@ -132,6 +132,7 @@ impl Candidates {
             return Some((key, if rests_on_unit { Tie::Unit } else { tie }));
         }
         let may_own = Kind::ALL.map(|kind| matches(kind, None, Need::None).is_some());
+        search.is_name_known |= self.round.is_by_text() && may_own.contains(&true);
         search.is_key_shared |= self.round == Round::Key && may_own.contains(&true);
         search.has_anothers_id |=
             self.round == Round::Id && !self.all.is_empty() && row.ids().all(|id| id == row.id);

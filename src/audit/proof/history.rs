@@ -280,7 +280,15 @@ impl<'a> KeyHistory<'a> {
             }
             _ => false,
         };
-        agrees && !payment.is_contradictory && self.related.payments.is_empty()
+        agrees
+            && !payment.is_contradictory
+            && self.related.payments.is_empty()
+            && !self.is_a_taken_hold()
+    }
+
+    /// Whether it is an authorization whose own row says that the money was taken.
+    pub fn is_a_taken_hold(&self) -> bool {
+        self.kind() == Some(Kind::Authorize) && self.own.rows().any(|row| row.is_taken)
     }
 
     /// The account and the key.

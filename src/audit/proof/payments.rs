@@ -22,6 +22,13 @@ pub struct Payment<'a> {
     pub is_contradictory: bool,
 }
 
+impl Payment<'_> {
+    /// Whether it has only the order's reference and amount, under a label that is not the command's.
+    pub fn is_only_alike(&self, command: Kind) -> bool {
+        self.tie >= Tie::Reference && self.row.fit(command) != Fit::Yes
+    }
+}
+
 #[derive(Default)]
 pub struct Merged<'a> {
     /// In the order of the files.

@@ -29,6 +29,8 @@ pub struct Row<'a> {
     pub is_negative: bool,
     pub kind: RowKind,
     pub status: RowStatus,
+    /// Its status says that money was taken, where a mere success might be that of a hold.
+    pub is_taken: bool,
     /// All of it has been paid back since.
     pub is_refunded: bool,
     /// When it was booked, as closely as the file says.

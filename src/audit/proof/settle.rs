@@ -81,7 +81,9 @@ impl Settling<'_> {
                 !self.reading.is_misread(payment.row),
                 Obstacle::MisreadLedger,
             )?;
-            let is_sure = self.is_told_apart(payment) && self.is_of_its_calls(payment);
+            let is_sure = self.is_told_apart(payment)
+                && self.is_of_its_calls(payment)
+                && !payment.is_only_alike(self.kind);
             require(is_sure, Obstacle::UnclearRow)?;
         }
         // The gateway's own id for it stands, though the ledger may use another sort.

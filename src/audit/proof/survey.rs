@@ -13,7 +13,7 @@ use super::{Asked, KeyHistory, LedgerFile, Payment, Period, Row, RowStatus};
 use crate::payment::{Currency, Kind, Money, Status};
 
 /// More than clocks differ by, and less than any two time zones do.
-const CLOCK_TOLERANCE_MS: u64 = 10 * MINUTE_MS;
+pub(super) const CLOCK_TOLERANCE_MS: u64 = 10 * MINUTE_MS;
 pub(super) const ZONE_STEP_MS: u64 = 15 * MINUTE_MS;
 /// In zone steps. No two zones are further apart.
 pub(super) const LARGEST_SHIFT: i64 = 26 * 4;
@@ -95,8 +95,10 @@ impl Survey {
                 (self.file(row).rows).join(Period::new(time.until_ms, time.from_ms));
             }
         }
-        for row in unexplained::rows_of(history) {
-            self.file(row).unexplained.note(row, history.is_known());
+        for (row, tie) in unexplained::rows_of(history) {
+            self.file(row)
+                .unexplained
+                .note(row, tie, history.is_known());
         }
         self.follow_ups.note(history);
         let Some((_, asked)) = history.command else {

@@ -25,6 +25,8 @@ pub enum Tie {
     Reference,
     /// Chosen by its amount, which in another unit would be another key's.
     Unit,
+    /// It has no key, as it could be the payment of several that have its name.
+    Shared,
     None,
 }
 
@@ -188,6 +190,8 @@ pub struct Search {
     pub(super) target: Option<Group>,
     /// Several accounts use its bare key, so it is one of theirs.
     pub(super) is_key_shared: bool,
+    /// It could be the payment of some key that has one of its names.
+    pub(super) is_name_known: bool,
     /// Its only id is one that the gateway gave to a command of another type.
     pub(super) has_anothers_id: bool,
 }
@@ -211,6 +215,11 @@ impl Search {
             (None, None) if row.id.is_empty() => Group::named("row", (sort, row.marks.cells)),
             (None, None) => Group::named("id", (sort, row.id)),
         };
-        self.fallback.unwrap_or_else(|| (apart(), Tie::None))
+        let tie = if self.is_name_known {
+            Tie::Shared
+        } else {
+            Tie::None
+        };
+        self.fallback.unwrap_or_else(|| (apart(), tie))
     }
 }

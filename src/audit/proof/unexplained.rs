@@ -14,23 +14,24 @@ pub(super) struct Unexplained {
     /// When rows were booked that a command of this type might have left.
     by_amount: HashMap<(Kind, Money), Period>,
     by_currency: BTreeMap<(Kind, Option<Currency>), Period>,
-    /// When payments were booked that have no name at all. Once finished, none overlaps another.
+    /// When payments were booked that name no key, and no order that is known. Once finished, none overlaps another.
     nameless: Vec<Period>,
 }
 
 /// Each unexplained row of the history. A row is explained only as the one payment of a key, or by a
 /// key that it names in full.
-pub(super) fn rows_of<'a>(history: &KeyHistory<'a>) -> impl Iterator<Item = &'a Row<'a>> {
+pub(super) fn rows_of<'a>(history: &KeyHistory<'a>) -> impl Iterator<Item = (&'a Row<'a>, Tie)> {
     let (is_known, is_sole) = (history.is_known(), history.own.live().nth(1).is_none());
     let own = (history.own.live()).filter(move |it| {
         it.tie > Tie::Key && !(is_sole && is_known && it.row.money == history.money())
     });
-    (own.chain(history.related.live()).map(|payment| payment.row))
-        .filter(move |row| is_known || !row.is_skipped)
+    (own.chain(history.related.live())
+        .map(|payment| (payment.row, payment.tie)))
+    .filter(move |(row, _)| is_known || !row.is_skipped)
 }
 
 impl Unexplained {
-    pub fn note(&mut self, row: &Row<'_>, is_tied: bool) {
+    pub fn note(&mut self, row: &Row<'_>, tie: Tie, is_tied: bool) {
         let time = row.time.unwrap_or(Period::ALWAYS);
         // The label of such a row may be as wrong as its key.
         let may_be_any = !is_tied && row.needs_a_command();
@@ -46,7 +47,7 @@ impl Unexplained {
                     .join(time);
             }
         }
-        if may_be_any && row.bare_key().or(row.references[0]).is_none() {
+        if may_be_any && row.bare_key().is_none() && tie != Tie::Shared {
             self.nameless.push(time);
         }
     }

@@ -87,6 +87,9 @@ impl Reconciler<'_> {
         let is_charged = history.own.succeeded().next().is_some();
         let is_pending = !is_charged && history.own.live().next().is_some();
         let was_anothers = (history.deliveries.iter()).any(|it| self.basis.is_anothers(it.source));
+        if history.is_a_taken_hold() && !reading.follow_ups.has(Kind::Capture, history) {
+            self.gap(Gap::TakenHold);
+        }
         match history.belief {
             Some(belief) if !belief.status.is_final() => {}
             Some(belief)
@@ -94,7 +97,10 @@ impl Reconciler<'_> {
             Some(_) if is_pending => self.tally.gap(Gap::PendingInLedger),
             // The hold was granted or not, and has been given up since.
             Some(_) if matches!(shown, Shown::EndedHold) => {}
-            Some(belief) if belief.status == Status::Succeeded && is_charged => {}
+            Some(belief)
+                if belief.status == Status::Succeeded
+                    && is_charged
+                    && bears_out(history, belief) => {}
             Some(belief) if belief.status == Status::Succeeded => {
                 self.check_missing_charge(history, reading, belief)
             }
@@ -182,15 +188,14 @@ impl Reconciler<'_> {
                     is_decisive: false,
                 })
             });
-        let is_its =
-            |payment: &Payment<'_>| payment.row.ids().any(|id| Some(id) == belief.payment_id);
-        let lack = match history.own.payments.iter().any(is_its) {
+        let may_be_another_row = history.mention == Some(true)
+            || history.own.live().next().is_some()
+            || may_be_an_untraced_refund;
+        let lack = match has_its_id(history, belief) {
             true => Ok("shows it as failed"),
             // It moves no money, so a ledger need not have it.
             false if moves_no_money && !reading.lists_surely(kind) => return,
-            false if history.mention == Some(true) || may_be_an_untraced_refund => {
-                Err(Gap::UnprovenAbsence)
-            }
+            false if may_be_another_row => Err(Gap::UnprovenAbsence),
             // The journal has the time of the import, and the charge may be of any age.
             false if history.is_imported() && reading.lists(kind) => Err(Gap::BeforePayonce),
             false => (reading
@@ -282,6 +287,19 @@ impl Reconciler<'_> {
         };
         self.basis.untied_from_ms.is_none_or(is_before)
     }
+}
+
+fn has_its_id(history: &KeyHistory<'_>, belief: Belief<'_>) -> bool {
+    let mut ids = history.own.payments.iter().flat_map(|it| it.row.ids());
+    ids.any(|id| Some(id) == belief.payment_id)
+}
+
+/// Whether one of the key's successes can be the payment that its reply told of.
+fn bears_out(history: &KeyHistory<'_>, belief: Belief<'_>) -> bool {
+    let kind = history.kind().unwrap_or(Kind::Custom);
+    history.is_booked_as_told
+        || (!has_its_id(history, belief)
+            && history.own.succeeded().any(|it| !it.is_only_alike(kind)))
 }
 
 /// A hold that was captured or canceled was granted, whether or not it has a row of its own.

@@ -13,6 +13,7 @@ pub enum Gap {
     UnprovenAbsence,
     UntracedRow,
     UntracedRefund,
+    TakenHold,
     Lookalike,
     TimeInDoubt,
     BeforePayonce,
@@ -39,6 +40,9 @@ impl Gap {
             }
             Self::UntracedRow => {
                 "Ledger rows that cannot be tied to a command, as they have no key or are older than the records that were read"
+            }
+            Self::TakenHold => {
+                "Holds that the ledger shows as captured, with no capture that accounts for it"
             }
             Self::UntracedRefund => {
                 "Refunds that no command accounts for, which were made by hand or made twice (`--skip` leaves out those that are known)"

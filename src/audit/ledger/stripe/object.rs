@@ -71,6 +71,7 @@ impl Object {
             },
             is_refunded: false,
             time: Some(Period::at(u64::from(self.created) * 1000).widened(0, 999)),
+            is_taken: false,
             is_skipped: only_marked && marks.payonce_key.is_none(),
             marks: Marks::default(),
         };
