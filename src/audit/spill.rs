@@ -29,10 +29,15 @@ pub struct Spill {
 /// One thread's way in. A bucket keeps the order of each writer's values.
 pub struct SpillWriter<'a> {
     spill: &'a Spill,
-    buffers: Vec<Vec<u8>>,
-    /// Encoding into a slice is much quicker than into a vector that may have to grow.
-    scratch: Vec<u8>,
+    buffers: Vec<Buffer>,
     failure: io::Result<()>,
+}
+
+/// Encoding into a slice is much quicker than into a vector that may have to grow.
+#[derive(Clone, Default)]
+struct Buffer {
+    bytes: Vec<u8>,
+    filled: usize,
 }
 
 pub struct Bucket<Value> {
@@ -56,8 +61,7 @@ impl Spill {
     pub fn writer(&self) -> SpillWriter<'_> {
         SpillWriter {
             spill: self,
-            buffers: vec![Vec::new(); self.chunks.len()],
-            scratch: vec![0; 8 * USUAL_VALUE_BYTES],
+            buffers: vec![Buffer::default(); self.chunks.len()],
             failure: Ok(()),
         }
     }
@@ -127,20 +131,19 @@ impl SpillWriter<'_> {
     /// A failure to write shows in [`Self::finish`].
     pub fn push(&mut self, group: Group, value: &impl Serialize) {
         let bucket = u128::from_le_bytes(group.0) as u32 as usize % self.buffers.len();
-        let buffer = &mut self.buffers[bucket];
-        if buffer.capacity() == 0 {
-            // Growing by doubling would end at twice what is needed.
-            buffer.reserve_exact(CHUNK_BYTES + 8 * USUAL_VALUE_BYTES);
-        }
-        buffer.extend_from_slice(&group.0);
-        match postcard::to_slice(value, &mut self.scratch) {
-            Ok(encoded) => buffer.extend_from_slice(encoded),
-            Err(_) => {
-                *buffer = postcard::to_extend(value, std::mem::take(buffer)).expect("a Vec grows")
+        loop {
+            let Buffer { bytes, filled } = &mut self.buffers[bucket];
+            if let Some((name, rest)) = bytes[*filled..].split_first_chunk_mut()
+                && let Ok(encoded) = postcard::to_slice(value, rest)
+            {
+                *name = group.0;
+                *filled += name.len() + encoded.len();
+                return;
             }
-        }
-        if buffer.len() >= CHUNK_BYTES {
-            self.flush(bucket);
+            match filled {
+                0 => bytes.resize(CHUNK_BYTES.max(2 * bytes.len()), 0),
+                _ => self.flush(bucket),
+            }
         }
     }
 
@@ -150,15 +153,15 @@ impl SpillWriter<'_> {
     }
 
     fn flush(&mut self, bucket: usize) {
-        let buffer = &mut self.buffers[bucket];
-        if self.failure.is_ok() && !buffer.is_empty() {
-            let position = self
-                .spill
-                .end
-                .fetch_add(buffer.len() as u64, Ordering::Relaxed);
-            self.failure = self.spill.file.write_all_at(buffer, position);
-            self.spill.chunks_of(bucket).push((position, buffer.len()));
+        let Buffer { bytes, filled } = &mut self.buffers[bucket];
+        if self.failure.is_ok() && *filled > 0 {
+            let position = self.spill.end.fetch_add(*filled as u64, Ordering::Relaxed);
+            self.failure = self.spill.file.write_all_at(&bytes[..*filled], position);
+            self.spill.chunks_of(bucket).push((position, *filled));
         }
-        buffer.clear();
+        *filled = 0;
+        // One huge value must not leave its buffer large.
+        bytes.truncate(CHUNK_BYTES);
+        bytes.shrink_to_fit();
     }
 }

@@ -13,7 +13,8 @@ pub fn share<Job: Send, Output: Send>(
     work: impl Fn(&mut dyn Iterator<Item = Job>) -> Result<Output, AuditError> + Sync,
 ) -> Result<Vec<Output>, AuditError> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let threads = cores.min(MOST_THREADS).min(jobs.len());
+    // One more than there are cores, since each spends some of its time waiting for Kafka.
+    let threads = (cores + 1).min(MOST_THREADS).min(jobs.len());
     let jobs = Mutex::new(jobs.into_iter());
     let jobs = || jobs.lock().expect("taking a job cannot panic");
     let run = || {

@@ -75,7 +75,7 @@ impl Source {
     pub fn named_in(message: &Message) -> Option<Self> {
         let mut parts = str::from_utf8(message.header(Self::HEADER)?)
             .ok()?
-            .rsplit('/');
+            .rsplit(['/']);
         let offset = parts.next()?.parse().ok()?;
         let partition = parts.next()?.parse().ok()?;
         Some(Self { partition, offset })

@@ -160,7 +160,7 @@ unsafe fn slice<'a, T>(start: *const T, length: usize) -> Option<&'a [T]> {
     (!start.is_null()).then(|| unsafe { std::slice::from_raw_parts(start, length) })
 }
 
-/// Copies key, value and headers into one allocation.
+/// Each part gets its own allocation, which costs less than counting references to a shared one.
 ///
 /// # Safety
 /// `record` was fetched by librdkafka, and its event is alive.
@@ -180,22 +180,14 @@ unsafe fn copy(record: &sys::rd_kafka_message_t) -> Result<Delivery, Code> {
                 slice(value.cast::<u8>(), length),
             )
         });
-        let key = slice(record.key.cast::<u8>(), record.key_len);
-        let value = slice(record.payload.cast::<u8>(), record.len);
-        let header_parts = (headers.clone()).flat_map(|(name, value)| [Some(name), value]);
-        let parts = [key, value].into_iter().chain(header_parts).flatten();
-        let mut buffer = Vec::with_capacity(parts.clone().map(<[u8]>::len).sum());
-        parts.for_each(|part| buffer.extend_from_slice(part));
-        // The last part takes the buffer over, so a record of one part counts no references.
-        let mut buffer = Bytes::from(buffer);
-        let mut keep = |part: &[u8]| buffer.split_to(part.len());
+        let keep = Bytes::copy_from_slice;
         let message = Message {
-            key: key.map(&mut keep),
-            value: value.map(&mut keep),
+            key: slice(record.key.cast(), record.key_len).map(keep),
+            value: slice(record.payload.cast(), record.len).map(keep),
             headers: headers
                 .map(|(name, value)| Header {
                     name: keep(name),
-                    value: value.map(&mut keep),
+                    value: value.map(keep),
                 })
                 .collect(),
         };
