@@ -122,7 +122,7 @@ fn in_ledger(text: &str, currency: &str, mark: char) -> Option<(u64, bool)> {
         })
     });
     match read {
-        Ok(rows) => assert_eq!(rows, 1),
+        Ok(()) => assert!(found.is_some()),
         Err(cause) => assert!(cause.contains(r#"column "amount""#), "{cause}"),
     }
     found
