@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use futures_util::future::{try_join, try_join_all};
-use rdkafka::producer::BaseProducer;
+use rdkafka::producer::{BaseProducer, Producer};
 use rdkafka::types::RDKafkaErrorCode as Code;
 use rdkafka::{Offset, TopicPartitionList};
+use tokio::sync::OnceCell;
 
 use super::client::{self, REQUEST_TIMEOUT, Reporter, lock};
 use super::cluster::Name;
@@ -49,6 +50,8 @@ pub struct Probe {
     pub(super) client: Arc<BaseProducer<Reporter>>,
     brokers: Arc<str>,
     routes: Arc<Mutex<Routes>>,
+    /// The topics whose leaders are in librdkafka's cache.
+    cached: Arc<Mutex<HashMap<Name, Arc<OnceCell<()>>>>>,
 }
 
 impl Probe {
@@ -58,6 +61,7 @@ impl Probe {
             client: client::serve(client, BaseProducer::poll)?,
             brokers: properties.reporter.brokers.clone(),
             routes: Arc::default(),
+            cached: Arc::default(),
         })
     }
 
@@ -201,7 +205,7 @@ impl Probe {
         };
         let failed =
             |reason: &dyn Display| self.unavailable(format_args!("{topic}/{partition}"), reason);
-        native::track_topic(&*self.client, topic.as_c_str());
+        self.cache_leaders(topic).await?;
         let mut wanted = TopicPartitionList::with_capacity(1);
         (wanted
             .add_partition(topic.as_str(), partition.cast_signed())
@@ -215,7 +219,8 @@ impl Probe {
                 read_committed,
                 REQUEST_TIMEOUT,
             )
-            .await,
+            .await
+            .inspect_err(|_| drop(lock(&self.cached).remove(topic))),
             otherwise,
         ) {
             (Ok(NO_SUCH_RECORD), Some(offset)) => Ok(offset),
@@ -226,5 +231,22 @@ impl Probe {
             (Err(Code::NoEnt), _) => Err(failed(&NO_LEADER)),
             (Err(code), _) => Err(failed(&code)),
         }
+    }
+
+    /// librdkafka can crash if a leader that ListOffsets misses in its cache arrives during that call.
+    async fn cache_leaders(&self, topic: &Name) -> Result<(), KafkaError> {
+        let cached = lock(&self.cached).entry(topic.clone()).or_default().clone();
+        let fetch = || {
+            let (probe, topic) = (self.clone(), topic.clone());
+            client::off_thread(move || {
+                native::track_topic(&*probe.client, topic.as_c_str());
+                let fetched =
+                    (probe.client.client()).fetch_metadata(Some(topic.as_str()), REQUEST_TIMEOUT);
+                fetched
+                    .map(drop)
+                    .map_err(|error| probe.unavailable(&topic, error))
+            })
+        };
+        cached.get_or_try_init(fetch).await.copied()
     }
 }
