@@ -172,6 +172,8 @@ pub struct KafkaPublisher {
     topics: Topics,
     hurry: SyncSender<()>,
     courier: Courier,
+    /// Held while a record is sent by itself, so that two such do not share a request.
+    alone: tokio::sync::Mutex<()>,
 }
 
 impl KafkaPublisher {
@@ -196,6 +198,7 @@ impl KafkaPublisher {
             topics: topics.clone(),
             hurry,
             courier: Courier::new(allowed, properties),
+            alone: Default::default(),
         })
     }
 
@@ -214,8 +217,9 @@ impl Publisher for KafkaPublisher {
     async fn publish(&self, records: &[Outgoing]) -> Vec<Result<(), KafkaError>> {
         let mut results = Vec::with_capacity(records.len());
         for (record, mut receipt) in records.iter().zip(self.send(records).await) {
-            // A broker refuses a request as a whole, so only a record sent alone is known not to fit.
-            if records.len() > 1 && receipt.is_err_and(is_too_large) {
+            // A broker refuses a request as a whole, and other batches may have shared it.
+            if receipt.is_err_and(is_too_large) {
+                let _alone = self.alone.lock().await;
                 receipt = self.send(std::slice::from_ref(record)).await[0];
             }
             let topic = self.topics.name(record.topic).as_str();
