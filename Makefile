@@ -88,7 +88,7 @@ chaos-outages: $(SERVERS)
 # These two take SEED to mean one seed alone.
 chaos-simulation:
 	@$(INSTALL) build
-	env -u SEED SEEDS=$(SEEDS) cargo test --locked --release --test simulation
+	env -u SEED SEEDS=$(SEEDS) cargo test --locked --release --test simulation -- --nocapture
 
 chaos-ledgers:
 	@$(INSTALL) build

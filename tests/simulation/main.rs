@@ -38,7 +38,7 @@ const MOST_FAILURES: usize = 20;
 struct Tally {
     seeds: u64,
     reached: BTreeMap<Milestone, u64>,
-    failures: BTreeMap<u64, String>,
+    failures: usize,
 }
 
 #[test]
@@ -62,10 +62,7 @@ fn every_seed_keeps_the_guarantees() {
     for milestone in Milestone::ALL {
         println!("{:>8} {milestone:?}", count(milestone));
     }
-    for (seed, failure) in &tally.failures {
-        println!("seed {seed}: {failure}");
-    }
-    assert!(tally.failures.is_empty(), "replay one with SEED=n");
+    assert_eq!(tally.failures, 0, "replay one with SEED=n");
     if tally.seeds >= USUAL_SEEDS.end {
         for milestone in Milestone::ALL {
             assert!(count(milestone) > 0, "no seed reached {milestone:?}");
@@ -101,7 +98,7 @@ fn run_on_all_cores(seeds: Range<u64>, until: Option<&str>) -> Tally {
     let work = || {
         loop {
             let seed = next_seed.fetch_add(1, Ordering::Relaxed);
-            if seed >= seeds.end || tally.lock().unwrap().failures.len() >= most_failures {
+            if seed >= seeds.end || tally.lock().unwrap().failures >= most_failures {
                 return;
             }
             let report = simulate(seed, false);
@@ -112,9 +109,11 @@ fn run_on_all_cores(seeds: Range<u64>, until: Option<&str>) -> Tally {
             }
             let failure = report.verdict.err().map(|error| format!("{error:#}"));
             let failure = failure.filter(|failure| until.is_none_or(|text| failure.contains(text)));
-            tally
-                .failures
-                .extend(failure.map(|failure| (seed, failure)));
+            // At once, so that a long run can be stopped at its first failure.
+            if let Some(failure) = failure {
+                println!("seed {seed}: {failure}");
+                tally.failures += 1;
+            }
         }
     };
     std::thread::scope(|scope| {
