@@ -29,15 +29,13 @@ pub struct Spill {
 /// One thread's way in. A bucket keeps the order of each writer's values.
 pub struct SpillWriter<'a> {
     spill: &'a Spill,
-    buffers: Vec<Buffer>,
+    buffers: Vec<Vec<u8>>,
+    /// The buffers are too many for the processor's cache. Values gather here and are then copied to
+    /// them in one loop, so that the waits for memory overlap.
+    staged: Vec<u8>,
+    /// For each staged value, its bucket and where it ends.
+    ends: Vec<(usize, usize)>,
     failure: io::Result<()>,
-}
-
-/// Encoding into a slice is much quicker than into a vector that may have to grow.
-#[derive(Clone, Default)]
-struct Buffer {
-    bytes: Vec<u8>,
-    filled: usize,
 }
 
 pub struct Bucket<Value> {
@@ -61,7 +59,9 @@ impl Spill {
     pub fn writer(&self) -> SpillWriter<'_> {
         SpillWriter {
             spill: self,
-            buffers: vec![Buffer::default(); self.chunks.len()],
+            buffers: vec![Vec::new(); self.chunks.len()],
+            staged: vec![0; CHUNK_BYTES],
+            ends: Vec::new(),
             failure: Ok(()),
         }
     }
@@ -132,36 +132,50 @@ impl SpillWriter<'_> {
     pub fn push(&mut self, group: Group, value: &impl Serialize) {
         let bucket = u128::from_le_bytes(group.0) as u32 as usize % self.buffers.len();
         loop {
-            let Buffer { bytes, filled } = &mut self.buffers[bucket];
-            if let Some((name, rest)) = bytes[*filled..].split_first_chunk_mut()
+            let start = self.ends.last().map_or(0, |(_, end)| *end);
+            // Encoding into a slice is much quicker than into a vector that may have to grow.
+            if let Some((name, rest)) = self.staged[start..].split_first_chunk_mut()
                 && let Ok(encoded) = postcard::to_slice(value, rest)
             {
                 *name = group.0;
-                *filled += name.len() + encoded.len();
-                return;
+                return self.ends.push((bucket, start + name.len() + encoded.len()));
             }
-            match filled {
-                0 => bytes.resize(CHUNK_BYTES.max(2 * bytes.len()), 0),
-                _ => self.flush(bucket),
+            match start {
+                0 => self.staged.resize(2 * self.staged.len(), 0),
+                _ => self.distribute(),
             }
         }
     }
 
     pub fn finish(mut self) -> io::Result<()> {
+        self.distribute();
         (0..self.buffers.len()).for_each(|bucket| self.flush(bucket));
         self.failure
     }
 
-    fn flush(&mut self, bucket: usize) {
-        let Buffer { bytes, filled } = &mut self.buffers[bucket];
-        if self.failure.is_ok() && *filled > 0 {
-            let position = self.spill.end.fetch_add(*filled as u64, Ordering::Relaxed);
-            self.failure = self.spill.file.write_all_at(&bytes[..*filled], position);
-            self.spill.chunks_of(bucket).push((position, *filled));
+    fn distribute(&mut self) {
+        let mut start = 0;
+        for index in 0..self.ends.len() {
+            let (bucket, end) = self.ends[index];
+            if self.buffers[bucket].spare_capacity_mut().len() < end - start {
+                self.flush(bucket);
+                self.buffers[bucket].reserve_exact(CHUNK_BYTES);
+            }
+            self.buffers[bucket].extend_from_slice(&self.staged[start..end]);
+            start = end;
         }
-        *filled = 0;
+        self.ends.clear();
+    }
+
+    fn flush(&mut self, bucket: usize) {
+        let bytes = &mut self.buffers[bucket];
+        if self.failure.is_ok() && !bytes.is_empty() {
+            let position = (self.spill.end).fetch_add(bytes.len() as u64, Ordering::Relaxed);
+            self.failure = self.spill.file.write_all_at(bytes, position);
+            self.spill.chunks_of(bucket).push((position, bytes.len()));
+        }
+        bytes.clear();
         // One huge value must not leave its buffer large.
-        bytes.truncate(CHUNK_BYTES);
-        bytes.shrink_to_fit();
+        bytes.shrink_to(CHUNK_BYTES);
     }
 }
