@@ -40,6 +40,7 @@ pub enum Spoil {
     Convert,
     OtherUnit,
     ShiftZone,
+    SkewClock,
     CoarsenTimes,
     Relabel,
     Repeat,
@@ -49,13 +50,14 @@ pub enum Spoil {
 
 use Spoil::*;
 
-pub const SPOILS: [Spoil; 11] = [
+pub const SPOILS: [Spoil; 12] = [
     DropColumns,
     DropSomeKeys,
     RenameKeys,
     Convert,
     OtherUnit,
     ShiftZone,
+    SkewClock,
     CoarsenTimes,
     Relabel,
     Repeat,
@@ -157,8 +159,12 @@ impl Export {
                 true => self.is_in_major_units = true,
                 false => self.options.extend(["--amounts", "major"]),
             },
-            ShiftZone => {
-                let shift_ms = [-480, -60, 60, 330, 780][random.usize(..5)] * 60_000;
+            ShiftZone | SkewClock => {
+                let minutes = match spoil {
+                    ShiftZone => [-480, -60, 60, 330, 780],
+                    _ => [-9, -3, -1, 3, 9],
+                };
+                let shift_ms = random.choice(minutes).unwrap() * 60_000;
                 rows.iter_mut()
                     .for_each(|row| row.at_ms = row.at_ms.saturating_add_signed(shift_ms));
             }

@@ -57,16 +57,26 @@ impl Reading {
             // It is listed under the date of its authorization, however old.
             from_ms = 0;
         }
-        let has_start = match self.terms.ledger_from_ms {
+        let (stated_from_ms, stated_to_ms) = self.stated_period(file);
+        let has_start = match stated_from_ms {
             Some(stated_ms) => stated_ms.saturating_add(EDGE_MS) <= from_ms,
             None => traits.is_listing || file.reaches_start || survey.ended.from_ms <= from_ms,
         };
-        let has_end = match self.terms.ledger_to_ms {
+        let has_end = match stated_to_ms {
             _ if until_ms > self.terms.now_ms => false,
             Some(stated_ms) => until_ms.saturating_add(EDGE_MS) < stated_ms,
             None => traits.is_listing || file.reaches_end || until_ms <= survey.begun.until_ms,
         };
         require(has_start && has_end, Obstacle::OutsideLedger)
+    }
+
+    /// An export's period is chosen by the gateway's clock.
+    fn stated_period(&self, file: &File) -> (Option<u64>, Option<u64>) {
+        let ours = |ms| file.survey.on_our_clock(Period::at(ms));
+        (
+            (self.terms.ledger_from_ms).map(|ms| ours(ms).from_ms),
+            (self.terms.ledger_to_ms).map(|ms| ours(ms).until_ms),
+        )
     }
 
     /// Whether any row that is not the key's own might be its payment.
@@ -124,10 +134,10 @@ impl Reading {
                 Obstacle::OnlySettled,
             )?;
             let shown = file.period(self.terms.now_ms);
-            let from_ms = self.terms.ledger_from_ms.unwrap_or(shown.from_ms);
-            let to_ms = self.terms.ledger_to_ms.unwrap_or(shown.until_ms);
+            let (from_ms, to_ms) = self.stated_period(file);
             require(
-                from_ms <= window.from_ms && window.until_ms <= to_ms,
+                from_ms.unwrap_or(shown.from_ms) <= window.from_ms
+                    && window.until_ms <= to_ms.unwrap_or(shown.until_ms),
                 Obstacle::OutsideLedger,
             )
         };
@@ -210,7 +220,7 @@ impl File {
         );
         match self.has_true_times() && !self.traits.has_only_settled {
             _ if self.traits.is_listing => Period::new(0, now_ms),
-            true => by_calls.joined(rows),
+            true => by_calls.joined(self.survey.on_our_clock(rows)),
             false => by_calls,
         }
     }

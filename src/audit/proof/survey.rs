@@ -45,6 +45,9 @@ pub(super) struct FileSurvey {
     pub amounts: BTreeMap<(Currency, Comparison), u64>,
     /// How many rows are later than their calls by so many zone steps.
     pub shifts: BTreeMap<i64, u64>,
+    /// The most that a row with the right time is earlier than its calls, and later. Clocks differ.
+    pub behind_ms: u64,
+    pub ahead_ms: u64,
     /// The sorts of payment id that it has been seen to share with payonce.
     pub id_sorts: HashSet<u64>,
     /// Rows whose id looks like the one that payonce has, and is another.
@@ -173,6 +176,10 @@ impl Survey {
         if let Some(calls) = calls.filter(|_| shift.unwrap_or(0) == 0) {
             file.begun.join(Period::at(calls.from_ms));
             file.ended.join(Period::at(calls.until_ms));
+            if let Some(time) = time.filter(|_| shift.is_some()) {
+                let behind_ms = calls.from_ms.saturating_sub(time.until_ms);
+                file.note_skew(behind_ms, time.from_ms.saturating_sub(calls.until_ms));
+            }
         }
         if let Some(id) = history.belief.and_then(|belief| belief.payment_id) {
             if history.is_booked_as_told {
@@ -214,12 +221,27 @@ impl FileSurvey {
         self.unexplained.merge(other.unexplained);
         self.id_sorts.extend(other.id_sorts);
         self.other_ids += other.other_ids;
+        self.note_skew(other.behind_ms, other.ahead_ms);
         for (comparison, count) in other.amounts {
             *self.amounts.entry(comparison).or_default() += count;
         }
         for (shift, count) in other.shifts {
             *self.shifts.entry(shift).or_default() += count;
         }
+    }
+
+    fn note_skew(&mut self, behind_ms: u64, ahead_ms: u64) {
+        self.behind_ms = self.behind_ms.max(behind_ms);
+        // More than that is a later stage, and not the clock.
+        self.ahead_ms = self.ahead_ms.max(ahead_ms.min(CLOCK_TOLERANCE_MS));
+    }
+
+    /// The part of a period on the gateway's clock that surely lies within it on payonce's too.
+    pub fn on_our_clock(&self, period: Period) -> Period {
+        Period::new(
+            period.from_ms.saturating_add(self.behind_ms),
+            period.until_ms.saturating_sub(self.ahead_ms),
+        )
     }
 
     /// The currencies in which some row has its command's amount.
