@@ -260,6 +260,7 @@ fn a_garbled_account_or_record_key_is_objected_to() {
         ("shop, shop", "k", "account"),
         ("\u{feff}shop", "k", "account"),
         ("shop", "\u{feff}k", "idempotency_key"),
+        ("shop", "k\u{200b}", "idempotency_key"),
     ] {
         let reason = read(account, record_key).unwrap_err();
         assert!(reason.starts_with(field), "{reason}");

@@ -5,7 +5,8 @@ use super::{ACCOUNT, KEY, Mapping};
 use crate::payment::read::KEY_HEADERS;
 use crate::payment::{Header, Message, Objection, Subject, canonical_key, json};
 
-const BYTE_ORDER_MARK: char = '\u{feff}';
+/// A byte order mark, and what comes along unseen when a text is copied from a page.
+const INVISIBLE: [char; 3] = ['\u{feff}', '\u{200b}', '\u{2060}'];
 
 impl Mapping {
     /// The text is never mended: its payment may have run under the garbled one.
@@ -16,8 +17,8 @@ impl Mapping {
     ) -> Option<Box<Objection>> {
         let fields = [(KEY, &subject.key), (ACCOUNT, &subject.account)];
         fields.into_iter().find_map(|(name, text)| {
-            let fault = if !text.is_ascii() && text.contains(BYTE_ORDER_MARK) {
-                "it has a byte order mark: write it as UTF-8 without one"
+            let fault = if !text.is_ascii() && text.contains(INVISIBLE) {
+                "it has a byte order mark or a zero-width space: write it without"
             } else if text.contains(',') {
                 (message.headers.iter())
                     .filter(|header| self.takes_from(name, header))
