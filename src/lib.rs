@@ -30,11 +30,15 @@ pub mod config;
 #[doc(hidden)]
 pub mod gateway;
 #[doc(hidden)]
+pub mod health;
+#[doc(hidden)]
 pub mod ingress;
 #[doc(hidden)]
 pub mod input;
 #[doc(hidden)]
 pub mod kafka;
+#[doc(hidden)]
+pub mod keys;
 #[doc(hidden)]
 pub mod payment;
 #[doc(hidden)]

@@ -17,10 +17,10 @@ use crate::client::{Spool, Spooled};
 use crate::config::{Misconfigured, Settings};
 use crate::input::outcomes::{self, OUTCOME_COLUMNS};
 use crate::input::{InputError, Rows};
+use crate::keys::Current;
 use crate::payment::{Command, Mapping, Message, Outcome, Subject};
 use crate::protocol::{Record, Standing, State, Stored};
 use crate::store::{Effect, MAX_BATCH, Operation};
-use crate::worker::books::Current;
 use crate::worker::import::Importer;
 
 const KEYS_AT_ONCE: usize = 4096;

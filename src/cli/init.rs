@@ -9,9 +9,9 @@ use super::output::Stdout;
 use super::wiring::Wiring;
 use crate::config::{Misconfigured, Settings};
 use crate::kafka::{Cluster, Commit, Neighbour, Role, Topic};
+use crate::keys::{Books, Current, read_current};
 use crate::protocol::{Epoch, Origin, Windows};
 use crate::store::RedisStore;
-use crate::worker::books::{Books, Current, read_current};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -131,7 +131,7 @@ async fn begin(
         && matches!(from, Some(Start::Latest))
         && origin.floors.iter().any(|floor| floor.offset > 0);
     let forgotten_before_ms = if passes_over { origin.at_ms } else { 0 };
-    crate::worker::Orders::check_partition(wiring.logs()).await?;
+    crate::keys::Orders::check_partition(wiring.logs()).await?;
     let (journal_id, partitions) = usable_journal(wiring).await?;
     let installation = uuid::Uuid::new_v4().as_u128();
     let epoch = Epoch::first(

@@ -13,10 +13,10 @@ use super::report::{self, Payment, cell, describe, table};
 use super::wiring::Wiring;
 use crate::config::Settings;
 use crate::kafka::{Delivery, Topic};
+use crate::keys::read_journal;
 use crate::payment::json::unquoted;
 use crate::payment::{KeyId, Mapping, Outcome, Source, Status, canonical_key};
 use crate::protocol::{Debt, Entry, Epoch, Note, Record, State, merge};
-use crate::worker::books::read_journal;
 
 /// A record is dated by Redis's clock, and the journal by Kafka's.
 pub const CLOCK_MARGIN_MS: u64 = 10 * 60 * 1000;

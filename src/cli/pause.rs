@@ -10,8 +10,8 @@ use super::resolve::{text, user_name};
 use super::wiring::Wiring;
 use crate::config::Settings;
 use crate::kafka::Topic;
+use crate::keys::Orders;
 use crate::protocol::{Order, Stored};
-use crate::worker::Orders;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -11,8 +11,8 @@ use super::wiring::Wiring;
 use super::{Exit, remap};
 use crate::config::{Misconfigured, Settings};
 use crate::kafka::{Commit, Topic};
+use crate::keys::{Books, Current, Rebuilt, read_epochs};
 use crate::protocol::{Epoch, Floor, Windows};
-use crate::worker::books::{Books, Current, Rebuilt, read_epochs};
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -7,10 +7,10 @@ use anyhow::{Context, ensure};
 use super::wiring::Wiring;
 use crate::audit::{Bound, fix_span};
 use crate::kafka::Topic;
+use crate::keys::{Current, read_journal};
 use crate::payment::Mapping;
 use crate::protocol::slot::{self, Content};
 use crate::protocol::{Entry, Epoch};
-use crate::worker::books::{Current, read_journal};
 
 const UNTRUSTED: &str = "Redis is not trusted, so it cannot say which keys have run: run a plain `payonce rebuild` first";
 

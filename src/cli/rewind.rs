@@ -10,8 +10,8 @@ use super::wiring::Wiring;
 use crate::config::Settings;
 use crate::input::time::{self, BadTime};
 use crate::kafka::{Commit, Topic};
+use crate::keys::Current;
 use crate::protocol::{Floor, slot};
-use crate::worker::books::Current;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -12,10 +12,11 @@ use super::wiring::Wiring;
 use crate::audit::{Bound, Span, fix_span};
 use crate::config::Settings;
 use crate::gateway::{self, Gateway};
+use crate::health::Backoff;
 use crate::kafka::{Cluster, KafkaError, Logs, Topic};
+use crate::keys::{Current, RebuildError};
 use crate::store::StoreError;
-use crate::worker::books::{Current, RebuildError};
-use crate::worker::{self, Backoff, Parts};
+use crate::worker::{self, Parts};
 
 const COMMIT_POLL_PERIOD: Duration = Duration::from_millis(250);
 

@@ -8,13 +8,14 @@ use anyhow::{Context, bail};
 use tokio::time::sleep;
 
 use crate::config::Settings;
+use crate::health::Health;
 use crate::kafka::{Cluster, Description, KafkaError, Logs, Topic};
+use crate::keys::{Backends, system_clock};
+use crate::keys::{Books, Current, read_current};
 use crate::payment::KeyId;
 use crate::protocol::slot::{self, Content};
 use crate::protocol::{Record, Stored};
 use crate::store::{Effect, Operation, RedisStore, Slot};
-use crate::worker::books::{Books, Current, read_current};
-use crate::worker::{Backends, Health, system_clock};
 
 /// How long a command for people waits out a stall before it gives up.
 const PATIENCE: Duration = Duration::from_secs(30);

@@ -18,8 +18,8 @@ use super::openapi;
 use super::ticket::{self, Ticket};
 use crate::client::{Client, ClientError, Intent, Reply, Sent};
 use crate::config::ServeSettings;
+use crate::keys::system_clock;
 use crate::payment::{Command, Mapping, Message, Outcome, Status, reply};
-use crate::worker::system_clock;
 
 /// For the bodies of all requests that are arriving or waiting.
 const MOST_HELD_BYTES: usize = 64 << 20;

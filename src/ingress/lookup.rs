@@ -11,10 +11,10 @@ use tokio::time::{Instant, timeout};
 
 use super::ticket::Ticket;
 use crate::kafka::{Logs, Topic};
+use crate::keys::{Current, read_current};
 use crate::payment::{Command, Outcome};
 use crate::protocol::{Floor, Record, Situation, Stored, Verdict, judge, slot};
 use crate::store::{Effect, MAX_BATCH, Operation, Slot, Store};
-use crate::worker::books::{Current, read_current};
 
 const PATIENCE: Duration = Duration::from_secs(3);
 const EPOCH_REUSE: Duration = Duration::from_secs(1);

@@ -19,6 +19,12 @@ pub enum FormatError {
     Foreign,
 }
 
+impl FormatError {
+    pub fn in_reading(&self, what: impl std::fmt::Display) -> String {
+        format!("cannot read {what}: {self}")
+    }
+}
+
 /// No clock reads this much, and sums of many such times cannot overflow.
 pub(super) fn are_plausible(times_ms: impl IntoIterator<Item = u64>) -> bool {
     times_ms.into_iter().all(|ms| ms < 1 << 56)

@@ -14,7 +14,7 @@ use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
-use super::Health;
+use crate::health::Health;
 
 const MOST_CONNECTIONS: usize = 64;
 const CONNECTION_LIFE: Duration = Duration::from_secs(5);
@@ -53,14 +53,11 @@ fn respond(path: &str, health: &Health) -> Response<Full<bytes::Bytes>> {
             PLAIN,
             stalls.join("\n") + "\n",
         ),
-        "/metrics" => {
-            health.metrics.paused.set(health.is_paused().into());
-            (
-                StatusCode::OK,
-                OPEN_METRICS,
-                health.metrics.render(health.has_fault()),
-            )
-        }
+        "/metrics" => (
+            StatusCode::OK,
+            OPEN_METRICS,
+            health.metrics.render(health.has_fault()),
+        ),
         _ => (
             StatusCode::NOT_FOUND,
             PLAIN,

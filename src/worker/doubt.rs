@@ -5,11 +5,11 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use super::Worker;
-use super::books::Current;
 use super::errand::Errand;
-use super::health::Backoff;
 use super::settle::{Held, Takeover};
 use crate::gateway::{Answer, Place, Request};
+use crate::health::Backoff;
+use crate::keys::Current;
 use crate::payment::{KeyId, Outcome, Status};
 use crate::protocol::{CallResult, Case, Open};
 

@@ -6,10 +6,10 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use super::Worker;
-use super::books::{Current, Seen};
-use super::health::Backoff;
 use super::partition::Partition;
+use crate::health::Backoff;
 use crate::kafka::Delivery;
+use crate::keys::{Current, Seen};
 use crate::payment::{Command, Fingerprint, Outcome, ReturnAddress};
 use crate::protocol::{Age, Case, Note, Record, Refusals, Situation};
 

@@ -7,8 +7,8 @@ use tokio::sync::{Mutex, MutexGuard, Notify, Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout_at};
 
 use super::Worker;
-use super::health::Stall;
 use crate::gateway::{Pace, Place};
+use crate::health::Stall;
 use crate::protocol::{Breaker, CallResult};
 
 pub struct Gate {
@@ -71,10 +71,7 @@ impl Gate {
 
 impl Worker {
     pub(super) fn admit_now(&self) -> Option<Pass<'_>> {
-        if self.gate.pace.is_limited()
-            || self.gate.pace.is_held()
-            || !self.books.health.switch.was_on()
-        {
+        if self.gate.pace.is_limited() || self.gate.pace.is_held() || !self.books.switch.was_on() {
             return None;
         }
         let claim = self.gate.claims.try_acquire().ok()?;
@@ -108,7 +105,7 @@ impl Worker {
             };
             if self.gate.lets_through(&pass)
                 && !self.outbox.is_stuck()
-                && self.books.health.switch.was_on()
+                && self.books.switch.was_on()
             {
                 return pass;
             }

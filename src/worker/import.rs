@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use super::books::{Books, Current, Seen, Swapped};
 use super::settle::{Held, Takeover};
+use crate::keys::{Books, Current, Seen, Swapped};
 use crate::payment::{Command, Outcome, ReturnAddress, Source};
 use crate::protocol::{Case, Claimant, EARLIER_CONSUMER, Note, Record, Standing};
 use crate::store::Effect;

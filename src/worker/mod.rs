@@ -3,25 +3,19 @@
 //! Start with `steps.rs`, which takes one command through the protocol.
 
 pub mod admin;
-pub mod books;
-mod clock;
 mod doubt;
 mod errand;
 mod gate;
-mod health;
 pub mod import;
 mod intake;
 mod lanes;
-mod metrics;
 pub mod operator;
 mod outbox;
 mod partition;
-mod queue;
 mod refusal;
 mod resolver;
 mod settle;
 mod steps;
-mod switch;
 mod waiting;
 mod watch;
 
@@ -33,16 +27,12 @@ use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub use books::Backends;
-pub use clock::{WallClock, system_clock};
-pub use health::{Backoff, Health, Stopped};
-pub use switch::Orders;
-
 use crate::gateway::{Abilities, Gateway};
+use crate::health::{Health, Stopped};
 use crate::kafka::{Group, KafkaError, Publisher};
+use crate::keys::{Backends, Books, Current};
 use crate::payment::Mapping;
 use crate::protocol::{Claimant, millis};
-use books::{Books, Current};
 use gate::Gate;
 use outbox::Outbox;
 

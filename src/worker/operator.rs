@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use super::books::{Books, Seen};
 use super::outbox::Outbox;
 use super::settle::Takeover;
 use crate::kafka::Publisher;
+use crate::keys::{Books, Seen};
 use crate::payment::{KeyId, Outcome, Status};
 use crate::protocol::{Claimant, EARLIER_CONSUMER, Note, Open, Record, millis};
 

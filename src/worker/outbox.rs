@@ -9,10 +9,10 @@ use bytes::Bytes;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
-use super::books::Books;
-use super::health::{Health, STALL_AFTER};
-use super::queue::Queue;
+use crate::health::{Health, STALL_AFTER};
 use crate::kafka::{KafkaError, Outgoing, Publisher, Topic};
+use crate::keys::Books;
+use crate::keys::Queue;
 use crate::payment::{Message, ReturnAddress, Status, dead_letter, reply};
 
 const MOST_RECORDS: usize = 4096;

@@ -11,9 +11,9 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::Worker;
-use super::books::{Books, Seen};
 use super::intake::Intake;
 use crate::kafka::{Assignment, Position, Revocation, Topic};
+use crate::keys::{Books, Seen};
 use crate::protocol::{Floor, SeenEnd, Stamp, Watermark, slot};
 
 const COMMIT_PERIOD: Duration = Duration::from_millis(250);

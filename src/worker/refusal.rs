@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use super::Worker;
-use super::books::{Current, Seen};
 use super::errand::Errand;
 use super::partition::Partition;
 use crate::kafka::Delivery;
+use crate::keys::{Current, Seen};
 use crate::payment::{Outcome, Source, Status, dead_letter};
 use crate::protocol::Note;
 

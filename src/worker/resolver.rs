@@ -12,8 +12,8 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 
 use super::Worker;
-use super::books::{Current, Seen, Swapped};
 use super::settle::Takeover;
+use crate::keys::{Current, Seen, Swapped};
 use crate::payment::KeyId;
 use crate::protocol::slot::{self, Content};
 use crate::protocol::{Note, Open, Record, millis};

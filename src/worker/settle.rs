@@ -2,8 +2,8 @@
 
 use std::cell::Cell;
 
-use super::books::{Books, Current, Seen, Swapped};
 use super::outbox::Outbox;
+use crate::keys::{Books, Current, Seen, Swapped};
 use crate::payment::{KeyId, Outcome, Source, reply};
 use crate::protocol::{Case, Note, Open, Record};
 use crate::store::Effect;
@@ -53,7 +53,7 @@ impl Books {
             .holder
             .is_some_and(|holder| now_ms < holder.send_by_ms);
         let allowed = in_time
-            && self.health.switch.allows(now_ms)
+            && self.switch.allows(now_ms)
             && held.stretch.is_some()
             && self.lease.stretch(now_ms) == held.stretch;
         if allowed {

@@ -8,13 +8,13 @@ use std::cell::Cell;
 use bytes::Bytes;
 
 use super::Worker;
-use super::books::{Current, Seen, Swapped};
 use super::errand::Errand;
 use super::gate::Pass;
 use super::intake::Job;
 use super::partition::Partition;
 use super::settle::Held;
 use crate::gateway::{Answer, Place, Refusal, Request};
+use crate::keys::{Current, Seen, Swapped};
 use crate::payment::{Outcome, ReturnAddress, Source, Status, reply};
 use crate::protocol::{CallResult, Note, Verdict, judge};
 use crate::store::{Effect, Expect};

@@ -5,11 +5,11 @@ use std::time::Duration;
 use tokio::time::{sleep, timeout};
 
 use super::Worker;
-use super::books::Current;
 use super::errand::Errand;
 use super::gate::Pass;
 use super::partition::Partition;
 use super::settle::Held;
+use crate::keys::Current;
 
 /// A duplicate needs no gateway slot. After waiting this long for one, look whether this is a duplicate.
 const LOOK_AFTER: Duration = Duration::from_millis(250);

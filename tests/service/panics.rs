@@ -8,10 +8,11 @@ use async_trait::async_trait;
 use payonce::config::Settings;
 use payonce::gateway::{Abilities, Answer, Gateway, HttpGateway, Request};
 use payonce::kafka::Cluster;
+use payonce::keys::{Backends, system_clock};
 use payonce::payment::Outcome;
 use payonce::payment::Status::{Succeeded, Unknown};
 use payonce::store::RedisStore;
-use payonce::worker::{self, Backends, Parts};
+use payonce::worker::{self, Parts};
 
 use crate::support::process::Process;
 use crate::support::record::charge;
@@ -62,7 +63,7 @@ fn run_worker() -> anyhow::Result<()> {
             backends: Backends {
                 store: Rc::new(RedisStore::new(&settings.name, &settings.redis)?),
                 logs: cluster.logs()?,
-                wall_clock: worker::system_clock(),
+                wall_clock: system_clock(),
                 worker_id: fastrand::u64(..),
                 lease: settings.keys.lease,
             },

@@ -3,13 +3,14 @@
 use std::rc::Rc;
 use std::time::Duration;
 
+use payonce::health::Stopped;
 use payonce::kafka::Topic;
+use payonce::keys::{Books, Current};
 use payonce::payment::{KeyId, Status};
 use payonce::protocol::{Epoch, Origin};
 use payonce::store::Store;
-use payonce::worker::books::{Books, Current};
 use payonce::worker::operator::{Decision, Finding, Operator};
-use payonce::worker::{self, Parts, Stopped};
+use payonce::worker::{self, Parts};
 
 use crate::kafka::INSTALLATION;
 use crate::plan::LANDS_WITHIN_MS;

@@ -7,8 +7,9 @@ use std::rc::Rc;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
+use payonce::health::Health;
+use payonce::keys::Backends;
 use payonce::payment::KeyId;
-use payonce::worker::{Backends, Health};
 use tokio::sync::oneshot;
 use tokio::task::LocalSet;
 use tokio_util::sync::CancellationToken;

@@ -17,9 +17,9 @@ use crate::audit::threads::share;
 use crate::audit::{AuditError, Span};
 use crate::config::Settings;
 use crate::kafka::{Cluster, Delivery, KafkaError, Logs, Topic};
+use crate::keys::read_journal;
 use crate::payment::{KeyId, Mapping, Source, Status, Subject, reply};
 use crate::protocol::{Entry, Epoch, Fold, Note, Record};
-use crate::worker::books::read_journal;
 
 /// What is not about any one key.
 pub struct Gathered {

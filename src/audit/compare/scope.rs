@@ -7,9 +7,9 @@ use crate::audit::proof::Terms;
 use crate::audit::{AuditError, Bound, Span, fix_span};
 use crate::config::Settings;
 use crate::kafka::{Cluster, KafkaError, Logs, Topic};
+use crate::keys::system_clock;
+use crate::keys::{Current, read_current};
 use crate::protocol::{Epoch, millis};
-use crate::worker::books::{Current, read_current};
-use crate::worker::system_clock;
 
 pub struct Request {
     pub from: Bound,

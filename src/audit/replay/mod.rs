@@ -24,11 +24,11 @@ pub use summary::{Covered, Summary};
 use super::{AuditError, Bound, Span, fix_span};
 use crate::config::Settings;
 use crate::kafka::{Cluster, KafkaError, Outgoing, Publisher, Topic};
+use crate::keys::read_current;
+use crate::keys::system_clock;
 use crate::payment::reply;
 use crate::protocol::{Epoch, Floor, Origin, Record, Stored, slot};
 use crate::store::{Effect, Marker, Operation, Store, StoreError};
-use crate::worker::books::read_current;
-use crate::worker::system_clock;
 use prospect::Judge;
 
 const BATCHES_AT_REDIS: usize = 4;

@@ -14,10 +14,11 @@ use crate::client::{Client, ClientError, Intent, Reply, Sent};
 use crate::config::Settings;
 use crate::gateway;
 use crate::kafka::{Cluster, MockBroker};
+use crate::keys::{Backends, system_clock};
 use crate::protocol::Epoch;
 use crate::sandbox::Sandbox;
 use crate::store::MemoryStore;
-use crate::worker::{Backends, Parts, system_clock};
+use crate::worker::Parts;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 

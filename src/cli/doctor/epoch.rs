@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::findings::{Findings, Level};
 use crate::config::Settings;
 use crate::kafka::{Cluster, KafkaError};
-use crate::worker::books::{Current, check_topics, read_current};
+use crate::keys::{Current, check_topics, read_current};
 
 pub async fn examine(
     cluster: &Cluster,

@@ -5,8 +5,8 @@ use indicatif::HumanBytes;
 use super::CORRECT_THE_SETTING;
 use super::findings::{Findings, Level};
 use crate::config::Settings;
+use crate::keys::Current;
 use crate::store::{Marker, Phase, RedisStore, Store, StoreError, Vitals};
-use crate::worker::books::Current;
 
 const NEARLY_FULL_PERCENT: u64 = 80;
 

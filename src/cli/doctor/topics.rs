@@ -8,8 +8,8 @@ use super::findings::{Findings, Level};
 use crate::cli::init::retention_faults;
 use crate::config::Settings;
 use crate::kafka::{Cluster, KafkaError, Replicas, Right, Role, Sight, Topic};
+use crate::keys::Current;
 use crate::protocol::Windows;
-use crate::worker::books::Current;
 
 const TOPICS: [Topic; 5] = [
     Topic::Epochs,

@@ -172,7 +172,7 @@ impl Default for Metrics {
 }
 
 impl Metrics {
-    pub(super) fn count_reply(&self, status: Status, replayed: bool) {
+    pub fn count_reply(&self, status: Status, replayed: bool) {
         self.replies[status as usize].inc();
         if replayed {
             self.duplicates.inc();
@@ -180,7 +180,7 @@ impl Metrics {
     }
 
     /// Returns the name that it was counted under.
-    pub(super) fn count_call(&self, answer: &Answer) -> &'static str {
+    pub fn count_call(&self, answer: &Answer) -> &'static str {
         let index = match answer {
             Answer::Said(outcome) if outcome.status == Status::Succeeded => 0,
             Answer::Said(outcome) if outcome.status == Status::Pending => 2,
@@ -193,25 +193,25 @@ impl Metrics {
         CALL_RESULTS[index]
     }
 
-    pub(super) fn set_open_keys(&self, status: &'static str, count: usize) {
+    pub fn set_open_keys(&self, status: &'static str, count: usize) {
         (self.open_keys.get_or_create(&[("status", status)])).set(count as i64);
     }
 
-    pub(super) fn set_oldest_open_key(&self, age_ms: Option<u64>) {
+    pub fn set_oldest_open_key(&self, age_ms: Option<u64>) {
         self.oldest
             .set(age_ms.map(|age_ms| (age_ms, Instant::now())));
     }
 
-    pub(super) fn set_lag(&self, partition: u32, records: u64) {
+    pub fn set_lag(&self, partition: u32, records: u64) {
         (self.lag.get_or_create(&[("partition", partition)])).set(records.cast_signed());
     }
 
-    pub(super) fn forget_lag(&self, partition: u32) {
+    pub fn forget_lag(&self, partition: u32) {
         self.lag.remove(&[("partition", partition)]);
     }
 
     /// In the OpenMetrics text format.
-    pub(super) fn render(&self, is_stalled: bool) -> String {
+    pub fn render(&self, is_stalled: bool) -> String {
         self.stalled.set(is_stalled.into());
         // A key goes on ageing while Redis cannot be asked.
         let age_seconds = (self.oldest.get()).map_or(0, |(age_ms, counted)| {

@@ -1,15 +1,4 @@
-//! The store and the journal, kept in step: everything that reads or changes a key goes through here.
-
-mod checkpoint;
-mod epochs;
-mod journal;
-mod keeper;
-mod lease;
-mod rebuild;
-mod records;
-mod salvage;
-mod scan;
-mod slots;
+//! What a process knows of the store and the journal, and whether it trusts the store.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -17,18 +6,13 @@ use std::time::Duration;
 
 use tokio::sync::Notify;
 
-pub use epochs::{Current, check_topics, read_current, read_epochs};
-pub use journal::{Receipt, read_journal};
-pub use rebuild::{RebuildError, Rebuilt};
-pub use records::Seen;
-pub use slots::Swapped;
-
 use super::clock::{Clock, WallClock};
-use super::health::{Health, Stopped};
+use super::pauses::Switch;
 use super::queue::Queue;
+use super::{Current, Receipt, Swapped, epochs, journal, lease, scan, slots};
+use crate::health::Health;
 use crate::kafka::Logs;
 use crate::payment::Mapping;
-use crate::protocol::FormatError;
 use crate::store::Store;
 
 /// What the books are kept on.
@@ -48,19 +32,20 @@ pub struct Books {
     pub logs: Rc<dyn Logs>,
     pub worker_id: u64,
     pub lease: lease::Lease,
-    store: Rc<dyn Store>,
+    pub switch: Switch,
+    pub(super) store: Rc<dyn Store>,
     /// The epoch that the store is known to be built for. `None` while it is not trusted.
-    trust: RefCell<Option<Rc<Current>>>,
-    trust_changed: Notify,
+    pub(super) trust: RefCell<Option<Rc<Current>>>,
+    pub(super) trust_changed: Notify,
     /// What the holder of these books reads commands through, if it reads any.
-    mapping: RefCell<Option<Rc<Mapping>>>,
+    pub(super) mapping: RefCell<Option<Rc<Mapping>>>,
     /// The highest epoch that Kafka has reported.
     newest_epoch: Cell<u64>,
     /// For each journal partition, an offset that the next entry cannot come before.
-    journal_ends: RefCell<Vec<u64>>,
-    slots: Queue<slots::Request, Swapped>,
-    entries: Queue<journal::Request, Receipt>,
-    scans: Queue<scan::Request, Option<crate::protocol::Record>>,
+    pub(super) journal_ends: RefCell<Vec<u64>>,
+    pub(super) slots: Queue<slots::Request, Swapped>,
+    pub(super) entries: Queue<journal::Request, Receipt>,
+    pub(super) scans: Queue<scan::Request, Option<crate::protocol::Record>>,
 }
 
 impl Books {
@@ -72,6 +57,7 @@ impl Books {
             logs: backends.logs,
             worker_id: backends.worker_id,
             lease: lease::Lease::new(backends.lease),
+            switch: Switch::default(),
             store: backends.store,
             trust: RefCell::default(),
             trust_changed: Notify::new(),
@@ -121,13 +107,13 @@ impl Books {
         }
     }
 
-    fn set_trust(&self, current: Option<Rc<Current>>) {
+    pub(super) fn set_trust(&self, current: Option<Rc<Current>>) {
         self.trust
             .replace(current.filter(|current| current.number >= self.newest_epoch.get()));
         self.trust_changed.notify_waiters();
     }
 
-    fn distrust(&self, number: u64) {
+    pub(super) fn distrust(&self, number: u64) {
         if self
             .trusted_now()
             .is_some_and(|current| current.number == number)
@@ -137,7 +123,7 @@ impl Books {
     }
 
     /// Reads Kafka's epoch, and stops trusting a store that was built for an earlier one.
-    async fn confirm(&self) -> u64 {
+    pub(super) async fn confirm(&self) -> u64 {
         let known = self.newest_epoch.get();
         let read = || self.logs.end(crate::kafka::Topic::Epochs, 0);
         let number = self.health.insist("read the epoch", read).await;
@@ -153,8 +139,4 @@ impl Books {
         }
         number
     }
-}
-
-fn unreadable(what: impl std::fmt::Display, error: &FormatError) -> Stopped {
-    Stopped(format!("cannot read {what}: {error}"))
 }

@@ -1,5 +1,7 @@
 //! What keeps the worker from working: stalls that it waits out, and the failure that stops it.
 
+mod metrics;
+
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::pin::pin;
@@ -10,8 +12,7 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::metrics::Metrics;
-use super::switch::Switch;
+use self::metrics::Metrics;
 use crate::kafka::KafkaError;
 
 /// A step that takes this long counts as stalled.
@@ -24,7 +25,7 @@ pub struct Stopped(pub String);
 
 #[derive(Default)]
 pub struct Health {
-    pub(super) metrics: Metrics,
+    pub metrics: Metrics,
     stalls: RefCell<BTreeMap<u64, String>>,
     stalls_so_far: Cell<u64>,
     /// How many of the stalls have alerted.
@@ -33,7 +34,6 @@ pub struct Health {
     hiccups: RefCell<BTreeMap<String, Instant>>,
     failure: OnceCell<Stopped>,
     failed: CancellationToken,
-    pub(super) switch: Switch,
 }
 
 /// A reason not to be ready, for as long as this lives.
@@ -95,17 +95,17 @@ impl Health {
 
     /// Whether an operator has stopped gateway calls. That is also among the stalls.
     pub fn is_paused(&self) -> bool {
-        self.switch.is_paused()
+        self.metrics.paused.get() > 0
     }
 
     /// Whether any of the stalls is a fault, unlike starting, draining or a pause.
-    pub(super) fn has_fault(&self) -> bool {
+    pub fn has_fault(&self) -> bool {
         let is_recent = |last: &Instant| last.elapsed() < STALL_AFTER;
         self.faults.get() > 0 || self.hiccups.borrow().values().any(is_recent)
     }
 
     /// A stall that lasts for as long as it keeps being reported. Causes must be few.
-    pub(super) fn hiccup(&self, cause: String) {
+    pub fn hiccup(&self, cause: String) {
         let mut hiccups = self.hiccups.borrow_mut();
         if hiccups
             .get(&cause)
@@ -126,13 +126,13 @@ impl Health {
         }
     }
 
-    pub(super) fn fail(&self, failure: Stopped) {
+    pub fn fail(&self, failure: Stopped) {
         let _first_counts = self.failure.set(failure);
         self.failed.cancel();
     }
 
     /// Stops the worker, and leaves the calling task where it is.
-    pub(super) async fn halt<T>(&self, cause: impl ToString) -> T {
+    pub async fn halt<T>(&self, cause: impl ToString) -> T {
         self.fail(Stopped(cause.to_string()));
         std::future::pending().await
     }
@@ -155,7 +155,7 @@ impl Health {
     }
 
     /// A task that panics stops the worker, as its delivery would pin an offset for ever.
-    pub(super) fn spawn(self: &Rc<Self>, task: impl Future<Output = ()> + 'static) {
+    pub fn spawn(self: &Rc<Self>, task: impl Future<Output = ()> + 'static) {
         struct FailOnPanic(Rc<Health>);
         impl Drop for FailOnPanic {
             fn drop(&mut self) {
@@ -174,7 +174,7 @@ impl Health {
     }
 
     /// Repeats a Kafka call until it works. While it fails or hangs, the worker is stalled.
-    pub(super) async fn insist<T, Call>(self: &Rc<Self>, what: &str, call: impl Fn() -> Call) -> T
+    pub async fn insist<T, Call>(self: &Rc<Self>, what: &str, call: impl Fn() -> Call) -> T
     where
         Call: Future<Output = Result<T, KafkaError>>,
     {

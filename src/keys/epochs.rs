@@ -1,6 +1,5 @@
 //! Reads the epochs topic, and checks that the other topics are still the ones that it names.
 
-use super::unreadable;
 use crate::kafka::{KafkaError, Logs, Topic};
 use crate::protocol::{Epoch, Stored};
 use crate::store::{Marker, Phase};
@@ -56,7 +55,7 @@ pub async fn read_epochs(logs: &dyn Logs) -> Result<(u64, Vec<(u64, Epoch)>), Ka
             let epoch = Epoch::decode(record.message.value.as_deref().unwrap_or_default())
                 .map_err(|error| {
                     let what = format!("{} at offset {}", logs.name(Topic::Epochs), record.offset);
-                    KafkaError::Fatal(unreadable(what, &error).0)
+                    KafkaError::Fatal(error.in_reading(what))
                 })?;
             epochs.push((record.offset + 1, epoch));
         }

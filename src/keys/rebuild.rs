@@ -9,7 +9,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::time::{Instant, sleep};
 
 use super::journal::JournalReader;
-use super::{Books, Current, Seen, epochs, read_journal, unreadable};
+use super::{Books, Current, Seen, epochs, read_journal};
 use crate::kafka::{KafkaError, Topic};
 use crate::payment::KeyId;
 use crate::protocol::{Checkpoint, Entry, Epoch, Floor, Fold, Record, Stored, merge, slot};
@@ -367,7 +367,7 @@ impl Target<'_> {
                     Effect::Found(Some(bytes)) => {
                         let value = Record::decode(&bytes).map_err(|error| {
                             RebuildError::Stop(
-                                unreadable(format!("the record {id} in Redis"), &error).0,
+                                error.in_reading(format!("the record {id} in Redis")),
                             )
                         })?;
                         next_round.push((

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
-use super::books::Books;
+use super::Books;
 use crate::kafka::{KafkaError, Logs, Topic};
 use crate::protocol::{Order, Stored, millis};
 
@@ -21,10 +21,6 @@ pub struct Switch {
 }
 
 impl Switch {
-    pub fn is_paused(&self) -> bool {
-        self.calls_until_ms.get() == Some(0)
-    }
-
     /// Whether the last reading, however old, allowed calls.
     pub fn was_on(&self) -> bool {
         self.allows(0)
@@ -75,17 +71,17 @@ impl Orders {
 }
 
 impl Books {
-    pub(super) fn may_call(&self) -> bool {
-        self.health.switch.allows(self.clock.latest_ms())
+    pub fn may_call(&self) -> bool {
+        self.switch.allows(self.clock.latest_ms())
     }
 
-    pub(super) async fn await_leave_to_call(&self) {
+    pub async fn await_leave_to_call(&self) {
         while !self.may_call() {
-            self.health.switch.allowed_anew.notified().await;
+            self.switch.allowed_anew.notified().await;
         }
     }
 
-    pub(super) async fn follow_orders(self: Rc<Self>) {
+    pub async fn follow_orders(self: Rc<Self>) {
         let (health, logs) = (&self.health, &*self.logs);
         let what = "tell whether calls are paused";
         let unread = health.stall();
@@ -114,9 +110,10 @@ impl Books {
                 None => stall = None,
             }
             let until_ms = pause.map_or(asked_ms + millis(Order::READING_LASTS), |_| 0);
-            health.switch.calls_until_ms.set(Some(until_ms));
+            self.switch.calls_until_ms.set(Some(until_ms));
+            health.metrics.paused.set(pause.is_some().into());
             if pause.is_none() {
-                health.switch.allowed_anew.notify_waiters();
+                self.switch.allowed_anew.notify_waiters();
             }
             known = orders;
             sleep(READING_PERIOD).await;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::{Books, Current, Swapped, unreadable};
+use super::{Books, Current, Swapped};
 use crate::payment::KeyId;
 use crate::protocol::{Entry, Floor, Open, Record, Stored, merge, millis, slot};
 use crate::store::{Effect, Expect, Slot, Write};
@@ -56,7 +56,7 @@ impl Books {
             Ok(value) => Some(Seen { value, bytes }),
             Err(error) => {
                 let what = format!("the record {} in {}", KeyId(slot), self.store.name());
-                self.health.halt(unreadable(what, &error)).await
+                self.health.halt(error.in_reading(what)).await
             }
         }
     }

@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 use futures_util::future::join_all;
 
-use super::{Books, Current, unreadable};
+use super::{Books, Current};
 use crate::kafka::{KafkaError, Logs, Topic};
 use crate::payment::KeyId;
 use crate::protocol::{Batch, Entry, Epoch, Note, Record};
@@ -173,7 +173,7 @@ impl JournalReader {
                         "the journal at partition {}, offset {}",
                         self.partition, record.offset
                     );
-                    KafkaError::Fatal(unreadable(what, &error).0)
+                    KafkaError::Fatal(error.in_reading(what))
                 },
             )?;
         }

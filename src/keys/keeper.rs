@@ -7,8 +7,8 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::rebuild::RebuildError;
 use super::{Books, Current, epochs, read_current};
+use crate::health::{Backoff, Stall};
 use crate::store::StoreError;
-use crate::worker::health::{Backoff, Stall};
 
 /// What this worker remembers of epochs that others began.
 #[derive(Default)]

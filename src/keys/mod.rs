@@ -1,0 +1,26 @@
+//! Keeps the store and the journal in step. Everything that reads or changes a key goes through here.
+
+mod checkpoint;
+mod clock;
+mod epochs;
+mod journal;
+mod keeper;
+mod lease;
+mod pauses;
+mod queue;
+mod rebuild;
+mod records;
+mod repository;
+mod salvage;
+mod scan;
+mod slots;
+
+pub use clock::{WallClock, system_clock};
+pub use epochs::{Current, check_topics, read_current, read_epochs};
+pub use journal::{Receipt, read_journal};
+pub use pauses::Orders;
+pub use queue::Queue;
+pub use rebuild::{RebuildError, Rebuilt};
+pub use records::Seen;
+pub use repository::{Backends, Books};
+pub use slots::Swapped;
