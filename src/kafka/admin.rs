@@ -12,7 +12,8 @@ use rdkafka::types::RDKafkaErrorCode as Code;
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::client::{self, REQUEST_TIMEOUT, RETRY_PAUSE, Reporter};
-use super::cluster::{Cluster, Name};
+use super::cluster::Cluster;
+use super::names::Name;
 use super::{KafkaError, Topic};
 
 /// Kafka's own default.

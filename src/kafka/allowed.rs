@@ -1,7 +1,7 @@
 //! The topics that a record may name for a copy of its reply.
 
 use super::Topic;
-use super::cluster::{Name, Topics};
+use super::names::{Name, Topics};
 use crate::config::{Misconfigured, ReplySettings};
 
 /// Other installations on the cluster have topics that end so, unless they were renamed.

@@ -18,7 +18,7 @@ use rdkafka::{ClientContext, Message as _};
 
 use super::allowed::AllowedTopics;
 use super::client::{self, REQUEST_TIMEOUT, Reporter, lock};
-use super::cluster::Name;
+use super::names::Name;
 use super::properties::Properties;
 use super::{KafkaError, native};
 use crate::payment::{Caller, Message};

@@ -4,7 +4,8 @@ use rdkafka::types::RDKafkaErrorCode as Code;
 
 use super::admin::persist;
 use super::client::REQUEST_TIMEOUT;
-use super::cluster::{Cluster, Name};
+use super::cluster::Cluster;
+use super::names::Name;
 use super::{KafkaError, native};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,7 +6,7 @@ use rdkafka::types::RDKafkaErrorCode as Code;
 use rdkafka::{Offset, TopicPartitionList};
 use tokio::sync::Notify;
 
-use super::cluster::Name;
+use super::names::Name;
 use super::native::{Arrival, Native, Queue};
 use super::{Fetched, KafkaError, Right, rights};
 

@@ -20,8 +20,9 @@ use tracing::{debug, warn};
 
 use super::admin::{commit_list, read_commits};
 use super::client::{self, RETRY_PAUSE, Reporter, lock};
-use super::cluster::{Cluster, Name};
+use super::cluster::Cluster;
 use super::feed::Feed;
+use super::names::Name;
 use super::probe::Probe;
 use super::tenure::Tenure;
 use super::{Assignment, Group, KafkaError, Position, Revocation};

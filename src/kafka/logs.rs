@@ -8,8 +8,9 @@ use rdkafka::TopicPartitionList;
 use rdkafka::consumer::Consumer;
 
 use super::client;
-use super::cluster::{Cluster, Name, Topics};
+use super::cluster::Cluster;
 use super::feed::Feed;
+use super::names::{Name, Topics};
 use super::probe::Probe;
 use super::producer::Writer;
 use super::properties::Properties;

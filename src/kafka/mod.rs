@@ -10,6 +10,7 @@ mod feed;
 mod group;
 mod logs;
 mod mock;
+mod names;
 mod native;
 mod neighbours;
 mod placement;

@@ -12,7 +12,7 @@ use rdkafka::{Offset, TopicPartitionList};
 use tokio::sync::OnceCell;
 
 use super::client::{self, REQUEST_TIMEOUT, Reporter, lock};
-use super::cluster::Name;
+use super::names::Name;
 use super::placement::Placement;
 use super::properties::Properties;
 use super::{Description, KafkaError, Right, native, rights};

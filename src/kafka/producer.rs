@@ -14,8 +14,9 @@ use rdkafka::{ClientConfig, ClientContext, Message as _};
 use tokio::sync::oneshot;
 
 use super::client::{self, Reporter, lock};
-use super::cluster::{Cluster, Name, Topics};
+use super::cluster::Cluster;
 use super::courier::Courier;
+use super::names::{Name, Topics};
 use super::{KafkaError, Outgoing, Publisher, Right, native, rights};
 use crate::payment::{Caller, Message};
 

@@ -9,8 +9,9 @@ use rdkafka::consumer::Consumer;
 use tokio::time::sleep;
 use tracing::warn;
 
-use super::cluster::{Cluster, Name};
+use super::cluster::Cluster;
 use super::feed::Feed;
+use super::names::Name;
 use super::probe::Probe;
 use super::properties::Properties;
 use super::{Delivery, Description, KafkaError, Topic, client};
