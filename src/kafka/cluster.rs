@@ -1,17 +1,12 @@
 //! The way in: the checked names and properties from which every client is made.
 
 use std::cell::OnceCell;
-use std::rc::Rc;
-use std::time::Duration;
 
 use super::allowed::AllowedTopics;
-use super::group::Membership;
-use super::logs::KafkaLogs;
 use super::names::{Name, Topics};
 use super::probe::Probe;
-use super::producer::KafkaPublisher;
 use super::properties::Properties;
-use super::{Group, KafkaError, Logs, Publisher, Topic};
+use super::{KafkaError, Topic};
 use crate::config::{KafkaSettings, Misconfigured, Settings};
 
 /// One installation's topics and group on a Kafka cluster. Making it connects to nothing.
@@ -56,24 +51,6 @@ impl Cluster {
 
     pub fn group_name(&self) -> &str {
         self.group.as_str()
-    }
-
-    pub fn logs(&self) -> Result<Rc<dyn Logs>, KafkaError> {
-        Ok(Rc::new(KafkaLogs::new(self)?))
-    }
-
-    /// It makes no producer, so it needs no right to write.
-    pub fn logs_to_read(&self) -> Result<Rc<dyn Logs>, KafkaError> {
-        Ok(Rc::new(KafkaLogs::read_only(self)?))
-    }
-
-    pub fn publisher(&self) -> Result<Rc<dyn Publisher>, KafkaError> {
-        Ok(Rc::new(KafkaPublisher::new(self)?))
-    }
-
-    /// `patience` is how long a revoke waits for its assignments to be dropped.
-    pub fn join(&self, patience: Duration) -> Result<Rc<dyn Group>, KafkaError> {
-        Ok(Rc::new(Membership::join(self, patience)?))
     }
 
     pub(super) fn probe(&self) -> Result<&Probe, KafkaError> {

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
+use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::{Duration, Instant};
@@ -43,28 +44,27 @@ struct Mailbox {
     gone: CancellationToken,
 }
 
-pub struct Membership {
+struct Membership {
     mailbox: Arc<Mailbox>,
     last_commit: RefCell<Option<oneshot::Receiver<Result<(), KafkaError>>>>,
 }
 
-impl Membership {
-    pub fn join(cluster: &Cluster, patience: Duration) -> Result<Self, KafkaError> {
+impl Cluster {
+    /// `patience` is how long a revoke waits for its assignments to be dropped.
+    pub fn join(&self, patience: Duration) -> Result<Rc<dyn Group>, KafkaError> {
         let mailbox = Arc::new(Mailbox::default());
         let member = Member {
-            reporter: cluster.properties.reporter.clone(),
-            topic: cluster.topics.name(super::Topic::Commands).clone(),
-            probe: cluster.probe()?.clone(),
+            reporter: self.properties.reporter.clone(),
+            topic: self.topics.name(super::Topic::Commands).clone(),
+            probe: self.probe()?.clone(),
             patience,
             mailbox: mailbox.clone(),
             tenures: Mutex::default(),
             consumer: OnceLock::new(),
             failed_commit: Mutex::default(),
         };
-        let consumer: Arc<BaseConsumer<Member>> = Arc::new(client::create(
-            &cluster.properties.member(patience),
-            member,
-        )?);
+        let consumer: Arc<BaseConsumer<Member>> =
+            Arc::new(client::create(&self.properties.member(patience), member)?);
         let (report, last_commit) = oneshot::channel();
         let gone = mailbox.gone.clone().drop_guard();
         client::spawn("kafka-group", move || {
@@ -73,10 +73,10 @@ impl Membership {
             drop(consumer);
             drop(gone);
         })?;
-        Ok(Self {
+        Ok(Rc::new(Membership {
             mailbox,
             last_commit: RefCell::new(Some(last_commit)),
-        })
+        }))
     }
 }
 

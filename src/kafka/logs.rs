@@ -1,6 +1,7 @@
 //! Topics as plain logs: appending, asking for offsets, and reading ranges.
 
 use std::ops::Range;
+use std::rc::Rc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -22,7 +23,7 @@ const RECORDS_FOR_A_WORKER: usize = 2000;
 /// So few are still in the processor's cache when they are parsed.
 const RECORDS_FOR_AN_AUDIT: usize = 200;
 
-pub struct KafkaLogs {
+struct KafkaLogs {
     topics: Topics,
     properties: Properties,
     probe: Probe,
@@ -30,29 +31,29 @@ pub struct KafkaLogs {
     records_at_once: usize,
 }
 
-impl KafkaLogs {
-    pub fn new(cluster: &Cluster) -> Result<Self, KafkaError> {
-        let properties = &cluster.properties;
-        let writer = Some(Writer::new(
-            &properties.appender(),
-            properties.reporter.clone(),
-        )?);
-        Ok(Self {
-            writer,
-            records_at_once: RECORDS_FOR_A_WORKER,
-            ..Self::read_only(cluster)?
-        })
+impl Cluster {
+    pub fn logs(&self) -> Result<Rc<dyn Logs>, KafkaError> {
+        let writer = Writer::new(&self.properties.appender(), &self.properties.reporter)?;
+        self.logs_with(Some(writer), RECORDS_FOR_A_WORKER)
     }
 
-    pub fn read_only(cluster: &Cluster) -> Result<Self, KafkaError> {
-        let properties = cluster.properties.clone();
-        Ok(Self {
-            topics: cluster.topics.clone(),
-            probe: cluster.probe()?.clone(),
-            writer: None,
-            records_at_once: RECORDS_FOR_AN_AUDIT,
-            properties,
-        })
+    /// It makes no producer, so it needs no right to write.
+    pub fn logs_to_read(&self) -> Result<Rc<dyn Logs>, KafkaError> {
+        self.logs_with(None, RECORDS_FOR_AN_AUDIT)
+    }
+
+    fn logs_with(
+        &self,
+        writer: Option<Writer>,
+        records_at_once: usize,
+    ) -> Result<Rc<dyn Logs>, KafkaError> {
+        Ok(Rc::new(KafkaLogs {
+            topics: self.topics.clone(),
+            properties: self.properties.clone(),
+            probe: self.probe()?.clone(),
+            writer,
+            records_at_once,
+        }))
     }
 }
 

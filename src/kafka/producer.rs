@@ -1,6 +1,7 @@
 //! Writing records, and learning what became of a whole batch with one wake-up.
 
 use std::cell::Cell;
+use std::rc::Rc;
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -88,9 +89,9 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn new(config: &ClientConfig, reporter: Reporter) -> Result<Self, KafkaError> {
+    pub fn new(config: &ClientConfig, reporter: &Reporter) -> Result<Self, KafkaError> {
         let tally = Tally {
-            reporter,
+            reporter: reporter.clone(),
             batches: Mutex::default(),
         };
         Ok(Self {
@@ -168,7 +169,7 @@ fn is_too_large(code: Code) -> bool {
 }
 
 /// Lets records linger while a batch is queued, then sends them: one request for each partition.
-pub struct KafkaPublisher {
+struct KafkaPublisher {
     writer: Writer,
     topics: Topics,
     hurry: SyncSender<()>,
@@ -177,16 +178,9 @@ pub struct KafkaPublisher {
     alone: tokio::sync::Mutex<()>,
 }
 
-impl KafkaPublisher {
-    pub fn new(
-        Cluster {
-            properties,
-            topics,
-            allowed,
-            ..
-        }: &Cluster,
-    ) -> Result<Self, KafkaError> {
-        let writer = Writer::new(&properties.publisher(), properties.reporter.clone())?;
+impl Cluster {
+    pub fn publisher(&self) -> Result<Rc<dyn Publisher>, KafkaError> {
+        let writer = Writer::new(&self.properties.publisher(), &self.properties.reporter)?;
         let (hurry, requests) = sync_channel(1);
         let producer = writer.producer.clone();
         client::spawn("kafka-flush", move || {
@@ -194,15 +188,17 @@ impl KafkaPublisher {
                 native::suspend_linger(&*producer, HURRY_SPAN);
             }
         })?;
-        Ok(Self {
+        Ok(Rc::new(KafkaPublisher {
             writer,
-            topics: topics.clone(),
+            topics: self.topics.clone(),
             hurry,
-            courier: Courier::new(allowed, properties),
+            courier: Courier::new(&self.allowed, &self.properties),
             alone: Default::default(),
-        })
+        }))
     }
+}
 
+impl KafkaPublisher {
     async fn send(&self, records: &[Outgoing]) -> Vec<Receipt> {
         let addressed =
             (records.iter()).map(|record| (self.topics.name(record.topic), None, &record.message));
