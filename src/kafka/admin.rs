@@ -14,6 +14,7 @@ use rdkafka::{Offset, TopicPartitionList};
 use super::client::{self, REQUEST_TIMEOUT, RETRY_PAUSE, Reporter};
 use super::cluster::Cluster;
 use super::names::Name;
+use super::rights::{Right, Role};
 use super::{KafkaError, Topic};
 
 /// Kafka's own default.
@@ -76,6 +77,21 @@ impl Cluster {
             }
         }
         plan
+    }
+
+    /// One line for each resource.
+    pub fn acls(&self, role: Role) -> String {
+        let mut acls = String::new();
+        for topic in self.topics.all() {
+            let rights = list(role.on_topic(topic));
+            if !rights.is_empty() {
+                acls += &format!("topic {}: {rights}\n", self.topic(topic));
+            }
+        }
+        if role.on_topic(Topic::Replies).contains(&Right::Write) {
+            acls += &self.allowed.acls();
+        }
+        acls + &format!("group {}: {}\n", self.group, list(role.on_group()))
     }
 
     /// Returns once every partition of every topic has a leader that answers.
@@ -206,6 +222,10 @@ impl Cluster {
             unavailable(format_args!("asking for group {}", self.group), "no answer")
         })?
     }
+}
+
+fn list(rights: &[Right]) -> String {
+    Vec::from_iter(rights.iter().map(|right| format!("{right:?}"))).join(", ")
 }
 
 fn unavailable(activity: impl Display, reason: impl Display) -> KafkaError {

@@ -6,33 +6,7 @@ use super::admin::persist;
 use super::client::REQUEST_TIMEOUT;
 use super::cluster::Cluster;
 use super::names::Name;
-use super::{KafkaError, native};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Right {
-    Read,
-    Write,
-    Describe,
-    DescribeConfigs,
-}
-
-#[derive(Clone, Copy)]
-pub struct Replicas {
-    pub assigned: usize,
-    pub in_sync: usize,
-}
-
-pub enum Sight {
-    Missing,
-    /// Describe is denied, so it may not even exist.
-    Hidden,
-    Seen {
-        /// `None` if Kafka does not say.
-        rights: Option<Vec<Right>>,
-        /// Empty for a group.
-        partitions: Vec<Replicas>,
-    },
-}
+use super::{KafkaError, Sight, native};
 
 impl Cluster {
     pub async fn examine_topic(&self, topic: &str) -> Result<Sight, KafkaError> {

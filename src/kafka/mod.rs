@@ -28,10 +28,9 @@ use bytes::Bytes;
 
 pub use self::admin::Commit;
 pub use self::cluster::Cluster;
-pub use self::examination::{Replicas, Right, Sight};
 pub use self::mock::MockBroker;
 pub use self::neighbours::Neighbour;
-pub use self::rights::Role;
+pub use self::rights::{Replicas, Right, Role, Sight};
 pub use self::tail::Tail;
 use crate::payment::{Caller, Message};
 use crate::protocol::Stamp;

@@ -1,9 +1,35 @@
-//! The rights that each kind of command needs in Kafka.
+//! The rights that each kind of command needs in Kafka, and what Kafka shows of them.
 
 use rdkafka::types::RDKafkaErrorCode as Code;
 
-use super::Right::{self, Describe, DescribeConfigs, Read, Write};
-use super::{Cluster, Topic};
+use self::Right::{Describe, DescribeConfigs, Read, Write};
+use super::Topic;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Right {
+    Read,
+    Write,
+    Describe,
+    DescribeConfigs,
+}
+
+#[derive(Clone, Copy)]
+pub struct Replicas {
+    pub assigned: usize,
+    pub in_sync: usize,
+}
+
+pub enum Sight {
+    Missing,
+    /// Describe is denied, so it may not even exist.
+    Hidden,
+    Seen {
+        /// `None` if Kafka does not say.
+        rights: Option<Vec<Right>>,
+        /// Empty for a group.
+        partitions: Vec<Replicas>,
+    },
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -54,27 +80,6 @@ impl Role {
             _ => &[Describe],
         }
     }
-}
-
-impl Cluster {
-    /// One line for each resource.
-    pub fn acls(&self, role: Role) -> String {
-        let mut acls = String::new();
-        for topic in self.topics.all() {
-            let rights = list(role.on_topic(topic));
-            if !rights.is_empty() {
-                acls += &format!("topic {}: {rights}\n", self.topic(topic));
-            }
-        }
-        if role.on_topic(Topic::Replies).contains(&Write) {
-            acls += &self.allowed.acls();
-        }
-        acls + &format!("group {}: {}\n", self.group, list(role.on_group()))
-    }
-}
-
-fn list(rights: &[Right]) -> String {
-    Vec::from_iter(rights.iter().map(|right| format!("{right:?}"))).join(", ")
 }
 
 /// What to add to an error's text. Kafka does not say which right it missed, but the caller knows.
