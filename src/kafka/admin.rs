@@ -216,7 +216,7 @@ impl Cluster {
             self.properties.clone(),
             self.topics.name(Topic::Commands).clone(),
         );
-        let call = client::off_thread(move || work(&*client::outsider(&properties)?, &topic));
+        let call = client::off_thread(move || work(&*properties.outsider()?, &topic));
         // A commit has no timeout of its own.
         (tokio::time::timeout(SETTLING_PATIENCE, call).await).map_err(|_| {
             unavailable(format_args!("asking for group {}", self.group), "no answer")

@@ -5,14 +5,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel as Level};
-use rdkafka::consumer::{BaseConsumer, ConsumerContext};
+use rdkafka::consumer::ConsumerContext;
 use rdkafka::producer::{DeliveryResult, ProducerContext};
 use rdkafka::types::RDKafkaErrorCode as Code;
 use rdkafka::{ClientConfig, ClientContext};
 use tokio::sync::oneshot;
 use tracing::{debug, warn};
 
-use super::properties::Properties;
 use super::{KafkaError, Right, rights};
 
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
@@ -177,12 +176,6 @@ pub fn block_on<T>(work: impl Future<Output = Result<T, KafkaError>>) -> Result<
     runtime
         .map_err(|error| KafkaError::Unavailable(error.to_string()))?
         .block_on(work)
-}
-
-/// A consumer that stays outside the group.
-pub fn outsider(properties: &Properties) -> Result<Arc<BaseConsumer<Reporter>>, KafkaError> {
-    let consumer: BaseConsumer<_> = create(&properties.outsider(), properties.reporter.clone())?;
-    serve(consumer, |consumer, span| drop(consumer.poll(span)))
 }
 
 pub fn thread_died() -> KafkaError {

@@ -131,7 +131,7 @@ impl RangeReader {
         let (properties, topic) = (self.properties.clone(), self.topic.clone());
         let (partition, from) = (self.partition, self.unread.start);
         client::off_thread(move || {
-            let consumer = client::outsider(&properties)?;
+            let consumer = properties.outsider()?;
             let mut assignment = TopicPartitionList::new();
             let feed = Feed::open(consumer.clone(), &topic, partition, from, &mut assignment)?;
             (consumer.assign(&assignment)).map_err(|error| {

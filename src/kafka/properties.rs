@@ -1,6 +1,7 @@
 //! The librdkafka properties of each kind of client: tuning, then the user's, then what guarantees rest on.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use rdkafka::ClientConfig;
@@ -268,17 +269,17 @@ impl Properties {
         config
     }
 
-    /// For a consumer that never joins the group, though librdkafka wants its name.
-    pub fn outsider(&self) -> ClientConfig {
+    /// A consumer that never joins the group, though librdkafka wants its name.
+    pub fn outsider(&self) -> Result<Arc<BaseConsumer<Reporter>>, super::KafkaError> {
         let mut config = self.build(&[CONSUMER_TUNING], &[CONSUMER_RULES]);
         config
             .remove("group.protocol")
             .remove("group.remote.assignor")
-            .remove("group.instance.id");
-        config
+            .remove("group.instance.id")
             .set("group.id", &self.group)
             .set("enable.auto.commit", "false");
-        config
+        let consumer: BaseConsumer<_> = client::create(&config, self.reporter.clone())?;
+        client::serve(consumer, |consumer, span| drop(consumer.poll(span)))
     }
 
     pub fn member(&self, patience: Duration) -> ClientConfig {

@@ -93,7 +93,7 @@ impl Tail {
         let (properties, topic) = (self.properties.clone(), self.topic.clone());
         let offsets = self.offsets.clone();
         self.feeds = client::off_thread(move || {
-            let consumer = client::outsider(&properties)?;
+            let consumer = properties.outsider()?;
             let mut assignment = TopicPartitionList::new();
             let open = |(partition, from)| {
                 Feed::open(consumer.clone(), &topic, partition, from, &mut assignment)
