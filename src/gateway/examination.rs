@@ -1,19 +1,11 @@
 //! What can be learnt of a gateway by requests that cannot act.
 
-use std::time::Duration;
-
 use bytes::Bytes;
 use http::header::{ALLOW, AUTHORIZATION};
 use http::uri::PathAndQuery;
 use http::{Method, StatusCode};
-use serde::Deserialize;
-use serde::de::IgnoredAny;
 
 use super::endpoint::{Endpoint, Failure, Response};
-use super::{HttpGateway, stripe};
-use crate::config::{GatewayKind, GatewaySettings, Misconfigured};
-
-const PATIENCE: Duration = Duration::from_secs(4);
 
 /// What became of asking one URL. No text quotes a path or query, which may hold a secret.
 pub enum Reach {
@@ -27,38 +19,6 @@ pub enum Reach {
     Unreachable(String),
     Unhealthy,
     StripeRefused(String),
-}
-
-/// Each URL's setting, and how far it was reached. It must run inside a `LocalSet`.
-pub async fn examine(settings: &GatewaySettings) -> Result<Vec<(String, Reach)>, Misconfigured> {
-    super::open(settings)?;
-    let settings = GatewaySettings {
-        timeout: PATIENCE,
-        ..settings.clone()
-    };
-    Ok(match settings.kind {
-        GatewayKind::Http => HttpGateway::new(&settings)?.examine(&settings).await,
-        GatewayKind::Stripe => vec![("gateway.url".into(), ask_stripe(&settings).await?)],
-    })
-}
-
-async fn ask_stripe(settings: &GatewaySettings) -> Result<Reach, Misconfigured> {
-    #[derive(Deserialize)]
-    struct List {
-        #[serde(rename = "data")]
-        _data: Vec<IgnoredAny>,
-    }
-    let client = stripe::Client::new(settings)?;
-    let list = client.get::<List>(
-        client.account_for(""),
-        "/v1/payment_intents",
-        &[("limit", "1")],
-    );
-    Ok(match list.await {
-        Ok(_) => Reach::Confirmed,
-        Err(error) if error.may_pass => Reach::Unreachable(error.cause),
-        Err(error) => Reach::StripeRefused(error.cause),
-    })
 }
 
 /// Without a `path`, only the host is tried.

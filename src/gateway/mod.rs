@@ -5,6 +5,7 @@ mod endpoint;
 mod examination;
 mod executor;
 mod generic;
+mod opening;
 mod pace;
 mod pool;
 mod secrets;
@@ -17,26 +18,13 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use crate::config::{GatewayKind, GatewaySettings, Misconfigured};
 use crate::payment::{KeyId, Outcome, Subject};
 pub use connector::cryptography;
-pub use examination::{Reach, examine};
+pub use examination::Reach;
 pub use executor::LocalExecutor;
 pub use generic::HttpGateway;
+pub use opening::{examine, open};
 pub use pace::{Pace, Place};
-
-/// The gateway that the settings describe. Its calls must run inside a `LocalSet`.
-pub fn open(settings: &GatewaySettings) -> Result<Rc<dyn Gateway>, Misconfigured> {
-    match settings.kind {
-        GatewayKind::Http => Ok(Rc::new(HttpGateway::new(settings)?)),
-        GatewayKind::Stripe => match settings.first_for_http_only() {
-            Some(setting) => Err(Misconfigured(format!(
-                "gateway.{setting} is not for Stripe: remove it"
-            ))),
-            None => Ok(Rc::new(stripe::StripeGateway::new(settings)?)),
-        },
-    }
-}
 
 thread_local! {
     /// A worker has a thread to itself, and shares it with its gateway.
