@@ -6,8 +6,8 @@ use bytes::Bytes;
 use serde_json::value::RawValue;
 use url::form_urlencoded::Serializer;
 
-use super::objects::is_id;
-use super::{CAPTURE_KEY_MARK, KEY_MARK, units};
+use super::objects::{CAPTURE_KEY_MARK, KEY_MARK, is_id};
+use super::units;
 use crate::gateway::Request;
 use crate::payment::Kind;
 use crate::payment::json::{self, Members};

@@ -1,9 +1,9 @@
 //! Finds what a command made at Stripe: by its id where that is known, else by the key in its metadata.
 
+use super::Unanswered;
 use super::client::{Client, Target};
 use super::form::{Details, payment_kind};
-use super::objects::{List, Marks, Object, is_id};
-use super::{KEY_MARK, Unanswered};
+use super::objects::{KEY_MARK, List, Marks, Object, is_id};
 use crate::gateway::Request;
 use crate::payment::Kind;
 

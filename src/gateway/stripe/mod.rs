@@ -21,11 +21,6 @@ use client::Target;
 pub use client::{API_VERSION, Client, Unanswered};
 use form::Details;
 
-/// The metadata entry of a PaymentIntent, refund or transfer that holds the key which made it.
-pub const KEY_MARK: &str = "payonce_key";
-/// The metadata entry of a PaymentIntent that holds the key which captured it. A cancel leaves none.
-pub const CAPTURE_KEY_MARK: &str = "payonce_capture_key";
-
 const KEEPS_KEYS_FOR: Duration = Duration::from_hours(24);
 const MOST_FUTILE_KEYS: usize = 10_000;
 const FUTILE_FOR: Duration = Duration::from_hours(1);

@@ -7,6 +7,11 @@ use serde::Deserialize;
 
 use crate::gateway::endpoint::Response;
 
+/// The metadata entry of a PaymentIntent, refund or transfer that holds the key which made it.
+pub const KEY_MARK: &str = "payonce_key";
+/// The metadata entry of a PaymentIntent that holds the key which captured it. A cancel leaves none.
+pub const CAPTURE_KEY_MARK: &str = "payonce_capture_key";
+
 const LONGEST_ID_BYTES: usize = 255;
 const LONGEST_CODE_BYTES: usize = 64;
 
