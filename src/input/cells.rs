@@ -2,10 +2,32 @@
 
 use std::borrow::Cow;
 
-use super::rows::{Fields, Value};
+use crate::payment::json;
 
 pub const ROUNDED_BY_SPREADSHEET: &str =
     "was rounded by a spreadsheet: format the column as text, and enter it again";
+
+pub(super) type Fields<'a> = Vec<(Cow<'a, str>, Value<'a>)>;
+
+#[derive(Clone, Copy)]
+pub(super) enum Value<'a> {
+    Cell(&'a str),
+    Json(&'a str),
+}
+
+impl<'a> Value<'a> {
+    /// `None` if it is null or blank.
+    pub(super) fn text(self) -> Option<Cow<'a, str>> {
+        match self {
+            Self::Cell("") => None,
+            Self::Cell(text) => Some(text.into()),
+            Self::Json("null") => None,
+            Self::Json(raw) => {
+                Some(json::string(raw).unwrap_or(raw.into())).filter(|text| !text.trim().is_empty())
+            }
+        }
+    }
+}
 
 pub struct Cells<'a> {
     /// Where the row begins, counted from 1.

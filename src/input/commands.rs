@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use jiff::tz::Offset;
 use serde::de::IgnoredAny;
 
-use super::rows::Value;
+use super::cells::Value;
 use super::time::BadTime;
 use super::{ROUNDED_BY_SPREADSHEET, Row, is_rounded_by_spreadsheet, time};
 use crate::payment::json::ObjectWriter;

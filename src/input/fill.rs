@@ -8,9 +8,10 @@ use jiff::Timestamp;
 use tempfile::NamedTempFile;
 use uuid::Uuid;
 
+use super::cells::Value;
 use super::columns::Header;
 use super::commands::{COLUMNS, CREATED_AT, KEY};
-use super::rows::{Role, Value};
+use super::rows::Role;
 use super::{InputError, Row, Rows};
 use crate::payment::json::ObjectWriter;
 

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
+use super::cells::Value;
 use super::commands::{self, COLUMNS, KEY};
-use super::rows::Value;
 use super::{ROUNDED_BY_SPREADSHEET, Row, is_rounded_by_spreadsheet, is_same_name};
 use crate::payment::{Command, Kind, Message, Outcome, Status};
 

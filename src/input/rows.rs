@@ -6,10 +6,10 @@ use std::io::{Cursor, Read};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::InputError;
-use super::cells::{Cells, plain_members};
+use super::cells::{Cells, Fields, Value, plain_members};
 use super::columns::{Header, csv_reader, known_name};
 use super::recorder::Recorder;
-use crate::payment::json::{self, Members};
+use crate::payment::json::Members;
 
 const HEAD_BYTES: u64 = 64 * 1024;
 const IS_AN_ARRAY: &str = "this is a JSON array: put one object on each line, as jq -c '.[]' does";
@@ -43,28 +43,6 @@ pub struct Row<'a> {
     pub line: u64,
     /// Without a table's empty cells and unknown columns. Known names are in their known spelling.
     pub(super) fields: Fields<'a>,
-}
-
-pub(super) type Fields<'a> = Vec<(Cow<'a, str>, Value<'a>)>;
-
-#[derive(Clone, Copy)]
-pub(super) enum Value<'a> {
-    Cell(&'a str),
-    Json(&'a str),
-}
-
-impl<'a> Value<'a> {
-    /// `None` if it is null or blank.
-    pub(super) fn text(self) -> Option<Cow<'a, str>> {
-        match self {
-            Self::Cell("") => None,
-            Self::Cell(text) => Some(text.into()),
-            Self::Json("null") => None,
-            Self::Json(raw) => {
-                Some(json::string(raw).unwrap_or(raw.into())).filter(|text| !text.trim().is_empty())
-            }
-        }
-    }
 }
 
 impl<'a> Row<'a> {
