@@ -2,8 +2,12 @@
 
 use config::ConfigError;
 
-use super::Misconfigured;
 use crate::entry_name;
+
+/// A setting or an argument is wrong. The text names it, and the process exits 2.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Misconfigured(pub String);
 
 /// The user names the entries of these.
 const OPEN_TABLES: [&str; 7] = [

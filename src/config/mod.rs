@@ -19,6 +19,7 @@ use serde::Deserialize;
 pub use self::replies::ReplySettings;
 use crate::payment::Mapping;
 use crate::protocol::{Windows, millis};
+pub use errors::Misconfigured;
 pub(crate) use errors::name_only;
 pub use gateway::*;
 pub use http::{AmountUnit, AnswerSettings, KeyChoice, Meaning, RequestSettings};
@@ -207,8 +208,3 @@ pub enum LogFormat {
     Text,
     Json,
 }
-
-/// A setting or an argument is wrong. The text names it, and the process exits 2.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Misconfigured(pub String);
