@@ -28,10 +28,12 @@ use tokio_rustls::TlsAcceptor;
 
 use super::behaviour::Ending;
 use super::payments::{Dialect, Payments};
-use super::{Behaviour, HEALTH_PATH, Options, PAYMENTS_PATH, stripe};
+use super::{Behaviour, Options, stripe};
 use crate::gateway::LocalExecutor;
 use crate::listener::{accept, acceptor, listen};
 
+pub(super) const PAYMENTS_PATH: &str = "/payments";
+pub(super) const HEALTH_PATH: &str = "/health";
 const LARGEST_REQUEST_BYTES: usize = 16 << 20;
 
 pub(super) struct Server {

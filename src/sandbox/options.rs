@@ -1,0 +1,48 @@
+//! How a sandbox is set up.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+#[derive(Clone)]
+pub struct Options {
+    /// By default, a free port on loopback.
+    pub listen: SocketAddr,
+    /// Appended to. Without a file, the ledger is kept in memory.
+    pub ledger: Option<PathBuf>,
+    /// Passes between every booking and its answer.
+    pub latency: Duration,
+    /// For this long a key that was booked gets its answer again, or 409 while its first call runs.
+    /// A [`super::Behaviour`] that books nothing comes first, as a proxy's failure would.
+    pub deduplicates_for: Option<Duration>,
+    /// A connection is closed without notice when it has been idle this long.
+    pub idle_timeout: Option<Duration>,
+    /// Keep every POST for [`super::Sandbox::calls`].
+    pub record_calls: bool,
+    pub tls: Option<Tls>,
+    /// How many calls one HTTP/2 connection may carry at once.
+    pub max_streams: u32,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            listen: SocketAddr::from(([127, 0, 0, 1], 0)),
+            ledger: None,
+            latency: Duration::ZERO,
+            deduplicates_for: None,
+            idle_timeout: None,
+            record_calls: false,
+            tls: None,
+            max_streams: 4096,
+        }
+    }
+}
+
+/// Both files are PEM.
+#[derive(Clone)]
+pub struct Tls {
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+    pub offers_http2: bool,
+}
