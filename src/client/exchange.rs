@@ -10,10 +10,11 @@ use tokio::sync::Notify;
 use uuid::Uuid;
 
 use super::attempt::Attempt;
-use super::{Client, ClientError, Intent, Reply, lock};
+use super::{ClientError, Intent, Reply, lock};
 use crate::payment::{Header, Message};
 
 const CORRELATION: &str = "correlation-id";
+pub const CAPACITY: usize = 100_000;
 const MOST_UNACKNOWLEDGED_BYTES: usize = 256 << 20;
 
 pub struct Exchange {
@@ -71,7 +72,7 @@ impl Exchange {
         if let Some(failure) = &state.failure {
             return Err(failure.clone());
         }
-        if state.waiting.len().max(state.unacknowledged) >= Client::CAPACITY
+        if state.waiting.len().max(state.unacknowledged) >= CAPACITY
             || state.unacknowledged_bytes >= MOST_UNACKNOWLEDGED_BYTES
         {
             return Err(ClientError::Full);

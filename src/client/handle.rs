@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::attempt::Attempt;
-use super::exchange::Exchange;
+use super::exchange::{CAPACITY, Exchange};
 use super::{ClientError, Intent, Reply, driver};
 use crate::config::Settings;
 
@@ -43,9 +43,9 @@ impl Drop for CloseOnDrop {
 }
 
 impl Client {
-    /// How many [`Sent`] can exist at once, and how many commands can be waiting for Kafka (up to
-    /// 256 MiB of them). Past that, publishing fails with [`ClientError::Full`].
-    pub const CAPACITY: usize = 100_000;
+    /// How many [`Sent`] can exist at once, and how many commands can be waiting for Kafka (100,000,
+    /// and up to 256 MiB of them). Past that, publishing fails with [`ClientError::Full`].
+    pub const CAPACITY: usize = CAPACITY;
 
     /// Connects to Kafka, and to nothing else: it uses `name` and `[kafka]` of the settings.
     /// If there is no command topic yet, it creates the topics.
