@@ -3,11 +3,11 @@
 use bytes::Bytes;
 use jiff::Timestamp;
 
+pub use super::read::ORIGINAL_TIME;
 use super::{Header, Mapping, Message, Source, Status};
 
 pub const STATUS: &str = "payonce-status";
 pub const REASON: &str = "payonce-reason";
-pub const ORIGINAL_TIME: &str = "payonce-original-time";
 pub const SHORTENED: &str = "payonce-shortened";
 
 /// Longer than any time. Our own headers are never cut, so each needs a bound.

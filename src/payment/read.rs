@@ -4,7 +4,6 @@ use std::borrow::Cow;
 
 use serde_json::value::RawValue;
 
-use super::dead_letter::ORIGINAL_TIME;
 use super::envelope::Opened;
 use super::field::Field;
 use super::json::{self, ObjectWriter};
@@ -18,6 +17,7 @@ use super::{
 const MOST_NAME_BYTES: usize = 255;
 /// An object is measured as written first, to spare the work of sorting one that is far too large.
 const MOST_WRITTEN_OBJECT_BYTES: usize = 1 << 20;
+pub const ORIGINAL_TIME: &str = "payonce-original-time";
 pub(super) const KEY_HEADERS: [&str; 2] = ["Idempotency-Key", "X-Idempotency-Key"];
 
 impl Command {
