@@ -3,9 +3,8 @@
 
 use percent_encoding::percent_decode_str;
 
-use super::joined::spell_part;
-use super::place::Place;
-use super::{KEY, Rule};
+use super::KEY;
+use super::place::{Place, Rule, spell_part};
 
 const MOST_SHOWN: usize = 6;
 /// A text of many colons has a vast number of splits.

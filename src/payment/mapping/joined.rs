@@ -2,23 +2,12 @@
 
 use std::borrow::Cow;
 
-use super::place::Place;
-use super::{ACCOUNT, KEY, Mapping, Rule};
-use crate::payment::{Objection, Subject, canonical_key, json};
+use super::place::{Place, Rule, spell_part};
+use super::{ACCOUNT, KEY, Mapping};
+use crate::payment::{Objection, Subject, json};
 
 /// A reply's reason has room for no more. Commands for people show it all.
 const LONGEST_REASON_BYTES: usize = 400;
-
-/// Never change this: every joined key would look new. Escaping keeps two tuples from giving one text.
-pub fn spell_part(mut part: Cow<'_, str>, is_key: bool) -> Cow<'_, str> {
-    if is_key {
-        part = canonical_key(&part).into();
-    }
-    match part.contains(['%', ':']) {
-        true => part.replace('%', "%25").replace(':', "%3A").into(),
-        false => part,
-    }
-}
 
 /// A part that joining cannot have written is taken to be unescaped.
 fn unescaped(part: &str) -> Cow<'_, str> {

@@ -6,17 +6,14 @@ mod joined;
 mod place;
 mod settings;
 
-use std::borrow::Cow;
-
 use serde::Deserialize;
 
 use super::amount::Unit;
 use super::envelope::{self, Opened};
-use super::field::Field;
 use super::read::Fields;
 use super::schema::Declared;
 use super::{Command, Header, Invalid, Kind, Message, TimeUnit};
-use place::{Finder, Place, Pointer};
+use place::{Finder, Place, Pointer, Rule, quoted};
 
 pub(super) const KEY: &str = "idempotency_key";
 const ACCOUNT: &str = "account";
@@ -33,13 +30,6 @@ pub struct Mapping {
     words: Vec<(String, Kind)>,
     pub(super) amounts: Unit,
     pub(super) times: Option<TimeUnit>,
-}
-
-/// With several places, their texts are joined. With none, the field is left out.
-#[derive(Clone, Debug)]
-struct Rule {
-    name: String,
-    places: Vec<Place>,
 }
 
 static PLAIN: Mapping = Mapping {
@@ -164,35 +154,5 @@ impl Mapping {
             .then(|| format!("root = {}", quoted(&self.root)));
         let rules = rules.into_iter().flatten().map(Rule::to_string);
         Vec::from_iter(root.into_iter().chain(rules)).join(", ")
-    }
-}
-
-fn quoted(text: impl ToString) -> String {
-    serde_json::Value::from(text.to_string()).to_string()
-}
-
-impl std::fmt::Display for Rule {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let places = Vec::from_iter(self.places.iter().map(quoted)).join(", ");
-        match self.places.len() {
-            0 => write!(formatter, "{} = \"none\"", self.name),
-            1 => write!(formatter, "{} = {places}", self.name),
-            _ => write!(formatter, "{} = [{places}]", self.name),
-        }
-    }
-}
-
-/// A field's value, which may have had to be put together.
-enum Found<'a> {
-    Field(Field<'a>),
-    Text(Cow<'a, str>),
-}
-
-impl Found<'_> {
-    fn field(&self) -> Field<'_> {
-        match self {
-            Self::Field(field) => *field,
-            Self::Text(text) => Field::Text(text),
-        }
     }
 }

@@ -5,12 +5,10 @@ use std::fmt::{self, Display, Formatter};
 
 use serde_json::value::RawValue;
 
-use super::joined::spell_part;
-use super::{Found, Rule};
-use crate::payment::Message;
 use crate::payment::envelope::{self, Opened};
 use crate::payment::field::Field;
 use crate::payment::json::{self, Members, ObjectWriter};
+use crate::payment::{Message, canonical_key};
 
 /// The steps of a JSON pointer (RFC 6901).
 #[derive(Clone, Debug, Default)]
@@ -91,6 +89,43 @@ impl Display for Place {
     }
 }
 
+/// With several places, their texts are joined. With none, the field is left out.
+#[derive(Clone, Debug)]
+pub struct Rule {
+    pub name: String,
+    pub places: Vec<Place>,
+}
+
+pub fn quoted(text: impl ToString) -> String {
+    serde_json::Value::from(text.to_string()).to_string()
+}
+
+impl Display for Rule {
+    fn fmt(&self, formatter: &mut Formatter<'_>) -> fmt::Result {
+        let places = Vec::from_iter(self.places.iter().map(quoted)).join(", ");
+        match self.places.len() {
+            0 => write!(formatter, "{} = \"none\"", self.name),
+            1 => write!(formatter, "{} = {places}", self.name),
+            _ => write!(formatter, "{} = [{places}]", self.name),
+        }
+    }
+}
+
+/// A field's value, which may have had to be put together.
+pub enum Found<'a> {
+    Field(Field<'a>),
+    Text(Cow<'a, str>),
+}
+
+impl Found<'_> {
+    pub fn field(&self) -> Field<'_> {
+        match self {
+            Self::Field(field) => *field,
+            Self::Text(text) => Field::Text(text),
+        }
+    }
+}
+
 type Cause = &'static str;
 const ABSENT: Found = Found::Field(Field::Absent);
 
@@ -132,7 +167,7 @@ impl<'a> Finder<'a> {
         }
     }
 
-    pub(super) fn join(&mut self, places: &'a [Place], is_key: bool) -> Found<'a> {
+    pub fn join(&mut self, places: &'a [Place], is_key: bool) -> Found<'a> {
         or_faulty(match places {
             [place] => self.find(place),
             _ => self.join_texts(places, is_key),
@@ -159,7 +194,7 @@ impl<'a> Finder<'a> {
         }
     }
 
-    pub(super) fn compose(&mut self, rules: &'a [Rule]) -> Found<'a> {
+    pub fn compose(&mut self, rules: &'a [Rule]) -> Found<'a> {
         let mut json = Vec::with_capacity(128);
         let mut object = ObjectWriter::begin(&mut json);
         for Rule { name, places } in rules {
@@ -223,6 +258,17 @@ impl<'a> Finder<'a> {
             key => scalar(key)?,
         };
         Ok(text.map_or(ABSENT, Found::Text))
+    }
+}
+
+/// Never change this: every joined key would look new. Escaping keeps two tuples from giving one text.
+pub fn spell_part(mut part: Cow<'_, str>, is_key: bool) -> Cow<'_, str> {
+    if is_key {
+        part = canonical_key(&part).into();
+    }
+    match part.contains(['%', ':']) {
+        true => part.replace('%', "%25").replace(':', "%3A").into(),
+        false => part,
     }
 }
 

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::place::{Place, Pointer};
-use super::{ACCOUNT, KEY, Mapping, Rule, TimeUnit};
+use super::place::{Place, Pointer, Rule};
+use super::{ACCOUNT, KEY, Mapping, TimeUnit};
 use crate::entry_name::shown;
 use crate::payment::Kind;
 use crate::payment::amount::Unit;
