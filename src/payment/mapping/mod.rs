@@ -1,6 +1,7 @@
 //! Where a producer's records keep each field of a command.
 
 mod advice;
+mod apply;
 mod garbled;
 mod joined;
 mod place;
@@ -9,11 +10,10 @@ mod settings;
 use serde::Deserialize;
 
 use super::amount::Unit;
-use super::envelope::{self, Opened};
-use super::read::Fields;
+use super::envelope::Opened;
 use super::schema::Declared;
-use super::{Command, Header, Invalid, Kind, Message, TimeUnit};
-use place::{Finder, Place, Pointer, Rule, quoted};
+use super::{Header, Kind, Message, TimeUnit};
+use place::{Place, Pointer, Rule, quoted};
 
 pub(super) const KEY: &str = "idempotency_key";
 const ACCOUNT: &str = "account";
@@ -41,13 +41,6 @@ static PLAIN: Mapping = Mapping {
     times: None,
 };
 
-impl Command {
-    /// Reads through the default mapping.
-    pub fn read(message: &Message) -> Result<Self, Invalid> {
-        PLAIN.read(message)
-    }
-}
-
 impl Mapping {
     /// Marks a record to be read through the default mapping, whatever the settings say.
     pub fn plain_header() -> Header {
@@ -61,61 +54,6 @@ impl Mapping {
 
     pub(super) fn is_plain(message: &Message) -> bool {
         message.header(PLAIN_HEADER) == Some(b"true")
-    }
-
-    pub fn read(&self, message: &Message) -> Result<Command, Invalid> {
-        super::reply::refuse_if_returned(message)?;
-        let mapping = match Self::is_plain(message) {
-            true => &PLAIN,
-            false => self,
-        };
-        let value = message.value.as_deref().filter(|value| !value.is_empty());
-        let read = |opened: Opened| mapping.read_opened(message, Some(opened), None);
-        let mut command = value
-            .ok_or_else(|| "the record has none".to_owned())
-            .and_then(|value| envelope::open(value, &mapping.root.0, read))
-            // Headers and the record key may still say whose it is.
-            .unwrap_or_else(|cause| mapping.read_opened(message, None, Some(cause)))?;
-        command.objection = (mapping.objection_to_garbling(message, &command.subject))
-            .or_else(|| self.objection_to(&command.subject));
-        Ok(command)
-    }
-
-    fn read_opened(
-        &self,
-        message: &Message,
-        opened: Option<Opened>,
-        unreadable: Option<String>,
-    ) -> Result<Command, Invalid> {
-        let mut finder = Finder::new(message, opened);
-        let mut found = Vec::with_capacity(self.rules.len() + self.objects.len());
-        for rule in &self.rules {
-            found.push((&*rule.name, finder.join(&rule.places, rule.name == KEY)));
-        }
-        for (name, rules) in &self.objects {
-            found.push((name, finder.compose(rules)));
-        }
-        let mut fields = Fields::of(self, opened);
-        for (name, found) in &found {
-            *fields.named(name).expect("checked with the settings") = found.field();
-        }
-        let read = match unreadable {
-            Some(cause) => Err(format!("value: {cause}")),
-            None => fields.command(message),
-        };
-        read.map_err(|reason| Invalid {
-            reason: self.with_place(reason),
-            account: fields.account().ok(),
-            key: fields.key(message).ok(),
-        })
-    }
-
-    /// The producer knows the field by another name.
-    fn with_place(&self, reason: String) -> String {
-        match reason.split_once(':').and_then(|(name, _)| self.rule(name)) {
-            Some(rule) => format!("{reason} (commands.fields has {rule})"),
-            None => reason,
-        }
     }
 
     fn rule(&self, name: &str) -> Option<&Rule> {
