@@ -7,8 +7,6 @@ mod joined;
 mod place;
 mod settings;
 
-use serde::Deserialize;
-
 use super::amount::Unit;
 use super::envelope::Opened;
 use super::schema::Declared;
@@ -20,8 +18,7 @@ const ACCOUNT: &str = "account";
 const PLAIN_HEADER: &str = "payonce-plain";
 
 /// The `[commands]` settings. The default reads each field under its own name.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(try_from = "settings::Written")]
+#[derive(Clone, Debug, Default)]
 pub struct Mapping {
     root: Pointer,
     rules: Vec<Rule>,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de};
 
 use super::place::{Place, Pointer, Rule};
 use super::{ACCOUNT, KEY, Mapping, TimeUnit};
@@ -16,7 +16,7 @@ const PLACES: &str = "/pointer, value:/pointer, header:NAME, event:NAME, record_
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Written {
+struct Written {
     root: String,
     amounts: Option<Unit>,
     times: Option<TimeUnit>,
@@ -41,6 +41,12 @@ impl Texts {
             Self::One(text) => std::slice::from_ref(text),
             Self::Several(texts) => texts,
         }
+    }
+}
+
+impl<'de> Deserialize<'de> for Mapping {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::try_from(Written::deserialize(deserializer)?).map_err(de::Error::custom)
     }
 }
 
