@@ -20,15 +20,10 @@ use self::reader::FileReader;
 use self::snapshot::Snapshot;
 use self::stripe::Listing;
 pub use self::stripe::StripeQuery;
-use super::AuditError;
 use super::proof::{LedgerFile, Row};
+use super::{AuditError, LedgerError};
 use crate::config::{GatewayKind, Misconfigured, Settings};
 use crate::gateway::stripe::Client;
-
-/// Names the file, the line, the column, and the option that settles it.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct LedgerError(pub String);
 
 /// The rows as they were when it was opened. What comes later is not read.
 pub struct Ledger {

@@ -21,7 +21,7 @@ pub use parse::Parsed;
 pub use prospect::{Fate, Prospect};
 pub use summary::{Covered, Summary};
 
-use super::{AuditError, Bound, Span, fix_span};
+use super::{AuditError, Bound, ReplayError, Span, fix_span};
 use crate::config::Settings;
 use crate::kafka::{Cluster, KafkaError, Outgoing, Publisher, Topic};
 use crate::payment::reply;
@@ -35,20 +35,6 @@ const BATCHES_AT_REDIS: usize = 4;
 /// A pager can hold this thread for so long that the reads under way time out.
 const READ_ATTEMPTS: u32 = 3;
 const SEND_PATIENCE: Duration = Duration::from_secs(60);
-
-#[derive(Debug, thiserror::Error)]
-pub enum ReplayError {
-    #[error("{0}")]
-    Store(StoreError),
-    #[error(
-        "{0}. It is not trusted, so it cannot say what ran. Start a worker or run `payonce rebuild`, then replay again"
-    )]
-    Untrusted(StoreError),
-    #[error("Redis holds a value that this release cannot read: {0}")]
-    Unreadable(String),
-    #[error("only {sent} replies are known to be sent (it is safe to send them again): {cause}")]
-    Unsent { sent: u64, cause: KafkaError },
-}
 
 pub struct Replay {
     settings: Settings,
