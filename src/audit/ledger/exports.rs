@@ -5,8 +5,7 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use super::layout::Role;
-use super::words::Meaning;
+use super::meanings::{Meaning, Role};
 use crate::audit::proof::RowStatus;
 use crate::input::is_same_name;
 use crate::payment::Kind;

@@ -2,7 +2,8 @@
 //! A guess is never acted on.
 
 use super::amount::Amount;
-use super::layout::{Layout, Role};
+use super::layout::Layout;
+use super::meanings::Role;
 use super::{LedgerOptions, words};
 use crate::input::Cells;
 use crate::input::time::{BadTime, Written};

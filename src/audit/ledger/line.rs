@@ -5,7 +5,8 @@ use std::hash::{BuildHasher, Hash, Hasher};
 
 use super::amount::{Amount, Form};
 use super::exports::Sign;
-use super::layout::{AmountColumns, Layout, ROLES, Role};
+use super::layout::{AmountColumns, Layout};
+use super::meanings::{ROLES, Role};
 use super::{LedgerOptions, guess, words};
 use crate::audit::proof::Marks;
 use crate::input::{Cells, ROUNDED_BY_SPREADSHEET, is_rounded_by_spreadsheet};

@@ -6,6 +6,7 @@ mod guess;
 mod habits;
 mod layout;
 mod line;
+mod meanings;
 mod options;
 mod reader;
 mod rows;

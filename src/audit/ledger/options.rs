@@ -3,8 +3,7 @@
 use clap::ValueEnum;
 
 use super::amount::{Mark, Unit};
-use super::layout::Role;
-use super::words::Meaning;
+use super::meanings::{Meaning, Role};
 use crate::audit::proof::RowStatus;
 use crate::input::is_same_name;
 use crate::input::time::DateOrder;

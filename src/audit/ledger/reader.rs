@@ -4,8 +4,9 @@ use std::cell::{OnceCell, RefCell};
 
 use super::amount::Form;
 use super::habits::Habits;
-use super::layout::{Layout, Role, header_names};
+use super::layout::{Layout, header_names};
 use super::line::{Fault, Line};
+use super::meanings::Role;
 use super::snapshot::Snapshot;
 use super::{LedgerOptions, rows};
 use crate::audit::proof::{LedgerFile, Row};

@@ -2,8 +2,8 @@
 
 use super::amount::{Amount, Form, Mark};
 use super::habits::Habit;
-use super::layout::Role;
 use super::line::{Fault, Line};
+use super::meanings::Role;
 use super::reader::FileReader;
 use super::words;
 use crate::audit::proof::{DAY_MS, MINUTE_MS, Period, Row, RowKind, RowStatus};

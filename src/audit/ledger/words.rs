@@ -2,13 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
-
 use super::LedgerOptions;
 use super::exports::Export;
+use super::meanings::Meaning;
 use crate::audit::proof::{RowKind, RowStatus};
 use crate::input::is_same_name;
-use crate::payment::Kind;
 
 #[rustfmt::skip]
 const TAKEN: &[&str] = &[
@@ -31,42 +29,6 @@ const STATUSES: [(RowStatus, &[&str]); 6] = [
     (RowStatus::Authorized, &["authorized", "authorised", "uncaptured", "requires capture"]),
 ];
 pub const REFUNDED: &str = "refunded";
-
-/// What a word in the type column can stand for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum Meaning {
-    Charge,
-    Authorize,
-    Capture,
-    Cancel,
-    Refund,
-    Transfer,
-    Custom,
-    Payout,
-    /// No payment.
-    Other,
-    #[serde(skip)]
-    #[value(skip)]
-    Unclear,
-}
-
-impl From<Meaning> for RowKind {
-    fn from(meaning: Meaning) -> Self {
-        match meaning {
-            Meaning::Charge => Self::Operation(Kind::Charge),
-            Meaning::Authorize => Self::Operation(Kind::Authorize),
-            Meaning::Capture => Self::Operation(Kind::Capture),
-            Meaning::Cancel => Self::Operation(Kind::Cancel),
-            Meaning::Refund => Self::Operation(Kind::Refund),
-            Meaning::Transfer => Self::Operation(Kind::Transfer),
-            Meaning::Custom => Self::Operation(Kind::Custom),
-            Meaning::Payout => Self::Payout,
-            Meaning::Other => Self::NoPayment,
-            Meaning::Unclear => Self::Unclear,
-        }
-    }
-}
 
 #[rustfmt::skip]
 const TYPES: [(Meaning, &[&str]); 10] = [
