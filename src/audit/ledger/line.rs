@@ -5,9 +5,9 @@ use std::hash::{BuildHasher, Hash, Hasher};
 
 use super::amount::{Amount, Form};
 use super::exports::Sign;
-use super::layout::{AmountColumns, Layout};
+use super::layout::{AmountColumns, Layout, otherwise};
 use super::meanings::{ROLES, Role};
-use super::{LedgerOptions, guess, words};
+use super::{LedgerOptions, words};
 use crate::audit::proof::Marks;
 use crate::input::{Cells, ROUNDED_BY_SPREADSHEET, is_rounded_by_spreadsheet};
 use crate::payment::Currency;
@@ -177,7 +177,7 @@ impl<'a> Line<'a> {
             let name = role.name();
             return format!(
                 "has no {name} column: name it with --column {name}=NAME{}",
-                guess::otherwise(role)
+                otherwise(role)
             );
         };
         let name = &self.layout.names[position];

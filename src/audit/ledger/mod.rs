@@ -2,7 +2,6 @@
 
 mod amount;
 mod exports;
-mod guess;
 mod habits;
 mod layout;
 mod line;
