@@ -16,7 +16,7 @@ mod words;
 use std::path::PathBuf;
 
 pub use self::options::LedgerOptions;
-use self::reader::FileReader;
+use self::rows::FileReader;
 use self::snapshot::Snapshot;
 use self::stripe::Listing;
 pub use self::stripe::StripeQuery;

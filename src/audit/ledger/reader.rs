@@ -1,33 +1,14 @@
 //! Reading one file. A file that is refused is read to its end, so that one message names all that it needs.
 
-use std::cell::{OnceCell, RefCell};
-
-use super::amount::Form;
-use super::habits::Habits;
-use super::layout::{Layout, header_names};
+use super::layout::Layout;
 use super::line::{Fault, Line};
 use super::meanings::Role;
-use super::snapshot::Snapshot;
-use super::{LedgerOptions, rows};
+use super::rows::{FileReader, NO_ID};
 use crate::audit::proof::{LedgerFile, Row};
-use crate::input::time::DateOrder;
-use crate::input::zone::Zone;
-use crate::input::{InputError, Rows, is_same_name};
+use crate::input::is_same_name;
 use crate::payment::Kind;
 
-/// Each set of members in JSON Lines has a layout of its own.
-const MOST_LAYOUTS: usize = 64;
 const MOST_WORDS_NAMED: usize = 12;
-
-pub struct FileReader<'a> {
-    file: &'a Snapshot,
-    pub place: u32,
-    pub options: &'a LedgerOptions,
-    /// Found by a second pass, which only a file with an ambiguous cell needs.
-    habits: OnceCell<Habits>,
-    /// The zones that its rows have named, since finding one by its name is slow.
-    pub zones: RefCell<Vec<(String, Result<Zone, &'static str>)>>,
-}
 
 /// The first example of each fault, and of each unknown word.
 #[derive(Default)]
@@ -55,17 +36,7 @@ impl Complaints {
     }
 }
 
-impl<'a> FileReader<'a> {
-    pub fn new(file: &'a Snapshot, place: u32, options: &'a LedgerOptions) -> Self {
-        Self {
-            file,
-            place,
-            options,
-            habits: OnceCell::new(),
-            zones: RefCell::default(),
-        }
-    }
-
+impl FileReader<'_> {
     /// Strikes the columns that this file has from `unseen`.
     pub fn read(
         &self,
@@ -96,7 +67,7 @@ impl<'a> FileReader<'a> {
                     format!(
                         "line {}: {}",
                         line.cells.line,
-                        line.complaint((Role::Id, rows::NO_ID))
+                        line.complaint((Role::Id, NO_ID))
                     )
                 };
                 bare_sum.get_or_insert_with(complaint);
@@ -149,65 +120,5 @@ impl<'a> FileReader<'a> {
             has_only_settled: (export.zip(layout))
                 .is_some_and(|(export, it)| export.has_only_settled(&it.names)),
         }
-    }
-
-    /// `visit` is also told whether the line is the first of its layout.
-    fn each_line(&self, mut visit: impl FnMut(Line, bool)) -> Result<(), InputError> {
-        let known = header_names(self.options);
-        let mut rows = match Rows::open(self.file.bytes()?, &known) {
-            // None of its names is known, and the layout will ask about them.
-            Err(InputError::Layout(cause)) if cause.contains("header row") => {
-                Rows::open(self.file.bytes()?, &[]).map_err(|_| InputError::Layout(cause))?
-            }
-            rows => rows?,
-        };
-        let mut layouts: Vec<Layout> = Vec::new();
-        while let Some(cells) = &rows.next_cells()? {
-            let (layout, is_new) = match layouts.iter().find(|layout| layout.fits(cells)) {
-                Some(layout) => (layout, false),
-                None => {
-                    layouts.truncate(MOST_LAYOUTS - 1);
-                    (&*layouts.push_mut(Layout::of(cells, self.options)), true)
-                }
-            };
-            let texts = &Line::find_texts(cells, layout);
-            visit(
-                Line {
-                    cells,
-                    layout,
-                    texts,
-                },
-                is_new,
-            );
-        }
-        Ok(())
-    }
-
-    pub fn habits(&self) -> &Habits {
-        self.habits.get_or_init(|| {
-            let mut habits = Habits::default();
-            // What stops this pass stops the main one too, which reports it.
-            let _ = self.each_line(|line, _| {
-                let created = line.created();
-                (habits.date_order)
-                    .note(created.and_then(|text| DateOrder::shown_by(rows::split_zone(&text).0)));
-                let Some((columns, text)) = line.amount_cell() else {
-                    return;
-                };
-                let Ok(amount) = line.amount(columns, &text) else {
-                    return;
-                };
-                if let Form::Shows(mark) = amount.form {
-                    habits.mark.note(Some(mark));
-                } else if self.is_a_payment(line)
-                    && let Ok(currency) = line.currency(columns, &amount, self.options)
-                {
-                    // Fees, unlike payments, can be fractions of a cent.
-                    (habits.mark_by_currency)
-                        .note(amount.mark_by_currency(line.layout.unit, currency));
-                }
-            });
-            habits
-        })
     }
 }

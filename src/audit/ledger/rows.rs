@@ -1,16 +1,22 @@
-//! Turning a line into a row.
+//! Turning a file's lines into rows.
+
+use std::cell::{OnceCell, RefCell};
 
 use super::amount::{Amount, Form, Mark};
-use super::habits::Habit;
+use super::habits::{Habit, Habits};
+use super::layout::{Layout, header_names};
 use super::line::{Fault, Line};
 use super::meanings::Role;
-use super::reader::FileReader;
-use super::words;
+use super::snapshot::Snapshot;
+use super::{LedgerOptions, words};
 use crate::audit::proof::{DAY_MS, MINUTE_MS, Period, Row, RowKind, RowStatus};
 use crate::input::time::{self, BadTime, DateOrder, Written};
 use crate::input::zone::Zone;
+use crate::input::{InputError, Rows};
 use crate::payment::{Currency, Kind, Money};
 
+/// Each set of members in JSON Lines has a layout of its own.
+const MOST_LAYOUTS: usize = 64;
 const MOST_ZONES_KEPT: usize = 64;
 
 pub const NO_ID: &str = "is empty: leave out rows that are not payments with --skip COLUMN=VALUE";
@@ -30,7 +36,87 @@ const NOT_A_DATE: &str = "is not a date with a four-digit year, such as 2027-01-
 const NOT_A_ZONE: &str = "is not a known time zone: give --column time_zone= and a --time-zone \
     such as -05:00 or America/Los_Angeles";
 
-impl FileReader<'_> {
+pub struct FileReader<'a> {
+    pub file: &'a Snapshot,
+    place: u32,
+    pub options: &'a LedgerOptions,
+    /// Found by a second pass, which only a file with an ambiguous cell needs.
+    habits: OnceCell<Habits>,
+    /// The zones that its rows have named, since finding one by its name is slow.
+    zones: RefCell<Vec<(String, Result<Zone, &'static str>)>>,
+}
+
+impl<'a> FileReader<'a> {
+    pub fn new(file: &'a Snapshot, place: u32, options: &'a LedgerOptions) -> Self {
+        Self {
+            file,
+            place,
+            options,
+            habits: OnceCell::new(),
+            zones: RefCell::default(),
+        }
+    }
+
+    /// `visit` is also told whether the line is the first of its layout.
+    pub fn each_line(&self, mut visit: impl FnMut(Line, bool)) -> Result<(), InputError> {
+        let known = header_names(self.options);
+        let mut rows = match Rows::open(self.file.bytes()?, &known) {
+            // None of its names is known, and the layout will ask about them.
+            Err(InputError::Layout(cause)) if cause.contains("header row") => {
+                Rows::open(self.file.bytes()?, &[]).map_err(|_| InputError::Layout(cause))?
+            }
+            rows => rows?,
+        };
+        let mut layouts: Vec<Layout> = Vec::new();
+        while let Some(cells) = &rows.next_cells()? {
+            let (layout, is_new) = match layouts.iter().find(|layout| layout.fits(cells)) {
+                Some(layout) => (layout, false),
+                None => {
+                    layouts.truncate(MOST_LAYOUTS - 1);
+                    (&*layouts.push_mut(Layout::of(cells, self.options)), true)
+                }
+            };
+            let texts = &Line::find_texts(cells, layout);
+            visit(
+                Line {
+                    cells,
+                    layout,
+                    texts,
+                },
+                is_new,
+            );
+        }
+        Ok(())
+    }
+
+    fn habits(&self) -> &Habits {
+        self.habits.get_or_init(|| {
+            let mut habits = Habits::default();
+            // What stops this pass stops the main one too, which reports it.
+            let _ = self.each_line(|line, _| {
+                let created = line.created();
+                (habits.date_order)
+                    .note(created.and_then(|text| DateOrder::shown_by(split_zone(&text).0)));
+                let Some((columns, text)) = line.amount_cell() else {
+                    return;
+                };
+                let Ok(amount) = line.amount(columns, &text) else {
+                    return;
+                };
+                if let Form::Shows(mark) = amount.form {
+                    habits.mark.note(Some(mark));
+                } else if self.is_a_payment(line)
+                    && let Ok(currency) = line.currency(columns, &amount, self.options)
+                {
+                    // Fees, unlike payments, can be fractions of a cent.
+                    (habits.mark_by_currency)
+                        .note(amount.mark_by_currency(line.layout.unit, currency));
+                }
+            });
+            habits
+        })
+    }
+
     fn kind(&self, line: Line) -> Result<RowKind, Fault> {
         let kind = |word: &str| words::kind(word, line.layout.export, self.options);
         match line.text(Role::Type) {
@@ -41,7 +127,7 @@ impl FileReader<'_> {
     }
 
     /// Only these must be readable in full. Of the rest, what can be read is.
-    pub(super) fn is_a_payment(&self, line: Line) -> bool {
+    fn is_a_payment(&self, line: Line) -> bool {
         !line.is_skipped() && self.kind(line).map_or(true, RowKind::is_an_operation)
     }
 
@@ -242,7 +328,7 @@ impl FileReader<'_> {
 }
 
 /// Takes the zone from a time such as `2027-01-31 04:15:20 PST`.
-pub fn split_zone(text: &str) -> (&str, Option<&str>) {
+fn split_zone(text: &str) -> (&str, Option<&str>) {
     let is_a_name = |word: &str| word.starts_with(char::is_alphabetic) && word.len() > 2;
     match text.rsplit_once(' ') {
         Some((time, name)) if time.contains(':') && is_a_name(name) => (time, Some(name)),
