@@ -16,8 +16,7 @@ pub use scope::{Part, Request, Scope};
 
 use super::AuditError;
 use super::ledger::Ledger;
-use super::proof::ties::Tie;
-use super::proof::{Fact, Group, KeyHistory, LedgerFile, Reading, Row, Survey, Terms};
+use super::proof::{Fact, Group, KeyHistory, LedgerFile, Reading, Row, Survey, Terms, Tie};
 use super::spill::{Spill, SpillWriter};
 use super::threads::share;
 

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Comparison, FactWriter, each_history};
 use crate::audit::AuditError;
-use crate::audit::proof::ties::{self, Candidate, Candidates, Round, Search, Tie};
-use crate::audit::proof::{Fact, Group, Row};
+use crate::audit::proof::ties::{self, Candidate, Round, Search};
+use crate::audit::proof::{Candidates, Fact, Group, Row, Tie};
 use crate::audit::spill::{Spill, SpillWriter};
 use crate::audit::threads::share;
 

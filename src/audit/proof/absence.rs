@@ -1,7 +1,7 @@
 //! When it means something that a ledger has no row for a key.
 
 use super::obstacle::require;
-use super::period::{DAY_MS, EDGE_MS, SETTLING_MS};
+use super::period::{EDGE_MS, SETTLING_MS, around};
 use super::reading::File;
 use super::survey::{CLOCK_TOLERANCE_MS, hash};
 use super::{KeyHistory, Obstacle, Period, Reading};
@@ -224,9 +224,4 @@ impl File {
             false => by_calls,
         }
     }
-}
-
-/// When a row might be dated that these calls left.
-pub(super) fn around(calls: Period) -> Period {
-    calls.widened(DAY_MS, SETTLING_MS)
 }

@@ -4,8 +4,8 @@ use foldhash::HashMap;
 
 use super::row::Fit;
 use super::survey::id_sort;
-use super::ties::{Candidate, Need, Round, Search, Tie, by_account, by_target, by_text};
-use super::{Group, Row, RowKind};
+use super::ties::{Candidate, Need, Round, Search, by_account, by_target, by_text};
+use super::{Group, Row, RowKind, Tie};
 use crate::payment::{Kind, Money};
 
 /// They are indexed, so that a row costs the same however many there are.

@@ -5,8 +5,7 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
-use super::Row;
-use super::ties::Tie;
+use super::{Row, Tie};
 use crate::payment::{Fingerprint, KeyId, Kind, Money, Source, Status};
 
 #[derive(Serialize, Deserialize)]

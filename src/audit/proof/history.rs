@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::row::Fit;
-use super::ties::Tie;
 use super::{
-    Asked, Delivered, Fact, Journalled, Merged, OpenKey, Period, Replied, Row, RowStatus, Seen,
+    Asked, Delivered, Fact, Journalled, Merged, OpenKey, Period, Replied, Row, RowStatus, Seen, Tie,
 };
 use crate::payment::{Kind, Money, Status};
 

@@ -26,12 +26,13 @@ pub mod ties;
 mod unexplained;
 
 pub use absence::Absence;
+pub use candidates::Candidates;
 pub use facts::{Asked, Delivered, Fact, Group, Journalled, OpenKey, Replied, Seen};
 pub use history::{Belief, KeyHistory};
 pub use obstacle::Obstacle;
 pub use payments::{Merged, Payment};
 pub use period::{DAY_MS, EDGE_MS, MINUTE_MS, Period};
 pub use reading::{Reading, Shown, Terms};
-pub use row::{LedgerFile, Marks, Row, RowKind, RowStatus};
+pub use row::{LedgerFile, Marks, Row, RowKind, RowStatus, Tie};
 pub use settle::{Proof, SettlingTerms, settle};
 pub use survey::Survey;

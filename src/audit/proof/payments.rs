@@ -4,8 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::row::Fit;
-use super::ties::Tie;
-use super::{Period, Row, RowStatus};
+use super::{Period, Row, RowStatus, Tie};
 use crate::payment::{Kind, Money};
 
 #[derive(Clone, Copy)]

@@ -58,3 +58,8 @@ impl Default for Period {
         Self::NEVER
     }
 }
+
+/// When a row might be dated that these calls left.
+pub(super) fn around(calls: Period) -> Period {
+    calls.widened(DAY_MS, SETTLING_MS)
+}

@@ -2,13 +2,12 @@
 
 use foldhash::HashMap;
 
-use super::absence::around;
 use super::follow_ups::FollowUps;
 use super::misreading::Misreading;
+use super::period::around;
 use super::row::Fit;
 use super::survey::{FileSurvey, id_sort, looks_like};
-use super::ties::Tie;
-use super::{KeyHistory, LedgerFile, Payment, Period, Row, RowKind, RowStatus, Survey};
+use super::{KeyHistory, LedgerFile, Payment, Period, Row, RowKind, RowStatus, Survey, Tie};
 use crate::payment::{Kind, Money};
 
 #[derive(Clone, Copy, Default)]

@@ -91,6 +91,26 @@ impl RowStatus {
     }
 }
 
+/// How a row came to its key, the surest way first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Tie {
+    /// It names the key in full, and has been tried under no other name.
+    Named,
+    Key,
+    /// By its id. The row answers several commands, and is counted under another of them.
+    Copy,
+    Id,
+    /// Other accounts may use the same key.
+    BareKey,
+    /// An order may have other payments.
+    Reference,
+    /// Chosen by its amount, which in another unit would be another key's.
+    Unit,
+    /// It has no key, as it could be the payment of several that have its name.
+    Shared,
+    None,
+}
+
 /// Whether a row that names a command can be that command's payment.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Fit {

@@ -2,9 +2,9 @@
 
 use super::obstacle::require;
 use super::period::{EDGE_MS, SETTLING_MS};
-use super::ties::Tie;
 use super::{
     Absence, KeyHistory, Obstacle, OpenKey, Payment, Period, Reading, RowKind, RowStatus, Shown,
+    Tie,
 };
 use crate::payment::{Kind, Money, Status};
 

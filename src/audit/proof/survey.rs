@@ -7,9 +7,8 @@ use foldhash::{HashMap, HashSet};
 
 use super::follow_ups::FollowUps;
 use super::period::{MINUTE_MS, SETTLING_MS};
-use super::ties::Tie;
 use super::unexplained::{self, Unexplained};
-use super::{Asked, KeyHistory, LedgerFile, Payment, Period, Row, RowStatus};
+use super::{Asked, KeyHistory, LedgerFile, Payment, Period, Row, RowStatus, Tie};
 use crate::payment::{Currency, Kind, Money, Status};
 
 /// More than clocks differ by, and less than any two time zones do.

@@ -5,30 +5,9 @@
 
 use serde::{Deserialize, Serialize};
 
-pub use super::candidates::Candidates;
 use super::survey::id_sort;
-use super::{Group, KeyHistory, Row};
+use super::{Group, KeyHistory, Row, Tie};
 use crate::payment::{Kind, Money, Status, canonical_key};
-
-/// How a row came to its key, the surest way first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Tie {
-    /// It names the key in full, and has been tried under no other name.
-    Named,
-    Key,
-    /// By its id. The row answers several commands, and is counted under another of them.
-    Copy,
-    Id,
-    /// Other accounts may use the same key.
-    BareKey,
-    /// An order may have other payments.
-    Reference,
-    /// Chosen by its amount, which in another unit would be another key's.
-    Unit,
-    /// It has no key, as it could be the payment of several that have its name.
-    Shared,
-    None,
-}
 
 /// A row's names, in the order in which they are tried.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use super::row::Fit;
-use super::ties::Tie;
-use super::{KeyHistory, Period, Row};
+use super::{KeyHistory, Period, Row, Tie};
 use crate::payment::{Currency, Kind, Money};
 
 #[derive(Default)]

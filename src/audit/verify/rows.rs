@@ -2,8 +2,7 @@
 
 use super::gap::Gap;
 use super::reconcile::Reconciler;
-use crate::audit::proof::ties::Tie;
-use crate::audit::proof::{KeyHistory, Payment, Reading, RowStatus};
+use crate::audit::proof::{KeyHistory, Payment, Reading, RowStatus, Tie};
 use crate::audit::report::{FindingKind, RowUse};
 use crate::payment::Kind;
 
