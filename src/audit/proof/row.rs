@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Asked, Period};
+use super::Period;
 use crate::payment::{KeyId, Kind, Money, canonical_key};
 
 /// One line of a ledger. A payment may have several: one for each stage, or for each file.
@@ -218,12 +218,12 @@ pub struct LedgerFile {
 
 impl LedgerFile {
     /// An export with no rows for captures may show a partial one with all that was held.
-    pub fn has_amount_of_hold(&self, row: &Row<'_>, asked: &Asked<'_>) -> bool {
+    pub fn has_amount_of_hold(&self, row: &Row<'_>, kind: Kind, asked: Option<Money>) -> bool {
         let is_larger = |(booked, asked): (Money, Money)| {
             booked.currency == asked.currency && booked.amount > asked.amount
         };
-        asked.kind == Kind::Capture
+        kind == Kind::Capture
             && !self.lists.contains(&Kind::Capture)
-            && row.money.zip(asked.money).is_some_and(is_larger)
+            && row.money.zip(asked).is_some_and(is_larger)
     }
 }

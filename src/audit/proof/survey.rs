@@ -154,7 +154,7 @@ impl Survey {
     ) -> bool {
         let (file, calls) = (self.file(row), history.period_of_calls());
         // A key that was used again has rows of other times and amounts.
-        if history.is_reused || traits.has_amount_of_hold(row, asked) {
+        if history.is_reused || traits.has_amount_of_hold(row, asked.kind, asked.money) {
             return true;
         }
         let amounts = row.money.zip(asked.money);

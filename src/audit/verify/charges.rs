@@ -155,8 +155,11 @@ impl Reconciler<'_> {
         let wrong = (history.own.live().map(|payment| payment.row)).filter(|row| {
             row.money.is_some_and(is_wrong) && !reading.is_amount_misread(row, asked)
         });
-        let (of_holds, wrong): (Vec<&Row>, Vec<&Row>) =
-            wrong.partition(|row| reading.file_of(row).has_amount_of_hold(row, &command));
+        let (of_holds, wrong): (Vec<&Row>, Vec<&Row>) = wrong.partition(|row| {
+            reading
+                .file_of(row)
+                .has_amount_of_hold(row, command.kind, command.money)
+        });
         if !of_holds.is_empty() {
             self.gap(Gap::TypeNotInLedger);
         }
