@@ -16,8 +16,8 @@ use tokio::sync::oneshot;
 
 use super::client::{self, Reporter, lock};
 use super::cluster::Cluster;
-use super::courier::Courier;
 use super::names::{Name, Topics};
+use super::reply_copier::ReplyCopier;
 use super::{KafkaError, Outgoing, Publisher, Right, native, rights};
 use crate::payment::{Caller, Message};
 
@@ -173,7 +173,7 @@ struct KafkaPublisher {
     writer: Writer,
     topics: Topics,
     hurry: SyncSender<()>,
-    courier: Courier,
+    copier: ReplyCopier,
     /// Held while a record is sent by itself, so that two such do not share a request.
     alone: tokio::sync::Mutex<()>,
 }
@@ -192,7 +192,7 @@ impl Cluster {
             writer,
             topics: self.topics.clone(),
             hurry,
-            courier: Courier::new(&self.allowed, &self.properties),
+            copier: ReplyCopier::new(&self.allowed, &self.properties),
             alone: Default::default(),
         }))
     }
@@ -230,10 +230,10 @@ impl Publisher for KafkaPublisher {
     }
 
     fn copy(&self, reply: &Message, to: Caller<'_>) {
-        self.courier.copy(reply, to);
+        self.copier.copy(reply, to);
     }
 
     async fn await_copies(&self) -> u64 {
-        self.courier.idle().await
+        self.copier.idle().await
     }
 }

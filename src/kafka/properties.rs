@@ -256,7 +256,7 @@ impl Properties {
 
     /// Gives a record up after `patience`. An idempotent producer would then pause all its topics, so
     /// order is kept by sending one request at a time.
-    pub fn courier(&self, patience: Duration) -> ClientConfig {
+    pub fn copier(&self, patience: Duration) -> ClientConfig {
         let mut config = self.publisher();
         config
             .remove("enable.gapless.guarantee")

@@ -33,7 +33,7 @@ const LISTING_INTERVAL: Duration = Duration::from_millis(500);
 const WARNING_INTERVAL: Duration = Duration::from_secs(1);
 const IDLE_CHECK_INTERVAL: Duration = Duration::from_millis(5);
 
-struct Parcel {
+struct ReplyCopy {
     topic: String,
     partition: Option<u32>,
     message: Message,
@@ -63,21 +63,21 @@ impl Counts {
     }
 }
 
-pub(super) struct Courier {
+pub(super) struct ReplyCopier {
     allowed: AllowedTopics,
     properties: Properties,
     counts: Arc<Counts>,
     /// The thread starts with the first copy.
-    parcels: OnceCell<SyncSender<Parcel>>,
+    copies: OnceCell<SyncSender<ReplyCopy>>,
 }
 
-impl Courier {
+impl ReplyCopier {
     pub fn new(allowed: &AllowedTopics, properties: &Properties) -> Self {
         Self {
             allowed: allowed.clone(),
             properties: properties.clone(),
             counts: Arc::default(),
-            parcels: OnceCell::new(),
+            copies: OnceCell::new(),
         }
     }
 
@@ -94,25 +94,25 @@ impl Courier {
         if partition.is_none() && self.allowed.is_reply_topic(topic) {
             return self.counts.finish();
         }
-        let parcel = Parcel {
+        let copy = ReplyCopy {
             topic: topic.into(),
             partition,
             message: reply.clone(),
             since: Instant::now(),
         };
-        if let Err(reason) = self.queue(parcel) {
+        if let Err(reason) = self.queue(copy) {
             self.counts.give_up(topic, reason);
         }
     }
 
-    fn queue(&self, parcel: Parcel) -> Result<(), KafkaError> {
-        if self.parcels.get().is_none() {
+    fn queue(&self, copy: ReplyCopy) -> Result<(), KafkaError> {
+        if self.copies.get().is_none() {
             let (sender, receiver) = sync_channel(MOST_QUEUED);
-            let round = Round::new(self.properties.clone(), self.counts.clone())?;
-            client::spawn("kafka-copies", move || round.run(&receiver))?;
-            self.parcels.get_or_init(|| sender);
+            let thread = CopierThread::new(self.properties.clone(), self.counts.clone())?;
+            client::spawn("kafka-copies", move || thread.run(&receiver))?;
+            self.copies.get_or_init(|| sender);
         }
-        let queued = (self.parcels.get()).and_then(|parcels| parcels.try_send(parcel).ok());
+        let queued = (self.copies.get()).and_then(|copies| copies.try_send(copy).ok());
         queued.ok_or_else(|| KafkaError::Unavailable("too many copies are waiting".into()))
     }
 
@@ -150,8 +150,8 @@ impl ProducerContext for Receipts {
     }
 }
 
-/// What the courier's thread keeps.
-struct Round {
+/// What the copier's thread keeps.
+struct CopierThread {
     properties: Properties,
     counts: Arc<Counts>,
     producer: Arc<BaseProducer<Receipts>>,
@@ -161,10 +161,10 @@ struct Round {
     /// The topics that this producer was given.
     used: HashSet<Name>,
     /// Copies for places that are not listed. The next listing decides.
-    unplaced: Vec<Parcel>,
+    unplaced: Vec<ReplyCopy>,
 }
 
-impl Round {
+impl CopierThread {
     fn new(properties: Properties, counts: Arc<Counts>) -> Result<Self, KafkaError> {
         Ok(Self {
             producer: producer(&properties, &counts)?,
@@ -177,14 +177,14 @@ impl Round {
         })
     }
 
-    fn run(mut self, parcels: &Receiver<Parcel>) {
+    fn run(mut self, copies: &Receiver<ReplyCopy>) {
         loop {
             let wait = match self.unplaced.is_empty() {
                 true => Duration::MAX,
                 false => self.until_listing(),
             };
-            match parcels.recv_timeout(wait) {
-                Ok(parcel) if self.send(&parcel).is_err() => self.unplaced.push(parcel),
+            match copies.recv_timeout(wait) {
+                Ok(copy) if self.send(&copy).is_err() => self.unplaced.push(copy),
                 Ok(_) | Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
             }
@@ -202,16 +202,16 @@ impl Round {
     }
 
     /// Fails if the place is not listed.
-    fn send(&mut self, parcel: &Parcel) -> Result<(), &'static str> {
-        let (topic, partitions) = (self.listed.get(&parcel.topic))
+    fn send(&mut self, copy: &ReplyCopy) -> Result<(), &'static str> {
+        let (topic, partitions) = (self.listed.get(&copy.topic))
             .ok_or("there is no such topic, or payonce may not describe it")?;
-        if (parcel.partition).is_some_and(|partition| partition as usize >= *partitions) {
+        if (copy.partition).is_some_and(|partition| partition as usize >= *partitions) {
             return Err("the topic has no such partition");
         }
         self.used.insert(topic.clone());
-        let (name, message) = (topic.as_c_str(), &parcel.message);
-        if let Err(code) = native::produce(&self.producer, name, parcel.partition, message, 0) {
-            self.counts.give_up(&parcel.topic, code);
+        let (name, message) = (topic.as_c_str(), &copy.message);
+        if let Err(code) = native::produce(&self.producer, name, copy.partition, message, 0) {
+            self.counts.give_up(&copy.topic, code);
         }
         Ok(())
     }
@@ -220,14 +220,14 @@ impl Round {
         let listing = self.list();
         self.listed_at = Some(Instant::now());
         let has_room = self.unplaced.len() < MOST_UNPLACED;
-        for parcel in std::mem::take(&mut self.unplaced) {
+        for copy in std::mem::take(&mut self.unplaced) {
             match &listing {
-                Ok(()) => (self.send(&parcel))
-                    .unwrap_or_else(|reason| self.counts.give_up(&parcel.topic, reason)),
-                Err(_) if has_room && parcel.since.elapsed() < PATIENCE => {
-                    self.unplaced.push(parcel);
+                Ok(()) => (self.send(&copy))
+                    .unwrap_or_else(|reason| self.counts.give_up(&copy.topic, reason)),
+                Err(_) if has_room && copy.since.elapsed() < PATIENCE => {
+                    self.unplaced.push(copy);
                 }
-                Err(error) => self.counts.give_up(&parcel.topic, error),
+                Err(error) => self.counts.give_up(&copy.topic, error),
             }
         }
     }
@@ -265,6 +265,6 @@ fn producer(
         reporter: properties.reporter.clone(),
         counts: counts.clone(),
     };
-    let producer = client::create(&properties.courier(PATIENCE), receipts)?;
+    let producer = client::create(&properties.copier(PATIENCE), receipts)?;
     client::serve(producer, BaseProducer::poll)
 }
