@@ -20,12 +20,12 @@ use tokio_util::sync::CancellationToken;
 use tracing::{debug, warn};
 
 use super::admin::{commit_list, read_commits};
+use super::assignment::PartitionAssignment;
 use super::client::{self, RETRY_PAUSE, Reporter, lock};
 use super::cluster::Cluster;
 use super::feed::Feed;
 use super::names::Name;
 use super::probe::Probe;
-use super::tenure::Tenure;
 use super::{Assignment, Group, KafkaError, Position, Revocation};
 
 /// How often the group's thread stores offsets, and looks whether it should stop.
@@ -37,7 +37,7 @@ const GOODBYE_PATIENCE: Duration = Duration::from_secs(2);
 #[derive(Default)]
 struct Mailbox {
     /// At most one for each partition.
-    unclaimed: Mutex<VecDeque<Arc<Tenure>>>,
+    unclaimed: Mutex<VecDeque<Arc<PartitionAssignment>>>,
     failure: OnceLock<KafkaError>,
     news: Notify,
     leaving: AtomicBool,
@@ -59,7 +59,7 @@ impl Cluster {
             probe: self.probe()?.clone(),
             patience,
             mailbox: mailbox.clone(),
-            tenures: Mutex::default(),
+            assignments: Mutex::default(),
             consumer: OnceLock::new(),
             failed_commit: Mutex::default(),
         };
@@ -95,8 +95,8 @@ impl Group for Membership {
             if let Some(failure) = failure.get() {
                 return Err(failure.clone());
             }
-            if let Some(tenure) = lock(unclaimed).pop_front() {
-                return Ok(tenure.hand_out());
+            if let Some(assignment) = lock(unclaimed).pop_front() {
+                return Ok(assignment.hand_out());
             }
             if leaving.load(Ordering::Relaxed) {
                 return std::future::pending().await;
@@ -137,7 +137,7 @@ struct Member {
     probe: Probe,
     patience: Duration,
     mailbox: Arc<Mailbox>,
-    tenures: Mutex<Vec<Arc<Tenure>>>,
+    assignments: Mutex<Vec<Arc<PartitionAssignment>>>,
     consumer: OnceLock<Weak<BaseConsumer<Member>>>,
     /// A revoke's commit that failed while the worker was leaving.
     failed_commit: Mutex<Option<KafkaError>>,
@@ -157,11 +157,11 @@ impl Member {
                 // Other errors were logged, and librdkafka tries again.
                 Some(Err(_)) | None => {}
             }
-            for tenure in lock(&self.tenures).iter() {
-                self.check_denial(consumer, tenure);
+            for assignment in lock(&self.assignments).iter() {
+                self.check_denial(consumer, assignment);
             }
             // Storing again each time also repairs a stored offset that a seek has wiped.
-            let finished = self.finished(&lock(&self.tenures));
+            let finished = self.finished(&lock(&self.assignments));
             if let Err(error) = finished.and_then(|list| consumer.store_offsets(&list)) {
                 debug!("could not store offsets for {}: {error}", self.topic);
             }
@@ -171,11 +171,11 @@ impl Member {
     }
 
     /// librdkafka stops fetching at an offset that is out of range, and only a new assignment restarts it.
-    fn check_denial(&self, consumer: &BaseConsumer<Self>, tenure: &Tenure) {
-        let Some(offset) = tenure.denied_offset() else {
+    fn check_denial(&self, consumer: &BaseConsumer<Self>, assignment: &PartitionAssignment) {
+        let Some(offset) = assignment.denied_offset() else {
             return;
         };
-        let partition = tenure.position.partition;
+        let partition = assignment.position.partition;
         let restart = || {
             let mut list = TopicPartitionList::new();
             let offset = Offset::Offset(offset.cast_signed());
@@ -185,7 +185,7 @@ impl Member {
         };
         match client::block_on(self.probe.holds(&self.topic, partition, offset)) {
             Err(KafkaError::Unavailable(cause)) => self.reporter.warn_seldom(&cause),
-            holds => tenure.settle_denial(matches!(holds, Ok(true)) && restart().is_ok()),
+            holds => assignment.settle_denial(matches!(holds, Ok(true)) && restart().is_ok()),
         }
     }
 
@@ -199,9 +199,12 @@ impl Member {
         self.mailbox.news.notify_waiters();
     }
 
-    fn finished(&self, tenures: &[Arc<Tenure>]) -> KafkaResult<TopicPartitionList> {
-        let finished = (tenures.iter())
-            .filter_map(|tenure| Some((tenure.position.partition, tenure.finished()?)));
+    fn finished(
+        &self,
+        assignments: &[Arc<PartitionAssignment>],
+    ) -> KafkaResult<TopicPartitionList> {
+        let finished = (assignments.iter())
+            .filter_map(|assignment| Some((assignment.position.partition, assignment.finished()?)));
         commit_list(&self.topic, finished)
     }
 
@@ -225,7 +228,7 @@ impl Member {
         client::block_on(try_join_all(positions))
     }
 
-    /// Starts a tenure for each partition, unless the member stops first.
+    /// Starts an assignment for each partition, unless the member stops first.
     fn take_on(
         &self,
         consumer: &BaseConsumer<Self>,
@@ -245,8 +248,8 @@ impl Member {
                 }
             }
         }
-        let mut assignment = TopicPartitionList::new();
-        let mut tenures = Vec::new();
+        let mut list = TopicPartitionList::new();
+        let mut assignments = Vec::new();
         for position in positions {
             let Position {
                 partition,
@@ -255,13 +258,7 @@ impl Member {
                 ..
             } = position;
             let from = committed.unwrap_or(start).max(start);
-            let feed = Feed::open(
-                consumer.clone(),
-                &self.topic,
-                partition,
-                from,
-                &mut assignment,
-            )?;
+            let feed = Feed::open(consumer.clone(), &self.topic, partition, from, &mut list)?;
             let (consumer, topic) = (consumer.clone(), self.topic.clone());
             let seek = Box::new(move |offset: u64| {
                 let offset = Offset::Offset(offset.cast_signed());
@@ -273,21 +270,21 @@ impl Member {
                     Duration::ZERO,
                 );
             });
-            tenures.push(Arc::new(Tenure::new(position, feed, seek)));
+            assignments.push(Arc::new(PartitionAssignment::new(position, feed, seek)));
         }
-        consumer.incremental_assign(&assignment)?;
-        lock(&self.tenures).extend(tenures.iter().cloned());
-        lock(&self.mailbox.unclaimed).extend(tenures);
+        consumer.incremental_assign(&list)?;
+        lock(&self.assignments).extend(assignments.iter().cloned());
+        lock(&self.mailbox.unclaimed).extend(assignments);
         self.mailbox.news.notify_waiters();
         Ok(())
     }
 
-    /// Ends these partitions' tenures once the worker lets go, and commits what it finished.
+    /// Ends these partitions' assignments once the worker lets go, and commits what it finished.
     fn give_up(&self, consumer: &BaseConsumer<Self>, is_going: impl Fn(u32) -> bool) {
-        let is_going = |tenure: &Tenure| is_going(tenure.position.partition);
-        lock(&self.mailbox.unclaimed).retain(|tenure| !is_going(tenure));
-        let going: Vec<_> = lock(&self.tenures)
-            .extract_if(.., |tenure| is_going(tenure))
+        let is_going = |assignment: &PartitionAssignment| is_going(assignment.position.partition);
+        lock(&self.mailbox.unclaimed).retain(|assignment| !is_going(assignment));
+        let going: Vec<_> = lock(&self.assignments)
+            .extract_if(.., |assignment| is_going(assignment))
             .collect();
         let is_lost = || consumer.assignment_lost() || self.mailbox.failure.get().is_some();
         let began = Instant::now();
@@ -297,15 +294,21 @@ impl Member {
             } else {
                 Revocation::Orderly
             };
-            going.iter().for_each(|tenure| tenure.revoke(revocation));
+            going
+                .iter()
+                .for_each(|assignment| assignment.revoke(revocation));
             let waits = revocation == Revocation::Orderly
                 && !self.is_stopping()
                 && began.elapsed() < self.patience;
-            if !waits || going.iter().all(|tenure| tenure.wait_for_release(TICK)) {
+            if !waits
+                || going
+                    .iter()
+                    .all(|assignment| assignment.wait_for_release(TICK))
+            {
                 break;
             }
         }
-        going.iter().for_each(|tenure| tenure.end());
+        going.iter().for_each(|assignment| assignment.end());
         if let Err(error) = self.commit(consumer, &going) {
             let text = format!(
                 "the last offsets of {} were not committed: {error}",
@@ -318,8 +321,12 @@ impl Member {
         }
     }
 
-    fn commit(&self, consumer: &BaseConsumer<Self>, tenures: &[Arc<Tenure>]) -> KafkaResult<()> {
-        let finished = self.finished(tenures)?;
+    fn commit(
+        &self,
+        consumer: &BaseConsumer<Self>,
+        assignments: &[Arc<PartitionAssignment>],
+    ) -> KafkaResult<()> {
+        let finished = self.finished(assignments)?;
         if finished.count() == 0 {
             return Ok(());
         }

@@ -2,6 +2,7 @@
 
 mod admin;
 mod allowed;
+mod assignment;
 mod client;
 mod cluster;
 mod examination;
@@ -19,7 +20,6 @@ mod properties;
 mod reply_copier;
 mod rights;
 mod tail;
-mod tenure;
 
 use std::ops::Range;
 

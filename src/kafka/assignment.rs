@@ -14,7 +14,7 @@ use super::{Assignment, Commit, Fetched, KafkaError, Position, Revocation};
 /// Asks the consumer, without waiting, to fetch from this offset on.
 pub type Seek = Box<dyn Fn(u64) + Send>;
 
-pub struct Tenure {
+pub struct PartitionAssignment {
     pub position: Position,
     state: Mutex<State>,
     filled: Arc<Notify>,
@@ -23,7 +23,7 @@ pub struct Tenure {
 }
 
 struct State {
-    /// Gone when the tenure ends, as the partition's next tenure reads the same queue.
+    /// Gone when the assignment ends, as the partition's next assignment reads the same queue.
     source: Option<(Feed, Seek)>,
     finished: Option<Commit>,
     revocation: Revocation,
@@ -31,7 +31,7 @@ struct State {
     held: bool,
 }
 
-impl Tenure {
+impl PartitionAssignment {
     pub fn new(position: Position, feed: Feed, seek: Seek) -> Self {
         Self {
             position,
@@ -49,7 +49,7 @@ impl Tenure {
 
     pub fn hand_out(self: Arc<Self>) -> Box<dyn Assignment> {
         lock(&self.state).held = true;
-        Box::new(Held(self))
+        Box::new(AssignmentHandle(self))
     }
 
     pub fn finished(&self) -> Option<Commit> {
@@ -86,10 +86,10 @@ impl Tenure {
     }
 }
 
-struct Held(Arc<Tenure>);
+struct AssignmentHandle(Arc<PartitionAssignment>);
 
 #[async_trait(?Send)]
-impl Assignment for Held {
+impl Assignment for AssignmentHandle {
     fn position(&self) -> Position {
         self.0.position
     }
@@ -134,7 +134,7 @@ impl Assignment for Held {
     }
 }
 
-impl Drop for Held {
+impl Drop for AssignmentHandle {
     fn drop(&mut self) {
         lock(&self.0.state).held = false;
         self.0.released.notify_all();
