@@ -13,7 +13,9 @@ use super::Exit;
 use super::output::Stdout;
 use super::report::{escaped, progress_bar, table};
 use super::verify::RangeArguments;
-use crate::audit::replay::{Covered, Fate, MOST_KEYS, Parsed, Prospect, Replay, Summary};
+use crate::audit::replay::{
+    Covered, MOST_KEYS, Parsed, Replay, ReplayPrediction, ReplayResult, Summary,
+};
 use crate::config::{Misconfigured, Settings};
 use crate::input::commands::spelled_out;
 use crate::kafka::Cluster;
@@ -64,7 +66,7 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
         lines: 0,
     };
     let mut records = 0;
-    let each = |parsed: &Parsed, prospect: &Prospect<'_>| {
+    let each = |parsed: &Parsed, prospect: &ReplayPrediction<'_>| {
         records += 1;
         if records % RECORDS_PER_TICK == 0 {
             bar.set_position(records);
@@ -93,7 +95,7 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
 struct Line<'a> {
     partition: u32,
     offset: u64,
-    result: Fate,
+    result: ReplayResult,
     account: Option<&'a str>,
     idempotency_key: Option<&'a str>,
     #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
@@ -113,7 +115,7 @@ struct Line<'a> {
 }
 
 impl<'a> Line<'a> {
-    fn of(parsed: &'a Parsed, prospect: &'a Prospect<'_>, shows_command: bool) -> Self {
+    fn of(parsed: &'a Parsed, prospect: &'a ReplayPrediction<'_>, shows_command: bool) -> Self {
         let shown = parsed.command.as_ref().ok().filter(|_| shows_command);
         let subject = parsed.command.as_ref().map(|command| &command.subject);
         let (account, idempotency_key) = match subject {
@@ -124,7 +126,7 @@ impl<'a> Line<'a> {
         Self {
             partition: parsed.source.partition,
             offset: parsed.source.offset,
-            result: prospect.fate,
+            result: prospect.result,
             account,
             idempotency_key,
             kind: subject.ok().map(|subject| subject.kind),

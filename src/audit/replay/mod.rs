@@ -1,11 +1,11 @@
 //! What each record of the command topic would get if it were delivered now.
 //!
 //! Three things overlap: `parse` reads Kafka on a thread of its own, Redis answers a few batches
-//! ahead, and `prospect` judges each record as the worker would.
+//! ahead, and `prediction` judges each record as the worker would.
 
 mod first_copies;
 mod parse;
-mod prospect;
+mod prediction;
 mod summary;
 
 use std::ops::ControlFlow;
@@ -18,7 +18,7 @@ use futures_util::{StreamExt, TryStreamExt};
 
 pub use first_copies::MOST_KEYS;
 pub use parse::Parsed;
-pub use prospect::{Fate, Prospect};
+pub use prediction::{ReplayPrediction, ReplayResult};
 pub use summary::{Covered, Summary};
 
 use super::{AuditError, Bound, ReplayError, Span, fix_span};
@@ -29,7 +29,7 @@ use crate::protocol::{Epoch, Floor, Origin, Record, Stored, slot};
 use crate::store::{Effect, Marker, Operation, Store, StoreError};
 use crate::worker::books::read_current;
 use crate::worker::system_clock;
-use prospect::Judge;
+use prediction::Judge;
 
 const BATCHES_AT_REDIS: usize = 4;
 /// A pager can hold this thread for so long that the reads under way time out.
@@ -90,7 +90,7 @@ impl Replay {
     pub async fn run<Stop>(
         &self,
         publisher: Option<&dyn Publisher>,
-        mut each: impl FnMut(&Parsed, &Prospect<'_>) -> ControlFlow<Stop>,
+        mut each: impl FnMut(&Parsed, &ReplayPrediction<'_>) -> ControlFlow<Stop>,
     ) -> Result<ControlFlow<Stop, Summary>, AuditError> {
         // Floors come first: a record that is answered meanwhile must not look answered, yet unknown.
         let mut judge = Judge::new(&self.epoch, self.floors().await?);
@@ -109,12 +109,13 @@ impl Replay {
             for parsed in &batch {
                 let value = parsed.command.is_ok().then(|| values.next());
                 let record = decode::<Record>(value.flatten().flatten())?;
-                let prospect = judge.foresee(parsed, record.as_ref(), now_ms);
-                summary.count(prospect.fate);
+                let prediction = judge.predict(parsed, record.as_ref(), now_ms);
+                summary.count(prediction.result);
                 replies.extend(
-                    publisher.and_then(|publisher| self.stored_reply(publisher, parsed, &prospect)),
+                    publisher
+                        .and_then(|publisher| self.stored_reply(publisher, parsed, &prediction)),
                 );
-                if let ControlFlow::Break(stop) = each(parsed, &prospect) {
+                if let ControlFlow::Break(stop) = each(parsed, &prediction) {
                     return Ok(ControlFlow::Break(stop));
                 }
             }
@@ -174,10 +175,10 @@ impl Replay {
         &self,
         publisher: &dyn Publisher,
         parsed: &Parsed,
-        prospect: &Prospect<'_>,
+        prediction: &ReplayPrediction<'_>,
     ) -> Option<Outgoing> {
         let (address, command) = (parsed.address.as_ref()?, parsed.command.as_ref().ok()?);
-        let value = reply::value(&command.subject, prospect.stored?);
+        let value = reply::value(&command.subject, prediction.stored?);
         let message = reply::message(value, address, &self.topic, true);
         if let Some(caller) = address.caller() {
             publisher.copy(&message, caller);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::Fate;
+use super::ReplayResult;
 use crate::audit::Span;
 
 #[derive(Debug, Serialize)]
@@ -14,7 +14,7 @@ pub struct Summary {
     pub epoch: Option<u64>,
     pub records: u64,
     /// Results that did not occur are left out.
-    pub results: BTreeMap<Fate, u64>,
+    pub results: BTreeMap<ReplayResult, u64>,
     pub replies_sent: u64,
     /// Of those, how many did not reach the topic that their record names.
     pub copies_failed: u64,
@@ -54,8 +54,8 @@ impl Summary {
         }
     }
 
-    pub(super) fn count(&mut self, fate: Fate) {
+    pub(super) fn count(&mut self, result: ReplayResult) {
         self.records += 1;
-        *self.results.entry(fate).or_default() += 1;
+        *self.results.entry(result).or_default() += 1;
     }
 }

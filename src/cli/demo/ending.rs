@@ -10,7 +10,7 @@ use clap::Parser;
 use super::say;
 use super::stage::Stage;
 use crate::audit::Bound;
-use crate::audit::replay::{Fate, Replay};
+use crate::audit::replay::{Replay, ReplayResult};
 use crate::cli::{Exit, replay, verify};
 
 pub async fn replay(stage: &Stage) -> anyhow::Result<()> {
@@ -19,7 +19,7 @@ pub async fn replay(stage: &Stage) -> anyhow::Result<()> {
     let to_the_end = whole.run(None, |_, _| ControlFlow::<Infallible>::Continue(()));
     let ControlFlow::Continue(summary) = to_the_end.await?;
     ensure!(
-        !summary.results.contains_key(&Fate::WouldRun),
+        !summary.results.contains_key(&ReplayResult::WouldRun),
         "a record would run again"
     );
     say(&format!(

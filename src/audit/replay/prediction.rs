@@ -10,7 +10,7 @@ use crate::payment::{Outcome, Source, Status};
 use crate::protocol::{Epoch, Floor, Record, Situation, State, Verdict, judge};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Fate {
+pub enum ReplayResult {
     /// A reply with this status, and no call.
     Answered(Status),
     WouldRun,
@@ -21,7 +21,7 @@ pub enum Fate {
     Held,
 }
 
-impl Fate {
+impl ReplayResult {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Answered(status) => status.as_str(),
@@ -43,32 +43,32 @@ impl Fate {
     }
 }
 
-impl Serialize for Fate {
+impl Serialize for ReplayResult {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(self.as_str())
     }
 }
 
-pub struct Prospect<'a> {
-    pub fate: Fate,
+pub struct ReplayPrediction<'a> {
+    pub result: ReplayResult,
     /// The key's own outcome, if that is the answer.
     pub stored: Option<&'a Outcome>,
     pub reason: Option<Cow<'a, str>>,
 }
 
-impl<'a> Prospect<'a> {
-    fn of(fate: Fate) -> Self {
+impl<'a> ReplayPrediction<'a> {
+    fn of(result: ReplayResult) -> Self {
         Self {
-            fate,
+            result,
             stored: None,
             reason: None,
         }
     }
 
-    fn because(fate: Fate, reason: &'a str) -> Self {
+    fn because(result: ReplayResult, reason: &'a str) -> Self {
         Self {
             reason: Some(reason.into()),
-            ..Self::of(fate)
+            ..Self::of(result)
         }
     }
 }
@@ -91,24 +91,27 @@ impl<'a> Judge<'a> {
         }
     }
 
-    pub fn foresee<'r>(
+    pub fn predict<'r>(
         &mut self,
         parsed: &'r Parsed,
         record: Option<&'r Record>,
         now_ms: u64,
-    ) -> Prospect<'r> {
+    ) -> ReplayPrediction<'r> {
         let command = match &parsed.command {
             Ok(command) => command,
             Err(invalid) => {
-                return Prospect::because(Fate::Answered(Status::Invalid), &invalid.reason);
+                return ReplayPrediction::because(
+                    ReplayResult::Answered(Status::Invalid),
+                    &invalid.reason,
+                );
             }
         };
         let is_unclaimed = record.is_none_or(|record| record.state == State::Released);
         if is_unclaimed && let Some(agrees) = self.first_copies.agrees_with(command) {
             return match agrees {
-                true => Prospect::of(Fate::Duplicate),
-                false => Prospect::because(
-                    Fate::Answered(Status::Conflict),
+                true => ReplayPrediction::of(ReplayResult::Duplicate),
+                false => ReplayPrediction::because(
+                    ReplayResult::Answered(Status::Conflict),
                     "an earlier record would take this key for another payment",
                 ),
             };
@@ -122,30 +125,33 @@ impl<'a> Judge<'a> {
             now_ms,
         };
         match judge(record, command, situation) {
-            Verdict::Replay(outcome) => Prospect {
-                fate: Fate::Answered(outcome.status),
+            Verdict::Replay(outcome) => ReplayPrediction {
+                result: ReplayResult::Answered(outcome.status),
                 stored: Some(outcome),
                 reason: outcome.reason.as_deref().map(Cow::from),
             },
-            Verdict::Refuse(outcome) => Prospect {
+            Verdict::Refuse(outcome) => ReplayPrediction {
                 reason: outcome.reason.map(Cow::from),
-                ..Prospect::of(Fate::Answered(outcome.status))
+                ..ReplayPrediction::of(ReplayResult::Answered(outcome.status))
             },
-            Verdict::Contend => Prospect::of(Fate::InProgress),
+            Verdict::Contend => ReplayPrediction::of(ReplayResult::InProgress),
             Verdict::Hold => {
                 self.held_partition = Some(partition);
-                Prospect::because(Fate::Held, "it has waited longer than max_age")
+                ReplayPrediction::because(ReplayResult::Held, "it has waited longer than max_age")
             }
             Verdict::Run { .. } if self.held_partition == Some(partition) => {
-                Prospect::because(Fate::Held, "an earlier record holds its partition")
+                ReplayPrediction::because(
+                    ReplayResult::Held,
+                    "an earlier record holds its partition",
+                )
             }
             Verdict::Run { .. } => {
                 self.first_copies.add(command);
-                Prospect::of(Fate::WouldRun)
+                ReplayPrediction::of(ReplayResult::WouldRun)
             }
             Verdict::Lapse => {
                 self.first_copies.add(command);
-                Prospect::because(Fate::WouldFail, "execute_before has passed")
+                ReplayPrediction::because(ReplayResult::WouldFail, "execute_before has passed")
             }
         }
     }
