@@ -30,7 +30,7 @@ pub mod config;
 #[doc(hidden)]
 pub mod gateway;
 #[doc(hidden)]
-pub mod ingress;
+pub mod http_api;
 #[doc(hidden)]
 pub mod input;
 #[doc(hidden)]

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::Exit;
 use crate::client::{Client, ClientError};
 use crate::config::{Misconfigured, ServeSettings, Settings};
-use crate::ingress::{Accounts, Capacity, Door, Lookup, Server};
+use crate::http_api::{Accounts, Capacity, Door, Lookup, Server};
 use crate::kafka::Cluster;
 use crate::listener::{acceptor, listen};
 use crate::store::RedisStore;

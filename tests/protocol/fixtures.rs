@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt::Debug;
 use std::path::{Path, PathBuf};
 
-use payonce::ingress::Ticket;
+use payonce::http_api::Ticket;
 use payonce::payment::{Command, Message, Status, reply};
 use payonce::protocol::{Batch, Checkpoint, Debt, Entry, Note, Order, Record, State, Stored};
 use serde::Deserialize;
