@@ -36,13 +36,13 @@ struct Batch {
     done: oneshot::Sender<Vec<Receipt>>,
 }
 
-struct Tally {
+struct PendingBatches {
     reporter: Reporter,
     /// Each has a record in librdkafka's queue, which is bounded.
     batches: Mutex<HashMap<usize, Batch>>,
 }
 
-impl Tally {
+impl PendingBatches {
     fn settle(&self, ticket: usize, receipt: Receipt) {
         let number = ticket >> INDEX_BITS;
         let mut batches = lock(&self.batches);
@@ -61,7 +61,7 @@ impl Tally {
     }
 }
 
-impl ClientContext for Tally {
+impl ClientContext for PendingBatches {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, text: &str) {
         self.reporter.log(level, facility, text);
     }
@@ -71,7 +71,7 @@ impl ClientContext for Tally {
     }
 }
 
-impl ProducerContext for Tally {
+impl ProducerContext for PendingBatches {
     type DeliveryOpaque = usize;
 
     fn delivery(&self, result: &DeliveryResult<'_>, ticket: usize) {
@@ -84,18 +84,18 @@ impl ProducerContext for Tally {
 }
 
 pub struct Writer {
-    producer: Arc<BaseProducer<Tally>>,
+    producer: Arc<BaseProducer<PendingBatches>>,
     next_batch: Cell<usize>,
 }
 
 impl Writer {
     pub fn new(config: &ClientConfig, reporter: &Reporter) -> Result<Self, KafkaError> {
-        let tally = Tally {
+        let pending = PendingBatches {
             reporter: reporter.clone(),
             batches: Mutex::default(),
         };
         Ok(Self {
-            producer: client::serve(client::create(config, tally)?, BaseProducer::poll)?,
+            producer: client::serve(client::create(config, pending)?, BaseProducer::poll)?,
             next_batch: Cell::new(0),
         })
     }
@@ -111,9 +111,9 @@ impl Writer {
         let (done, receipts) = oneshot::channel();
         let awaited = records.len();
         let unanswered = move || vec![Err(Code::Fail); awaited];
-        let tally = self.producer.context();
+        let pending = self.producer.context();
         if awaited > 0 {
-            lock(&tally.batches).insert(
+            lock(&pending.batches).insert(
                 number,
                 Batch {
                     receipts: unanswered(),
@@ -127,7 +127,7 @@ impl Writer {
             let queued =
                 native::produce(&self.producer, topic.as_c_str(), partition, message, ticket);
             if let Err(code) = queued {
-                tally.settle(ticket, Err(code));
+                pending.settle(ticket, Err(code));
             }
         }
         async move { receipts.await.unwrap_or_else(|_| unanswered()) }
