@@ -37,7 +37,7 @@ pub const COLUMNS: [&str; 16] = [
 ];
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Refusal {
+pub enum BadRow {
     /// Names the field and the cause.
     Wrong(String),
     /// The row is fine but for this field, which `input::fill` can write.
@@ -90,14 +90,14 @@ impl Draft {
     }
 
     /// Checks it as a worker would.
-    pub fn check(mut self, mapping: &Mapping) -> Result<Message, Refusal> {
+    pub fn check(mut self, mapping: &Mapping) -> Result<Message, BadRow> {
         let (lacking, ordering_key) = (self.lacking, self.ordering_key.take());
         let mut message = self.unchecked();
-        let command = Command::read(&message).map_err(|invalid| Refusal::Wrong(invalid.reason))?;
+        let command = Command::read(&message).map_err(|invalid| BadRow::Wrong(invalid.reason))?;
         let subject = &command.subject;
-        (mapping.check_spelling(&subject.account, &subject.key)).map_err(Refusal::Wrong)?;
+        (mapping.check_spelling(&subject.account, &subject.key)).map_err(BadRow::Wrong)?;
         if let Some(name) = lacking {
-            return Err(Refusal::Lacks(name));
+            return Err(BadRow::Lacks(name));
         }
         message.key = Some(match ordering_key {
             Some(key) => Bytes::from(key),

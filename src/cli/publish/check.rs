@@ -8,7 +8,7 @@ use anyhow::{Context, bail};
 
 use crate::cli::report::BadRows;
 use crate::client::{Spool, Spooled};
-use crate::input::commands::{self, COLUMNS, Draft, Refusal};
+use crate::input::commands::{self, BadRow, COLUMNS, Draft};
 use crate::input::{InputError, Rows};
 use crate::payment::Mapping;
 
@@ -74,14 +74,14 @@ fn check_drafts(
     let (mut bad_rows, mut can_fill) = (BadRows::default(), false);
     let mut lacks_keys = false;
     for (line, draft) in drafts {
-        let draft = draft.map_err(Refusal::Wrong);
+        let draft = draft.map_err(BadRow::Wrong);
         let cause = match draft.and_then(|draft| draft.check(mapping)) {
             Ok(command) => {
                 spool.push(&command).context(UNWRITABLE)?;
                 continue;
             }
-            Err(Refusal::Wrong(cause)) => cause,
-            Err(Refusal::Lacks(field)) => {
+            Err(BadRow::Wrong(cause)) => cause,
+            Err(BadRow::Lacks(field)) => {
                 can_fill = true;
                 lacks_keys |= field == commands::KEY;
                 format!("{field}: is missing")
