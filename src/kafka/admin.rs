@@ -112,7 +112,7 @@ impl Cluster {
             self.administer(async move |admin| create(admin, &missing).await)
                 .await?;
         }
-        persist(async || {
+        retry_while_starting(async || {
             for topic in self.topics.all() {
                 let name = self.topics.name(topic);
                 let partitions = 0..probe.partitions(name).await?;
@@ -138,7 +138,7 @@ impl Cluster {
 
     pub async fn group_is_live(&self) -> Result<bool, KafkaError> {
         let probe = self.probe()?;
-        persist(async || probe.has_members(&self.group).await).await
+        retry_while_starting(async || probe.has_members(&self.group).await).await
     }
 
     /// The group's commit in each partition of the command topic.
@@ -147,7 +147,7 @@ impl Cluster {
             .probe()?
             .partitions(self.topics.name(Topic::Commands))
             .await?;
-        persist(async || {
+        retry_while_starting(async || {
             self.as_outsider(move |consumer, topic| read_commits(consumer, topic, 0..partitions))
                 .await
         })
@@ -232,7 +232,7 @@ fn unavailable(activity: impl Display, reason: impl Display) -> KafkaError {
     KafkaError::Unavailable(format!("{activity}: {reason}"))
 }
 
-pub(super) async fn persist<T>(
+pub(super) async fn retry_while_starting<T>(
     attempt: impl AsyncFn() -> Result<T, KafkaError>,
 ) -> Result<T, KafkaError> {
     let began = Instant::now();
@@ -265,9 +265,9 @@ async fn settings_of(
         .collect())
 }
 
-type Blueprint = (Name, u32, Vec<(&'static str, String)>);
+type TopicPlan = (Name, u32, Vec<(&'static str, String)>);
 
-async fn create(admin: &AdminClient<Reporter>, blueprints: &[Blueprint]) -> Result<(), KafkaError> {
+async fn create(admin: &AdminClient<Reporter>, plans: &[TopicPlan]) -> Result<(), KafkaError> {
     let failed = |error| unavailable("creating topics", error);
     let metadata = admin
         .inner()
@@ -284,7 +284,7 @@ async fn create(admin: &AdminClient<Reporter>, blueprints: &[Blueprint]) -> Resu
         }
         _ => false,
     };
-    let topics: Vec<_> = (blueprints.iter())
+    let topics: Vec<_> = (plans.iter())
         .map(|(name, partitions, settings)| {
             let replication = TopicReplication::Fixed(BROKER_DEFAULT);
             let topic = NewTopic::new(name.as_str(), partitions.cast_signed(), replication);

@@ -137,19 +137,19 @@ pub fn serve<T: Send + Sync + 'static>(
 }
 
 thread_local! {
-    static KEEPSAKE: OnceCell<Arc<oneshot::Sender<()>>> = const { OnceCell::new() };
+    static END_SIGNAL: OnceCell<Arc<oneshot::Sender<()>>> = const { OnceCell::new() };
 }
 
 /// Keeps `sender` until this thread has ended, and every Kafka thread that descends from it.
 pub fn keep_until_threads_end(sender: oneshot::Sender<()>) {
-    KEEPSAKE.with(|keepsake| drop(keepsake.set(Arc::new(sender))));
+    END_SIGNAL.with(|signal| drop(signal.set(Arc::new(sender))));
 }
 
 pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), KafkaError> {
-    let inherited = KEEPSAKE.with(OnceCell::clone);
+    let inherited = END_SIGNAL.with(OnceCell::clone);
     let work = move || {
         if let Some(inherited) = inherited.into_inner() {
-            KEEPSAKE.with(|keepsake| drop(keepsake.set(inherited)));
+            END_SIGNAL.with(|signal| drop(signal.set(inherited)));
         }
         work();
     };

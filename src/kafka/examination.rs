@@ -2,7 +2,7 @@
 
 use rdkafka::types::RDKafkaErrorCode as Code;
 
-use super::admin::persist;
+use super::admin::retry_while_starting;
 use super::client::REQUEST_TIMEOUT;
 use super::cluster::Cluster;
 use super::names::Name;
@@ -20,7 +20,7 @@ impl Cluster {
     pub async fn examine_group(&self) -> Result<Sight, KafkaError> {
         let (client, group) = (&self.probe()?.client, self.group.as_c_str());
         // A new cluster starts its group coordinator only once it is asked for one.
-        persist(async || {
+        retry_while_starting(async || {
             self.sight(native::examine_group(client.clone(), group, REQUEST_TIMEOUT).await)
         })
         .await

@@ -22,7 +22,7 @@ use super::{KafkaError, Outgoing, Publisher, Right, native, rights};
 use crate::payment::{Caller, Message};
 
 /// Long enough for the brokers' threads to notice, and over before the next batch is queued.
-const HURRY_SPAN: Duration = Duration::from_millis(2);
+const FLUSH_SPAN: Duration = Duration::from_millis(2);
 /// A record's ticket is its batch's number, followed by its index in this many bits.
 const INDEX_BITS: u32 = usize::BITS / 2;
 const INDEX_MASK: usize = (1 << INDEX_BITS) - 1;
@@ -172,7 +172,7 @@ fn is_too_large(code: Code) -> bool {
 struct KafkaPublisher {
     writer: Writer,
     topics: Topics,
-    hurry: SyncSender<()>,
+    flush: SyncSender<()>,
     copier: ReplyCopier,
     /// Held while a record is sent by itself, so that two such do not share a request.
     alone: tokio::sync::Mutex<()>,
@@ -181,17 +181,17 @@ struct KafkaPublisher {
 impl Cluster {
     pub fn publisher(&self) -> Result<Rc<dyn Publisher>, KafkaError> {
         let writer = Writer::new(&self.properties.publisher(), &self.properties.reporter)?;
-        let (hurry, requests) = sync_channel(1);
+        let (flush, requests) = sync_channel(1);
         let producer = writer.producer.clone();
         client::spawn("kafka-flush", move || {
             for () in requests {
-                native::suspend_linger(&*producer, HURRY_SPAN);
+                native::suspend_linger(&*producer, FLUSH_SPAN);
             }
         })?;
         Ok(Rc::new(KafkaPublisher {
             writer,
             topics: self.topics.clone(),
-            hurry,
+            flush,
             copier: ReplyCopier::new(&self.allowed, &self.properties),
             alone: Default::default(),
         }))
@@ -204,7 +204,7 @@ impl KafkaPublisher {
             (records.iter()).map(|record| (self.topics.name(record.topic), None, &record.message));
         let receipts = self.writer.send(addressed);
         // A full channel means that a flush is coming anyway.
-        let _ = self.hurry.try_send(());
+        let _ = self.flush.try_send(());
         receipts.await
     }
 }

@@ -128,7 +128,7 @@ fn tie(
     for bucket in buckets {
         let names = names.load::<Candidate>(bucket, &mut name_bytes)?;
         for (_, candidates) in names.groups().filter(|_| round == Round::Id) {
-            ties::usurpers(candidates).for_each(|key| router.mention(key, true));
+            ties::false_owners(candidates).for_each(|key| router.mention(key, true));
         }
         for (name, rows) in rows.load::<Untied>(bucket, &mut row_bytes)?.groups() {
             keys.clear();

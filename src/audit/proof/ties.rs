@@ -148,7 +148,7 @@ pub(super) fn by_account(account: &str) -> Group {
 }
 
 /// The keys that have an id only from a row, though the gateway gave it to another key of their type.
-pub fn usurpers<'a>(
+pub fn false_owners<'a>(
     candidates: impl Iterator<Item = &'a Candidate> + Clone,
 ) -> impl Iterator<Item = Group> {
     let mut is_given = [false; Kind::ALL.len()];
