@@ -21,18 +21,25 @@ use super::Delivery;
 use crate::payment::{Header, Message};
 use crate::protocol::Stamp;
 
-/// A client. Its pointer is valid while it lives, and librdkafka lets any thread use it.
-pub trait Native: Send + Sync {
+/// A librdkafka client.
+///
+/// # Safety
+///
+/// `pointer` must always return the same client, which must stay valid, and usable from any thread,
+/// until `self` is dropped. The safe functions here pass it to librdkafka unchecked.
+pub unsafe trait Native: Send + Sync {
     fn pointer(&self) -> *mut RDKafka;
 }
 
-impl<C: ConsumerContext> Native for BaseConsumer<C> {
+// SAFETY: a consumer owns one client, which it destroys only when it is dropped.
+unsafe impl<C: ConsumerContext> Native for BaseConsumer<C> {
     fn pointer(&self) -> *mut RDKafka {
         self.client().native_ptr()
     }
 }
 
-impl<C: ProducerContext> Native for BaseProducer<C> {
+// SAFETY: a producer owns one client, which it destroys only when it is dropped.
+unsafe impl<C: ProducerContext> Native for BaseProducer<C> {
     fn pointer(&self) -> *mut RDKafka {
         self.client().native_ptr()
     }
