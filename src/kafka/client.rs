@@ -20,7 +20,7 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(5);
 /// How long a client may outlive its last user.
 const POLL_SPAN: Duration = Duration::from_millis(500);
 /// Anything shorter would turn up by chance.
-const SHORTEST_MASKED_BYTES: usize = 8;
+const SHORTEST_MASKED_PIECE_BYTES: usize = 8;
 
 /// Passes librdkafka's logs and errors to `tracing`.
 #[derive(Clone)]
@@ -29,18 +29,20 @@ pub struct Reporter {
     pub secrets: Arc<[String]>,
 }
 
-impl Reporter {
-    /// librdkafka quotes a value that it cannot use, often only its start or its end.
-    pub fn masked(&self, text: &str) -> String {
-        let words = text.split_whitespace();
-        let words = words.map(|word| word.trim_matches([':', ',', '"', '\'', '(', ')']));
-        let is_piece = |word: &&str| self.secrets.iter().any(|secret| secret.contains(word));
-        let whole = self.secrets.iter().map(String::as_str);
-        (whole.chain(words.filter(is_piece)))
-            .filter(|secret| secret.len() >= SHORTEST_MASKED_BYTES)
-            .fold(text.into(), |text, secret| text.replace(secret, "…"))
-    }
+/// Hides each of `values` in a text of librdkafka's, which often quotes only a value's start or end.
+pub fn masked<'a>(text: &'a str, values: impl Iterator<Item = &'a String> + Clone) -> String {
+    let values = values.map(String::as_str).filter(|value| !value.is_empty());
+    let pieces = (text.split_whitespace())
+        .map(|word| word.trim_matches([':', ',', '"', '\'', '(', ')']))
+        .filter(|word| word.len() >= SHORTEST_MASKED_PIECE_BYTES)
+        .filter(|word| values.clone().any(|value| value.contains(word)));
+    let mut hidden = Vec::from_iter(values.clone().chain(pieces));
+    // A short one may lie inside a long one, whose rest would then show.
+    hidden.sort_by_key(|part| std::cmp::Reverse(part.len()));
+    (hidden.iter()).fold(text.into(), |text, part| text.replace(part, "…"))
+}
 
+impl Reporter {
     /// Every client meets an outage again and again, so all of them share one allowance.
     pub fn warn_seldom(&self, reason: &str) {
         static LAST: Mutex<Option<Instant>> = Mutex::new(None);
@@ -79,14 +81,14 @@ impl ClientContext for Reporter {
         let routine = matches!(facility, "FAIL" | "CONFWARN")
             || matches!(level, Level::Notice | Level::Info | Level::Debug);
         if routine {
-            debug!(target: "librdkafka", facility, "{}", self.masked(text));
+            debug!(target: "librdkafka", facility, "{}", masked(text, self.secrets.iter()));
         } else {
-            warn!(target: "librdkafka", facility, "{}", self.masked(text));
+            warn!(target: "librdkafka", facility, "{}", masked(text, self.secrets.iter()));
         }
     }
 
     fn error(&self, error: rdkafka::error::KafkaError, reason: &str) {
-        let reason = &self.masked(reason);
+        let reason = &masked(reason, self.secrets.iter());
         match error.rdkafka_error_code() {
             Some(
                 Code::BrokerTransportFailure

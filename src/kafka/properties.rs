@@ -200,15 +200,7 @@ impl Properties {
     }
 
     fn explain(&self, error: &KafkaError) -> Misconfigured {
-        let mut values: Vec<_> = self
-            .chosen
-            .values()
-            .filter(|value| !value.is_empty())
-            .collect();
-        values.sort_by_key(|value| std::cmp::Reverse(value.len()));
-        let reason =
-            (values.iter()).fold(error.to_string(), |text, value| text.replace(*value, "…"));
-        let reason = self.reporter.masked(&reason);
+        let reason = client::masked(&error.to_string(), self.chosen.values());
         let names: Vec<_> = self.chosen.keys().map(String::as_str).collect();
         Misconfigured(format!("kafka.properties ({}): {reason}", names.join(", ")))
     }
