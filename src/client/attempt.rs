@@ -4,7 +4,8 @@ use std::sync::{Arc, Mutex};
 
 use tokio::sync::Notify;
 
-use super::{ClientError, Reply, lock};
+use super::{ClientError, Reply};
+use crate::kafka::lock;
 use crate::payment::Subject;
 
 pub struct Attempt {

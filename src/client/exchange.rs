@@ -10,7 +10,8 @@ use tokio::sync::Notify;
 use uuid::Uuid;
 
 use super::attempt::Attempt;
-use super::{ClientError, Intent, Reply, lock};
+use super::{ClientError, Intent, Reply};
+use crate::kafka::lock;
 use crate::payment::{Header, Message};
 
 const CORRELATION: &str = "correlation-id";

@@ -9,8 +9,6 @@ mod intent;
 mod reply;
 mod spool;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use bulk::{begin_publishing, create_topics_if_new};
 pub use handle::{Client, Sent};
 pub use intent::{Intent, IntentBuilder, InvalidIntent};
@@ -20,8 +18,3 @@ pub use spool::{Spool, Spooled};
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/rust-client.md")]
 struct Guide;
-
-/// No update under these locks can be left half done, so poison says nothing.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -46,7 +46,7 @@ impl Reporter {
     /// Every client meets an outage again and again, so all of them share one allowance.
     pub fn warn_seldom(&self, reason: &str) {
         static LAST: Mutex<Option<Instant>> = Mutex::new(None);
-        if is_due(&LAST) {
+        if is_due(&LAST, WARNING_INTERVAL) {
             warn!(
                 "Kafka at {} is unavailable, retrying: {reason}",
                 self.brokers
@@ -57,7 +57,7 @@ impl Reporter {
     /// It has its own allowance, or the outage that follows would hide its cause.
     fn warn_of_login(&self, reason: &str) {
         static LAST: Mutex<Option<Instant>> = Mutex::new(None);
-        if is_due(&LAST) {
+        if is_due(&LAST, WARNING_INTERVAL) {
             warn!(
                 "cannot log in to Kafka at {}; check the sasl and ssl settings in kafka.properties: {reason}",
                 self.brokers
@@ -66,9 +66,9 @@ impl Reporter {
     }
 }
 
-fn is_due(last: &Mutex<Option<Instant>>) -> bool {
+pub fn is_due(last: &Mutex<Option<Instant>>, interval: Duration) -> bool {
     let mut last = lock(last);
-    let is_due = last.is_none_or(|last| last.elapsed() >= WARNING_INTERVAL);
+    let is_due = last.is_none_or(|last| last.elapsed() >= interval);
     if is_due {
         *last = Some(Instant::now());
     }

@@ -34,7 +34,7 @@ pub use self::rights::{Replicas, Right, Role, Sight};
 pub use self::tail::Tail;
 use crate::payment::{Caller, Message};
 use crate::protocol::Stamp;
-pub(crate) use client::keep_until_threads_end;
+pub(crate) use client::{keep_until_threads_end, lock};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Topic {

@@ -17,7 +17,7 @@ use rdkafka::producer::{BaseProducer, DeliveryResult, Producer, ProducerContext}
 use rdkafka::{ClientContext, Message as _};
 
 use super::allowed::AllowedTopics;
-use super::client::{self, REQUEST_TIMEOUT, Reporter, lock};
+use super::client::{self, REQUEST_TIMEOUT, Reporter};
 use super::names::Name;
 use super::properties::Properties;
 use super::{KafkaError, native};
@@ -54,9 +54,7 @@ impl Counts {
 
     fn give_up(&self, topic: &str, reason: impl Display) {
         let so_far = self.given_up.fetch_add(1, SeqCst) + 1;
-        let mut last = lock(&self.last_warning);
-        if last.is_none_or(|last| last.elapsed() >= WARNING_INTERVAL) {
-            *last = Some(Instant::now());
+        if client::is_due(&self.last_warning, WARNING_INTERVAL) {
             tracing::warn!(topic, %reason, so_far, "a reply was not copied to its caller's topic");
         }
         self.finish();
