@@ -294,21 +294,15 @@ impl Member {
             } else {
                 Revocation::Orderly
             };
-            going
-                .iter()
-                .for_each(|assignment| assignment.revoke(revocation));
+            going.iter().for_each(|it| it.revoke(revocation));
             let waits = revocation == Revocation::Orderly
                 && !self.is_stopping()
                 && began.elapsed() < self.patience;
-            if !waits
-                || going
-                    .iter()
-                    .all(|assignment| assignment.wait_for_release(TICK))
-            {
+            if !waits || going.iter().all(|it| it.wait_for_release(TICK)) {
                 break;
             }
         }
-        going.iter().for_each(|assignment| assignment.end());
+        going.iter().for_each(|it| it.end());
         if let Err(error) = self.commit(consumer, &going) {
             let text = format!(
                 "the last offsets of {} were not committed: {error}",

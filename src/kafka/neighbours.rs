@@ -21,9 +21,8 @@ impl Cluster {
     ) -> Result<Vec<Neighbour>, KafkaError> {
         let properties = self.properties.clone();
         let groups: Vec<String> = client::off_thread(move || {
-            let list = properties
-                .outsider()?
-                .fetch_group_list(None, REQUEST_TIMEOUT);
+            let consumer = properties.outsider()?;
+            let list = consumer.fetch_group_list(None, REQUEST_TIMEOUT);
             let list = list.map_err(|error| {
                 KafkaError::Unavailable(format!("listing consumer groups: {error}"))
             })?;
