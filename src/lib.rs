@@ -32,7 +32,7 @@ pub mod gateway;
 #[doc(hidden)]
 pub mod health;
 #[doc(hidden)]
-pub mod ingress;
+pub mod http_api;
 #[doc(hidden)]
 pub mod input;
 #[doc(hidden)]

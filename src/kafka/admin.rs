@@ -12,7 +12,9 @@ use rdkafka::types::RDKafkaErrorCode as Code;
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::client::{self, REQUEST_TIMEOUT, RETRY_PAUSE, Reporter};
-use super::cluster::{Cluster, Name};
+use super::cluster::Cluster;
+use super::names::Name;
+use super::rights::{Right, Role};
 use super::{KafkaError, Topic};
 
 /// Kafka's own default.
@@ -77,6 +79,21 @@ impl Cluster {
         plan
     }
 
+    /// One line for each resource.
+    pub fn acls(&self, role: Role) -> String {
+        let mut acls = String::new();
+        for topic in self.topics.all() {
+            let rights = list(role.on_topic(topic));
+            if !rights.is_empty() {
+                acls += &format!("topic {}: {rights}\n", self.topic(topic));
+            }
+        }
+        if role.on_topic(Topic::Replies).contains(&Right::Write) {
+            acls += &self.allowed.acls();
+        }
+        acls + &format!("group {}: {}\n", self.group, list(role.on_group()))
+    }
+
     /// Returns once every partition of every topic has a leader that answers.
     pub async fn create_missing_topics(&self) -> Result<(), KafkaError> {
         let probe = self.probe()?;
@@ -95,7 +112,7 @@ impl Cluster {
             self.administer(async move |admin| create(admin, &missing).await)
                 .await?;
         }
-        persist(async || {
+        retry_while_starting(async || {
             for topic in self.topics.all() {
                 let name = self.topics.name(topic);
                 let partitions = 0..probe.partitions(name).await?;
@@ -121,7 +138,7 @@ impl Cluster {
 
     pub async fn group_is_live(&self) -> Result<bool, KafkaError> {
         let probe = self.probe()?;
-        persist(async || probe.has_members(&self.group).await).await
+        retry_while_starting(async || probe.has_members(&self.group).await).await
     }
 
     /// The group's commit in each partition of the command topic.
@@ -130,7 +147,7 @@ impl Cluster {
             .probe()?
             .partitions(self.topics.name(Topic::Commands))
             .await?;
-        persist(async || {
+        retry_while_starting(async || {
             self.as_outsider(move |consumer, topic| read_commits(consumer, topic, 0..partitions))
                 .await
         })
@@ -199,7 +216,7 @@ impl Cluster {
             self.properties.clone(),
             self.topics.name(Topic::Commands).clone(),
         );
-        let call = client::off_thread(move || work(&*client::outsider(&properties)?, &topic));
+        let call = client::off_thread(move || work(&*properties.outsider()?, &topic));
         // A commit has no timeout of its own.
         (tokio::time::timeout(SETTLING_PATIENCE, call).await).map_err(|_| {
             unavailable(format_args!("asking for group {}", self.group), "no answer")
@@ -207,11 +224,15 @@ impl Cluster {
     }
 }
 
+fn list(rights: &[Right]) -> String {
+    Vec::from_iter(rights.iter().map(|right| format!("{right:?}"))).join(", ")
+}
+
 fn unavailable(activity: impl Display, reason: impl Display) -> KafkaError {
     KafkaError::Unavailable(format!("{activity}: {reason}"))
 }
 
-pub(super) async fn persist<T>(
+pub(super) async fn retry_while_starting<T>(
     attempt: impl AsyncFn() -> Result<T, KafkaError>,
 ) -> Result<T, KafkaError> {
     let began = Instant::now();
@@ -244,9 +265,9 @@ async fn settings_of(
         .collect())
 }
 
-type Blueprint = (Name, u32, Vec<(&'static str, String)>);
+type TopicPlan = (Name, u32, Vec<(&'static str, String)>);
 
-async fn create(admin: &AdminClient<Reporter>, blueprints: &[Blueprint]) -> Result<(), KafkaError> {
+async fn create(admin: &AdminClient<Reporter>, plans: &[TopicPlan]) -> Result<(), KafkaError> {
     let failed = |error| unavailable("creating topics", error);
     let metadata = admin
         .inner()
@@ -263,7 +284,7 @@ async fn create(admin: &AdminClient<Reporter>, blueprints: &[Blueprint]) -> Resu
         }
         _ => false,
     };
-    let topics: Vec<_> = (blueprints.iter())
+    let topics: Vec<_> = (plans.iter())
         .map(|(name, partitions, settings)| {
             let replication = TopicReplication::Fixed(BROKER_DEFAULT);
             let topic = NewTopic::new(name.as_str(), partitions.cast_signed(), replication);

@@ -5,14 +5,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel as Level};
-use rdkafka::consumer::{BaseConsumer, ConsumerContext};
+use rdkafka::consumer::ConsumerContext;
 use rdkafka::producer::{DeliveryResult, ProducerContext};
 use rdkafka::types::RDKafkaErrorCode as Code;
 use rdkafka::{ClientConfig, ClientContext};
 use tokio::sync::oneshot;
 use tracing::{debug, warn};
 
-use super::properties::Properties;
 use super::{KafkaError, Right, rights};
 
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
@@ -21,7 +20,7 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(5);
 /// How long a client may outlive its last user.
 const POLL_SPAN: Duration = Duration::from_millis(500);
 /// Anything shorter would turn up by chance.
-const SHORTEST_MASKED_BYTES: usize = 8;
+const SHORTEST_MASKED_PIECE_BYTES: usize = 8;
 
 /// Passes librdkafka's logs and errors to `tracing`.
 #[derive(Clone)]
@@ -30,22 +29,24 @@ pub struct Reporter {
     pub secrets: Arc<[String]>,
 }
 
-impl Reporter {
-    /// librdkafka quotes a value that it cannot use, often only its start or its end.
-    pub fn masked(&self, text: &str) -> String {
-        let words = text.split_whitespace();
-        let words = words.map(|word| word.trim_matches([':', ',', '"', '\'', '(', ')']));
-        let is_piece = |word: &&str| self.secrets.iter().any(|secret| secret.contains(word));
-        let whole = self.secrets.iter().map(String::as_str);
-        (whole.chain(words.filter(is_piece)))
-            .filter(|secret| secret.len() >= SHORTEST_MASKED_BYTES)
-            .fold(text.into(), |text, secret| text.replace(secret, "…"))
-    }
+/// Hides each of `values` in a text of librdkafka's, which often quotes only a value's start or end.
+pub fn masked<'a>(text: &'a str, values: impl Iterator<Item = &'a String> + Clone) -> String {
+    let values = values.map(String::as_str).filter(|value| !value.is_empty());
+    let pieces = (text.split_whitespace())
+        .map(|word| word.trim_matches([':', ',', '"', '\'', '(', ')']))
+        .filter(|word| word.len() >= SHORTEST_MASKED_PIECE_BYTES)
+        .filter(|word| values.clone().any(|value| value.contains(word)));
+    let mut hidden = Vec::from_iter(values.clone().chain(pieces));
+    // A short one may lie inside a long one, whose rest would then show.
+    hidden.sort_by_key(|part| std::cmp::Reverse(part.len()));
+    (hidden.iter()).fold(text.into(), |text, part| text.replace(part, "…"))
+}
 
+impl Reporter {
     /// Every client meets an outage again and again, so all of them share one allowance.
     pub fn warn_seldom(&self, reason: &str) {
         static LAST: Mutex<Option<Instant>> = Mutex::new(None);
-        if is_due(&LAST) {
+        if is_due(&LAST, WARNING_INTERVAL) {
             warn!(
                 "Kafka at {} is unavailable, retrying: {reason}",
                 self.brokers
@@ -56,7 +57,7 @@ impl Reporter {
     /// It has its own allowance, or the outage that follows would hide its cause.
     fn warn_of_login(&self, reason: &str) {
         static LAST: Mutex<Option<Instant>> = Mutex::new(None);
-        if is_due(&LAST) {
+        if is_due(&LAST, WARNING_INTERVAL) {
             warn!(
                 "cannot log in to Kafka at {}; check the sasl and ssl settings in kafka.properties: {reason}",
                 self.brokers
@@ -65,9 +66,9 @@ impl Reporter {
     }
 }
 
-fn is_due(last: &Mutex<Option<Instant>>) -> bool {
+pub fn is_due(last: &Mutex<Option<Instant>>, interval: Duration) -> bool {
     let mut last = lock(last);
-    let is_due = last.is_none_or(|last| last.elapsed() >= WARNING_INTERVAL);
+    let is_due = last.is_none_or(|last| last.elapsed() >= interval);
     if is_due {
         *last = Some(Instant::now());
     }
@@ -80,14 +81,14 @@ impl ClientContext for Reporter {
         let routine = matches!(facility, "FAIL" | "CONFWARN")
             || matches!(level, Level::Notice | Level::Info | Level::Debug);
         if routine {
-            debug!(target: "librdkafka", facility, "{}", self.masked(text));
+            debug!(target: "librdkafka", facility, "{}", masked(text, self.secrets.iter()));
         } else {
-            warn!(target: "librdkafka", facility, "{}", self.masked(text));
+            warn!(target: "librdkafka", facility, "{}", masked(text, self.secrets.iter()));
         }
     }
 
     fn error(&self, error: rdkafka::error::KafkaError, reason: &str) {
-        let reason = &self.masked(reason);
+        let reason = &masked(reason, self.secrets.iter());
         match error.rdkafka_error_code() {
             Some(
                 Code::BrokerTransportFailure
@@ -138,19 +139,19 @@ pub fn serve<T: Send + Sync + 'static>(
 }
 
 thread_local! {
-    static KEEPSAKE: OnceCell<Arc<oneshot::Sender<()>>> = const { OnceCell::new() };
+    static END_SIGNAL: OnceCell<Arc<oneshot::Sender<()>>> = const { OnceCell::new() };
 }
 
 /// Keeps `sender` until this thread has ended, and every Kafka thread that descends from it.
 pub fn keep_until_threads_end(sender: oneshot::Sender<()>) {
-    KEEPSAKE.with(|keepsake| drop(keepsake.set(Arc::new(sender))));
+    END_SIGNAL.with(|signal| drop(signal.set(Arc::new(sender))));
 }
 
 pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), KafkaError> {
-    let inherited = KEEPSAKE.with(OnceCell::clone);
+    let inherited = END_SIGNAL.with(OnceCell::clone);
     let work = move || {
         if let Some(inherited) = inherited.into_inner() {
-            KEEPSAKE.with(|keepsake| drop(keepsake.set(inherited)));
+            END_SIGNAL.with(|signal| drop(signal.set(inherited)));
         }
         work();
     };
@@ -177,12 +178,6 @@ pub fn block_on<T>(work: impl Future<Output = Result<T, KafkaError>>) -> Result<
     runtime
         .map_err(|error| KafkaError::Unavailable(error.to_string()))?
         .block_on(work)
-}
-
-/// A consumer that stays outside the group.
-pub fn outsider(properties: &Properties) -> Result<Arc<BaseConsumer<Reporter>>, KafkaError> {
-    let consumer: BaseConsumer<_> = create(&properties.outsider(), properties.reporter.clone())?;
-    serve(consumer, |consumer, span| drop(consumer.poll(span)))
 }
 
 pub fn thread_died() -> KafkaError {

@@ -2,36 +2,11 @@
 
 use rdkafka::types::RDKafkaErrorCode as Code;
 
-use super::admin::persist;
+use super::admin::retry_while_starting;
 use super::client::REQUEST_TIMEOUT;
-use super::cluster::{Cluster, Name};
-use super::{KafkaError, native};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Right {
-    Read,
-    Write,
-    Describe,
-    DescribeConfigs,
-}
-
-#[derive(Clone, Copy)]
-pub struct Replicas {
-    pub assigned: usize,
-    pub in_sync: usize,
-}
-
-pub enum Sight {
-    Missing,
-    /// Describe is denied, so it may not even exist.
-    Hidden,
-    Seen {
-        /// `None` if Kafka does not say.
-        rights: Option<Vec<Right>>,
-        /// Empty for a group.
-        partitions: Vec<Replicas>,
-    },
-}
+use super::cluster::Cluster;
+use super::names::Name;
+use super::{KafkaError, Sight, native};
 
 impl Cluster {
     pub async fn examine_topic(&self, topic: &str) -> Result<Sight, KafkaError> {
@@ -45,7 +20,7 @@ impl Cluster {
     pub async fn examine_group(&self) -> Result<Sight, KafkaError> {
         let (client, group) = (&self.probe()?.client, self.group.as_c_str());
         // A new cluster starts its group coordinator only once it is asked for one.
-        persist(async || {
+        retry_while_starting(async || {
             self.sight(native::examine_group(client.clone(), group, REQUEST_TIMEOUT).await)
         })
         .await

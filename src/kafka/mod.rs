@@ -2,23 +2,24 @@
 
 mod admin;
 mod allowed;
+mod assignment;
 mod client;
 mod cluster;
-mod courier;
 mod examination;
 mod feed;
 mod group;
 mod logs;
 mod mock;
+mod names;
 mod native;
 mod neighbours;
 mod placement;
 mod probe;
 mod producer;
 mod properties;
+mod reply_copier;
 mod rights;
 mod tail;
-mod tenure;
 
 use std::ops::Range;
 
@@ -27,14 +28,13 @@ use bytes::Bytes;
 
 pub use self::admin::Commit;
 pub use self::cluster::Cluster;
-pub use self::examination::{Replicas, Right, Sight};
 pub use self::mock::MockBroker;
 pub use self::neighbours::Neighbour;
-pub use self::rights::Role;
+pub use self::rights::{Replicas, Right, Role, Sight};
 pub use self::tail::Tail;
 use crate::payment::{Caller, Message};
 use crate::protocol::Stamp;
-pub(crate) use client::keep_until_threads_end;
+pub(crate) use client::{keep_until_threads_end, lock};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Topic {

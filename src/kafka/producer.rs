@@ -1,6 +1,7 @@
 //! Writing records, and learning what became of a whole batch with one wake-up.
 
 use std::cell::Cell;
+use std::rc::Rc;
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -14,13 +15,14 @@ use rdkafka::{ClientConfig, ClientContext, Message as _};
 use tokio::sync::oneshot;
 
 use super::client::{self, Reporter, lock};
-use super::cluster::{Cluster, Name, Topics};
-use super::courier::Courier;
+use super::cluster::Cluster;
+use super::names::{Name, Topics};
+use super::reply_copier::ReplyCopier;
 use super::{KafkaError, Outgoing, Publisher, Right, native, rights};
 use crate::payment::{Caller, Message};
 
 /// Long enough for the brokers' threads to notice, and over before the next batch is queued.
-const HURRY_SPAN: Duration = Duration::from_millis(2);
+const FLUSH_SPAN: Duration = Duration::from_millis(2);
 /// A record's ticket is its batch's number, followed by its index in this many bits.
 const INDEX_BITS: u32 = usize::BITS / 2;
 const INDEX_MASK: usize = (1 << INDEX_BITS) - 1;
@@ -34,13 +36,13 @@ struct Batch {
     done: oneshot::Sender<Vec<Receipt>>,
 }
 
-struct Tally {
+struct PendingBatches {
     reporter: Reporter,
     /// Each has a record in librdkafka's queue, which is bounded.
     batches: Mutex<HashMap<usize, Batch>>,
 }
 
-impl Tally {
+impl PendingBatches {
     fn settle(&self, ticket: usize, receipt: Receipt) {
         let number = ticket >> INDEX_BITS;
         let mut batches = lock(&self.batches);
@@ -59,7 +61,7 @@ impl Tally {
     }
 }
 
-impl ClientContext for Tally {
+impl ClientContext for PendingBatches {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, text: &str) {
         self.reporter.log(level, facility, text);
     }
@@ -69,7 +71,7 @@ impl ClientContext for Tally {
     }
 }
 
-impl ProducerContext for Tally {
+impl ProducerContext for PendingBatches {
     type DeliveryOpaque = usize;
 
     fn delivery(&self, result: &DeliveryResult<'_>, ticket: usize) {
@@ -82,18 +84,18 @@ impl ProducerContext for Tally {
 }
 
 pub struct Writer {
-    producer: Arc<BaseProducer<Tally>>,
+    producer: Arc<BaseProducer<PendingBatches>>,
     next_batch: Cell<usize>,
 }
 
 impl Writer {
-    pub fn new(config: &ClientConfig, reporter: Reporter) -> Result<Self, KafkaError> {
-        let tally = Tally {
-            reporter,
+    pub fn new(config: &ClientConfig, reporter: &Reporter) -> Result<Self, KafkaError> {
+        let pending = PendingBatches {
+            reporter: reporter.clone(),
             batches: Mutex::default(),
         };
         Ok(Self {
-            producer: client::serve(client::create(config, tally)?, BaseProducer::poll)?,
+            producer: client::serve(client::create(config, pending)?, BaseProducer::poll)?,
             next_batch: Cell::new(0),
         })
     }
@@ -109,9 +111,9 @@ impl Writer {
         let (done, receipts) = oneshot::channel();
         let awaited = records.len();
         let unanswered = move || vec![Err(Code::Fail); awaited];
-        let tally = self.producer.context();
+        let pending = self.producer.context();
         if awaited > 0 {
-            lock(&tally.batches).insert(
+            lock(&pending.batches).insert(
                 number,
                 Batch {
                     receipts: unanswered(),
@@ -125,7 +127,7 @@ impl Writer {
             let queued =
                 native::produce(&self.producer, topic.as_c_str(), partition, message, ticket);
             if let Err(code) = queued {
-                tally.settle(ticket, Err(code));
+                pending.settle(ticket, Err(code));
             }
         }
         async move { receipts.await.unwrap_or_else(|_| unanswered()) }
@@ -167,47 +169,42 @@ fn is_too_large(code: Code) -> bool {
 }
 
 /// Lets records linger while a batch is queued, then sends them: one request for each partition.
-pub struct KafkaPublisher {
+struct KafkaPublisher {
     writer: Writer,
     topics: Topics,
-    hurry: SyncSender<()>,
-    courier: Courier,
+    flush: SyncSender<()>,
+    copier: ReplyCopier,
     /// Held while a record is sent by itself, so that two such do not share a request.
     alone: tokio::sync::Mutex<()>,
 }
 
-impl KafkaPublisher {
-    pub fn new(
-        Cluster {
-            properties,
-            topics,
-            allowed,
-            ..
-        }: &Cluster,
-    ) -> Result<Self, KafkaError> {
-        let writer = Writer::new(&properties.publisher(), properties.reporter.clone())?;
-        let (hurry, requests) = sync_channel(1);
+impl Cluster {
+    pub fn publisher(&self) -> Result<Rc<dyn Publisher>, KafkaError> {
+        let writer = Writer::new(&self.properties.publisher(), &self.properties.reporter)?;
+        let (flush, requests) = sync_channel(1);
         let producer = writer.producer.clone();
         client::spawn("kafka-flush", move || {
             for () in requests {
-                native::suspend_linger(&*producer, HURRY_SPAN);
+                native::suspend_linger(&*producer, FLUSH_SPAN);
             }
         })?;
-        Ok(Self {
+        Ok(Rc::new(KafkaPublisher {
             writer,
-            topics: topics.clone(),
-            hurry,
-            courier: Courier::new(allowed, properties),
+            topics: self.topics.clone(),
+            flush,
+            copier: ReplyCopier::new(&self.allowed, &self.properties),
             alone: Default::default(),
-        })
+        }))
     }
+}
 
+impl KafkaPublisher {
     async fn send(&self, records: &[Outgoing]) -> Vec<Receipt> {
         let addressed =
             (records.iter()).map(|record| (self.topics.name(record.topic), None, &record.message));
         let receipts = self.writer.send(addressed);
         // A full channel means that a flush is coming anyway.
-        let _ = self.hurry.try_send(());
+        let _ = self.flush.try_send(());
         receipts.await
     }
 }
@@ -233,10 +230,10 @@ impl Publisher for KafkaPublisher {
     }
 
     fn copy(&self, reply: &Message, to: Caller<'_>) {
-        self.courier.copy(reply, to);
+        self.copier.copy(reply, to);
     }
 
     async fn await_copies(&self) -> u64 {
-        self.courier.idle().await
+        self.copier.idle().await
     }
 }

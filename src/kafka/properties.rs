@@ -1,6 +1,7 @@
 //! The librdkafka properties of each kind of client: tuning, then the user's, then what guarantees rest on.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use rdkafka::ClientConfig;
@@ -199,15 +200,7 @@ impl Properties {
     }
 
     fn explain(&self, error: &KafkaError) -> Misconfigured {
-        let mut values: Vec<_> = self
-            .chosen
-            .values()
-            .filter(|value| !value.is_empty())
-            .collect();
-        values.sort_by_key(|value| std::cmp::Reverse(value.len()));
-        let reason =
-            (values.iter()).fold(error.to_string(), |text, value| text.replace(*value, "…"));
-        let reason = self.reporter.masked(&reason);
+        let reason = client::masked(&error.to_string(), self.chosen.values());
         let names: Vec<_> = self.chosen.keys().map(String::as_str).collect();
         Misconfigured(format!("kafka.properties ({}): {reason}", names.join(", ")))
     }
@@ -255,7 +248,7 @@ impl Properties {
 
     /// Gives a record up after `patience`. An idempotent producer would then pause all its topics, so
     /// order is kept by sending one request at a time.
-    pub fn courier(&self, patience: Duration) -> ClientConfig {
+    pub fn copier(&self, patience: Duration) -> ClientConfig {
         let mut config = self.publisher();
         config
             .remove("enable.gapless.guarantee")
@@ -268,17 +261,17 @@ impl Properties {
         config
     }
 
-    /// For a consumer that never joins the group, though librdkafka wants its name.
-    pub fn outsider(&self) -> ClientConfig {
+    /// A consumer that never joins the group, though librdkafka wants its name.
+    pub fn outsider(&self) -> Result<Arc<BaseConsumer<Reporter>>, super::KafkaError> {
         let mut config = self.build(&[CONSUMER_TUNING], &[CONSUMER_RULES]);
         config
             .remove("group.protocol")
             .remove("group.remote.assignor")
-            .remove("group.instance.id");
-        config
+            .remove("group.instance.id")
             .set("group.id", &self.group)
             .set("enable.auto.commit", "false");
-        config
+        let consumer: BaseConsumer<_> = client::create(&config, self.reporter.clone())?;
+        client::serve(consumer, |consumer, span| drop(consumer.poll(span)))
     }
 
     pub fn member(&self, patience: Duration) -> ClientConfig {

@@ -9,8 +9,9 @@ use rdkafka::consumer::Consumer;
 use tokio::time::sleep;
 use tracing::warn;
 
-use super::cluster::{Cluster, Name};
+use super::cluster::Cluster;
 use super::feed::Feed;
+use super::names::Name;
 use super::probe::Probe;
 use super::properties::Properties;
 use super::{Delivery, Description, KafkaError, Topic, client};
@@ -92,7 +93,7 @@ impl Tail {
         let (properties, topic) = (self.properties.clone(), self.topic.clone());
         let offsets = self.offsets.clone();
         self.feeds = client::off_thread(move || {
-            let consumer = client::outsider(&properties)?;
+            let consumer = properties.outsider()?;
             let mut assignment = TopicPartitionList::new();
             let open = |(partition, from)| {
                 Feed::open(consumer.clone(), &topic, partition, from, &mut assignment)

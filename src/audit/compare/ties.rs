@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Comparison, FactWriter, each_history};
 use crate::audit::AuditError;
-use crate::audit::proof::ties::{self, Candidate, Candidates, Round, Search, Tie};
-use crate::audit::proof::{Fact, Group, Row};
+use crate::audit::proof::ties::{self, Candidate, Round, Search};
+use crate::audit::proof::{Candidates, Fact, Group, Row, Tie};
 use crate::audit::spill::{Spill, SpillWriter};
 use crate::audit::threads::share;
 
@@ -128,7 +128,7 @@ fn tie(
     for bucket in buckets {
         let names = names.load::<Candidate>(bucket, &mut name_bytes)?;
         for (_, candidates) in names.groups().filter(|_| round == Round::Id) {
-            ties::usurpers(candidates).for_each(|key| router.mention(key, true));
+            ties::false_owners(candidates).for_each(|key| router.mention(key, true));
         }
         for (name, rows) in rows.load::<Untied>(bucket, &mut row_bytes)?.groups() {
             keys.clear();

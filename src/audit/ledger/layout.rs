@@ -1,136 +1,15 @@
 //! Which column holds what.
 
-use serde::Deserialize;
-
-use super::LedgerOptions;
-use super::amount::Unit;
+use super::amount::{Amount, Unit};
 use super::exports::{Export, Sign};
-use super::guess::guess_missing;
+use super::meanings::{ROLES, Role, UNITS, split_zone};
+use super::{LedgerOptions, words};
+use crate::input::time::{BadTime, Written};
 use crate::input::zone::Zone;
 use crate::input::{Cells, is_same_name, letters};
 use crate::payment::Currency;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Role {
-    Id,
-    Amount,
-    Currency,
-    Status,
-    Key,
-    Account,
-    IdempotencyKey,
-    Reference,
-    Type,
-    Created,
-    /// The time of day, where it has a column of its own.
-    Time,
-    TimeZone,
-    OperationId,
-    ParentId,
-    /// The export's own number for a line.
-    Serial,
-    /// How much of the payment has been refunded.
-    Refunded,
-}
-
-pub const ROLES: usize = Role::Refunded as usize + 1;
-
-impl Role {
-    /// Those that an option can name. Only known exports have the rest.
-    pub const NAMED: [Self; 12] = [
-        Self::Id,
-        Self::Amount,
-        Self::Currency,
-        Self::Status,
-        Self::Key,
-        Self::Account,
-        Self::IdempotencyKey,
-        Self::Reference,
-        Self::Type,
-        Self::Created,
-        Self::Time,
-        Self::TimeZone,
-    ];
-
-    pub fn name(self) -> &'static str {
-        self.usual_names().first().unwrap_or(&"id")
-    }
-
-    #[rustfmt::skip]
-    fn usual_names(self) -> &'static [&'static str] {
-        match self {
-            Self::Id => &[
-                "id", "payment id", "charge id", "transaction id", "txn id", "psp reference",
-                "payment intent id",
-            ],
-            Self::Amount => &[
-                "amount", "gross", "gross amount", "payment amount", "charge amount",
-                "transaction amount",
-            ],
-            Self::Currency => &["currency", "currency code", "currency iso code", "ccy"],
-            Self::Status => &[
-                "status", "state", "payment status", "charge status", "transaction status",
-            ],
-            Self::Key => &["key"],
-            Self::Account => &["account", "account id"],
-            Self::IdempotencyKey => &["idempotency_key"],
-            Self::Reference => &[
-                "reference", "merchant reference", "order reference", "order id", "order number",
-                "order", "invoice number", "invoice id",
-            ],
-            Self::Type => &["type", "transaction type", "record type", "reporting category"],
-            Self::Created => &[
-                "created", "created at", "created on", "created date", "creation date",
-                "date created", "date", "date time", "timestamp", "payment date",
-                "transaction date",
-            ],
-            Self::Time => &["time"],
-            Self::TimeZone => &["time_zone"],
-            Self::OperationId | Self::ParentId | Self::Serial | Self::Refunded => &[],
-        }
-    }
-
-    /// A usual name may go on to state a unit, a currency or a zone, as in `Amount (cents)`.
-    fn is_usually(self, name: &str) -> bool {
-        let name = match self {
-            Self::Created | Self::Time => split_zone(name).0,
-            _ => name,
-        };
-        let name: String = letters(name).collect();
-        self.usual_names().iter().any(|usual| {
-            let rest = name.strip_prefix(&letters(usual).collect::<String>());
-            match (self, rest) {
-                (_, None) => false,
-                (_, Some("")) => true,
-                (Self::Amount, Some(rest)) => {
-                    let rest = rest
-                        .strip_prefix("in")
-                        .filter(|_| rest != "inr")
-                        .unwrap_or(rest);
-                    let unit = rest.trim_end_matches("units");
-                    UNITS.iter().any(|(word, _)| *word == unit) || rest.parse::<Currency>().is_ok()
-                }
-                _ => false,
-            }
-        })
-    }
-
-    /// Options apply to every file, and those for an unknown layout must not spoil a known one.
-    fn is_fixed_by_an_export(self) -> bool {
-        matches!(
-            self,
-            Self::Id | Self::Amount | Self::Currency | Self::Status | Self::Type
-        )
-    }
-}
-
-const UNITS: [(&str, Unit); 4] = [
-    ("cents", Unit::Minor),
-    ("pence", Unit::Minor),
-    ("minor", Unit::Minor),
-    ("major", Unit::Major),
-];
+const MOST_NAMES_LISTED: usize = 30;
 
 /// The names by which a table's header is told from the title above it.
 pub fn header_names(options: &LedgerOptions) -> Vec<&str> {
@@ -298,18 +177,98 @@ impl Layout {
     }
 }
 
-/// Takes the zone from a name such as `Created (UTC)`, `Date (America/Chicago)` or `created_utc`.
-fn split_zone(name: &str) -> (&str, Option<Zone>) {
-    let in_brackets = name.strip_suffix(')').and_then(|name| name.split_once('('));
-    let at_the_end = || {
-        name.split_at_checked(name.len().checked_sub(3)?)
-            .filter(|(_, end)| end.eq_ignore_ascii_case("utc"))
-    };
-    match in_brackets
-        .or_else(at_the_end)
-        .map(|(rest, zone)| (rest, zone.parse()))
+/// Whether a cell looks like a role's.
+type Fits<'a> = &'a dyn Fn(&str) -> bool;
+
+/// Suggests columns for a layout that is not known, so that one refusal can name all that it needs.
+/// A guess is never acted on. Does nothing unless the id, the amount or the status has no column.
+fn guess_missing(layout: &mut Layout, cells: &Cells, options: &LedgerOptions) {
+    let lacks = |layout: &Layout, role| layout.position(role).is_none();
+    let needs_status = words::status("blank", None, options).is_none();
+    let is_needed =
+        |role| matches!(role, Role::Id | Role::Amount) || (role == Role::Status && needs_status);
+    let needed = Role::NAMED.into_iter().filter(|role| is_needed(*role));
+    // In JSON Lines, a row may lack a member that it does not need.
+    if layout.export.is_some()
+        || !cells.is_in_table()
+        || !needed.into_iter().any(|role| lacks(layout, role))
     {
-        Some((rest, Ok(zone))) => (rest, Some(zone)),
-        _ => (name, None),
+        return;
+    }
+    let is_word = |text: &str| {
+        text.chars()
+            .all(|letter| letter.is_alphabetic() || " _-".contains(letter))
+    };
+    let guesses: [(Role, Fits); 9] = [
+        (Role::Created, &|text| {
+            !text.bytes().all(|byte| byte.is_ascii_digit())
+                && matches!(
+                    Written::read(text, None),
+                    Ok(_) | Err(BadTime::Ambiguous(..))
+                )
+        }),
+        (Role::Currency, &|text| text.parse::<Currency>().is_ok()),
+        (Role::Amount, &|text| {
+            text.contains(['.', ',']) && is_an_amount(text)
+        }),
+        (Role::Id, &|text| {
+            text.contains(|it: char| it.is_ascii_digit()) && !text.contains([' ', ':'])
+        }),
+        (Role::Amount, &is_an_amount),
+        (Role::Type, &|text| {
+            words::kind(text, None, options).is_some()
+        }),
+        (Role::Status, &|text| {
+            words::status(text, None, options).is_some()
+        }),
+        (Role::Status, &is_word),
+        (Role::Type, &is_word),
+    ];
+    let is_free = |layout: &Layout, position: &usize| {
+        !layout.positions.iter().flatten().any(|it| it == position)
+    };
+    for (role, fits) in guesses {
+        let mut fitting = (0..layout.names.len()).filter(|position| {
+            is_free(layout, position) && cells.text(*position).is_some_and(|text| fits(&text))
+        });
+        // A status tends to follow its type.
+        let found = if role == Role::Status {
+            fitting.next_back()
+        } else {
+            fitting.next()
+        };
+        if let Some(position) = found
+            .filter(|_| lacks(layout, role) && !options.columns.contains(&(role, String::new())))
+        {
+            layout.positions[role as usize].push(position);
+            let (name, column) = (role.name(), &layout.names[position]);
+            let advice = format!(
+                "has no {name} column: name it with --column {name}=NAME, perhaps {column:?}"
+            );
+            layout.doubts.push(advice + otherwise(role));
+        }
+    }
+    let unread = (0..layout.names.len()).filter(|position| is_free(layout, position));
+    let unread: Vec<_> = unread
+        .take(MOST_NAMES_LISTED)
+        .map(|position| &layout.names[position])
+        .collect();
+    if !layout.doubts.is_empty() && !unread.is_empty() {
+        layout.doubts.push(format!(
+            "the columns {unread:?} are not read: if one has your key or order number, name it with \
+             --column idempotency_key=NAME or --column reference=NAME"
+        ));
+    }
+}
+
+fn is_an_amount(text: &str) -> bool {
+    Amount::parse(text).is_ok_and(|amount| amount.has_known_label())
+}
+
+/// The way on for a file that really has no such column.
+pub fn otherwise(role: Role) -> &'static str {
+    match role {
+        Role::Status => ", or give --status blank=succeeded if every row moved money",
+        _ => "",
     }
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Asked, Period};
+use super::Period;
 use crate::payment::{KeyId, Kind, Money, canonical_key};
 
 /// One line of a ledger. A payment may have several: one for each stage, or for each file.
@@ -89,6 +89,26 @@ impl RowStatus {
     pub fn is_live(self) -> bool {
         !matches!(self, Self::Failed | Self::EndedHold)
     }
+}
+
+/// How a row came to its key, the surest way first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Tie {
+    /// It names the key in full, and has been tried under no other name.
+    Named,
+    Key,
+    /// By its id. The row answers several commands, and is counted under another of them.
+    Copy,
+    Id,
+    /// Other accounts may use the same key.
+    BareKey,
+    /// An order may have other payments.
+    Reference,
+    /// Chosen by its amount, which in another unit would be another key's.
+    Unit,
+    /// It has no key, as it could be the payment of several that have its name.
+    Shared,
+    None,
 }
 
 /// Whether a row that names a command can be that command's payment.
@@ -198,12 +218,12 @@ pub struct LedgerFile {
 
 impl LedgerFile {
     /// An export with no rows for captures may show a partial one with all that was held.
-    pub fn has_amount_of_hold(&self, row: &Row<'_>, asked: &Asked<'_>) -> bool {
+    pub fn has_amount_of_hold(&self, row: &Row<'_>, kind: Kind, asked: Option<Money>) -> bool {
         let is_larger = |(booked, asked): (Money, Money)| {
             booked.currency == asked.currency && booked.amount > asked.amount
         };
-        asked.kind == Kind::Capture
+        kind == Kind::Capture
             && !self.lists.contains(&Kind::Capture)
-            && row.money.zip(asked.money).is_some_and(is_larger)
+            && row.money.zip(asked).is_some_and(is_larger)
     }
 }

@@ -7,9 +7,8 @@ use foldhash::{HashMap, HashSet};
 
 use super::follow_ups::FollowUps;
 use super::period::{MINUTE_MS, SETTLING_MS};
-use super::ties::Tie;
 use super::unexplained::{self, Unexplained};
-use super::{Asked, KeyHistory, LedgerFile, Payment, Period, Row, RowStatus};
+use super::{Asked, KeyHistory, LedgerFile, Payment, Period, Row, RowStatus, Tie};
 use crate::payment::{Currency, Kind, Money, Status};
 
 /// More than clocks differ by, and less than any two time zones do.
@@ -155,7 +154,7 @@ impl Survey {
     ) -> bool {
         let (file, calls) = (self.file(row), history.period_of_calls());
         // A key that was used again has rows of other times and amounts.
-        if history.is_reused || traits.has_amount_of_hold(row, asked) {
+        if history.is_reused || traits.has_amount_of_hold(row, asked.kind, asked.money) {
             return true;
         }
         let amounts = row.money.zip(asked.money);

@@ -1,11 +1,11 @@
 //! What each record of the command topic would get if it were delivered now.
 //!
 //! Three things overlap: `parse` reads Kafka on a thread of its own, Redis answers a few batches
-//! ahead, and `prospect` judges each record as the worker would.
+//! ahead, and `prediction` judges each record as the worker would.
 
 mod first_copies;
 mod parse;
-mod prospect;
+mod prediction;
 mod summary;
 
 use std::ops::ControlFlow;
@@ -18,37 +18,22 @@ use futures_util::{StreamExt, TryStreamExt};
 
 pub use first_copies::MOST_KEYS;
 pub use parse::Parsed;
-pub use prospect::{Fate, Prospect};
+pub use prediction::{ReplayPrediction, ReplayResult};
 pub use summary::{Covered, Summary};
 
-use super::{AuditError, Bound, Span, fix_span};
+use super::{AuditError, Bound, ReplayError, Span, fix_span};
 use crate::config::Settings;
 use crate::kafka::{Cluster, KafkaError, Outgoing, Publisher, Topic};
-use crate::keys::read_current;
-use crate::keys::system_clock;
+use crate::keys::{read_current, system_clock};
 use crate::payment::reply;
 use crate::protocol::{Epoch, Floor, Origin, Record, Stored, slot};
 use crate::store::{Effect, Marker, Operation, Store, StoreError};
-use prospect::Judge;
+use prediction::Judge;
 
 const BATCHES_AT_REDIS: usize = 4;
 /// A pager can hold this thread for so long that the reads under way time out.
 const READ_ATTEMPTS: u32 = 3;
 const SEND_PATIENCE: Duration = Duration::from_secs(60);
-
-#[derive(Debug, thiserror::Error)]
-pub enum ReplayError {
-    #[error("{0}")]
-    Store(StoreError),
-    #[error(
-        "{0}. It is not trusted, so it cannot say what ran. Start a worker or run `payonce rebuild`, then replay again"
-    )]
-    Untrusted(StoreError),
-    #[error("Redis holds a value that this release cannot read: {0}")]
-    Unreadable(String),
-    #[error("only {sent} replies are known to be sent (it is safe to send them again): {cause}")]
-    Unsent { sent: u64, cause: KafkaError },
-}
 
 pub struct Replay {
     settings: Settings,
@@ -104,7 +89,7 @@ impl Replay {
     pub async fn run<Stop>(
         &self,
         publisher: Option<&dyn Publisher>,
-        mut each: impl FnMut(&Parsed, &Prospect<'_>) -> ControlFlow<Stop>,
+        mut each: impl FnMut(&Parsed, &ReplayPrediction<'_>) -> ControlFlow<Stop>,
     ) -> Result<ControlFlow<Stop, Summary>, AuditError> {
         // Floors come first: a record that is answered meanwhile must not look answered, yet unknown.
         let mut judge = Judge::new(&self.epoch, self.floors().await?);
@@ -123,12 +108,13 @@ impl Replay {
             for parsed in &batch {
                 let value = parsed.command.is_ok().then(|| values.next());
                 let record = decode::<Record>(value.flatten().flatten())?;
-                let prospect = judge.foresee(parsed, record.as_ref(), now_ms);
-                summary.count(prospect.fate);
+                let prediction = judge.predict(parsed, record.as_ref(), now_ms);
+                summary.count(prediction.result);
                 replies.extend(
-                    publisher.and_then(|publisher| self.stored_reply(publisher, parsed, &prospect)),
+                    publisher
+                        .and_then(|publisher| self.stored_reply(publisher, parsed, &prediction)),
                 );
-                if let ControlFlow::Break(stop) = each(parsed, &prospect) {
+                if let ControlFlow::Break(stop) = each(parsed, &prediction) {
                     return Ok(ControlFlow::Break(stop));
                 }
             }
@@ -188,10 +174,10 @@ impl Replay {
         &self,
         publisher: &dyn Publisher,
         parsed: &Parsed,
-        prospect: &Prospect<'_>,
+        prediction: &ReplayPrediction<'_>,
     ) -> Option<Outgoing> {
         let (address, command) = (parsed.address.as_ref()?, parsed.command.as_ref().ok()?);
-        let value = reply::value(&command.subject, prospect.stored?);
+        let value = reply::value(&command.subject, prediction.stored?);
         let message = reply::message(value, address, &self.topic, true);
         if let Some(caller) = address.caller() {
             publisher.copy(&message, caller);

@@ -1,30 +1,24 @@
 //! Where a producer's records keep each field of a command.
 
 mod advice;
+mod apply;
 mod garbled;
 mod joined;
 mod place;
 mod settings;
 
-use std::borrow::Cow;
-
-use serde::Deserialize;
-
 use super::amount::Unit;
-use super::envelope::{self, Opened};
-use super::field::Field;
-use super::read::Fields;
+use super::envelope::Opened;
 use super::schema::Declared;
-use super::{Command, Header, Invalid, Kind, Message, TimeUnit};
-use place::{Finder, Place, Pointer};
+use super::{Header, Kind, Message, TimeUnit};
+use place::{Place, Pointer, Rule, quoted};
 
 pub(super) const KEY: &str = "idempotency_key";
 const ACCOUNT: &str = "account";
 const PLAIN_HEADER: &str = "payonce-plain";
 
 /// The `[commands]` settings. The default reads each field under its own name.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(try_from = "settings::Written")]
+#[derive(Clone, Debug, Default)]
 pub struct Mapping {
     root: Pointer,
     rules: Vec<Rule>,
@@ -35,13 +29,6 @@ pub struct Mapping {
     pub(super) times: Option<TimeUnit>,
 }
 
-/// With several places, their texts are joined. With none, the field is left out.
-#[derive(Clone, Debug)]
-struct Rule {
-    name: String,
-    places: Vec<Place>,
-}
-
 static PLAIN: Mapping = Mapping {
     root: Pointer(Vec::new()),
     rules: Vec::new(),
@@ -50,13 +37,6 @@ static PLAIN: Mapping = Mapping {
     amounts: Unit::Minor,
     times: None,
 };
-
-impl Command {
-    /// Reads through the default mapping.
-    pub fn read(message: &Message) -> Result<Self, Invalid> {
-        PLAIN.read(message)
-    }
-}
 
 impl Mapping {
     /// Marks a record to be read through the default mapping, whatever the settings say.
@@ -71,61 +51,6 @@ impl Mapping {
 
     pub(super) fn is_plain(message: &Message) -> bool {
         message.header(PLAIN_HEADER) == Some(b"true")
-    }
-
-    pub fn read(&self, message: &Message) -> Result<Command, Invalid> {
-        super::reply::refuse_if_returned(message)?;
-        let mapping = match Self::is_plain(message) {
-            true => &PLAIN,
-            false => self,
-        };
-        let value = message.value.as_deref().filter(|value| !value.is_empty());
-        let read = |opened: Opened| mapping.read_opened(message, Some(opened), None);
-        let mut command = value
-            .ok_or_else(|| "the record has none".to_owned())
-            .and_then(|value| envelope::open(value, &mapping.root.0, read))
-            // Headers and the record key may still say whose it is.
-            .unwrap_or_else(|cause| mapping.read_opened(message, None, Some(cause)))?;
-        command.objection = (mapping.objection_to_garbling(message, &command.subject))
-            .or_else(|| self.objection_to(&command.subject));
-        Ok(command)
-    }
-
-    fn read_opened(
-        &self,
-        message: &Message,
-        opened: Option<Opened>,
-        unreadable: Option<String>,
-    ) -> Result<Command, Invalid> {
-        let mut finder = Finder::new(message, opened);
-        let mut found = Vec::with_capacity(self.rules.len() + self.objects.len());
-        for rule in &self.rules {
-            found.push((&*rule.name, finder.join(&rule.places, rule.name == KEY)));
-        }
-        for (name, rules) in &self.objects {
-            found.push((name, finder.compose(rules)));
-        }
-        let mut fields = Fields::of(self, opened);
-        for (name, found) in &found {
-            *fields.named(name).expect("checked with the settings") = found.field();
-        }
-        let read = match unreadable {
-            Some(cause) => Err(format!("value: {cause}")),
-            None => fields.command(message),
-        };
-        read.map_err(|reason| Invalid {
-            reason: self.with_place(reason),
-            account: fields.account().ok(),
-            key: fields.key(message).ok(),
-        })
-    }
-
-    /// The producer knows the field by another name.
-    fn with_place(&self, reason: String) -> String {
-        match reason.split_once(':').and_then(|(name, _)| self.rule(name)) {
-            Some(rule) => format!("{reason} (commands.fields has {rule})"),
-            None => reason,
-        }
     }
 
     fn rule(&self, name: &str) -> Option<&Rule> {
@@ -164,35 +89,5 @@ impl Mapping {
             .then(|| format!("root = {}", quoted(&self.root)));
         let rules = rules.into_iter().flatten().map(Rule::to_string);
         Vec::from_iter(root.into_iter().chain(rules)).join(", ")
-    }
-}
-
-fn quoted(text: impl ToString) -> String {
-    serde_json::Value::from(text.to_string()).to_string()
-}
-
-impl std::fmt::Display for Rule {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let places = Vec::from_iter(self.places.iter().map(quoted)).join(", ");
-        match self.places.len() {
-            0 => write!(formatter, "{} = \"none\"", self.name),
-            1 => write!(formatter, "{} = {places}", self.name),
-            _ => write!(formatter, "{} = [{places}]", self.name),
-        }
-    }
-}
-
-/// A field's value, which may have had to be put together.
-enum Found<'a> {
-    Field(Field<'a>),
-    Text(Cow<'a, str>),
-}
-
-impl Found<'_> {
-    fn field(&self) -> Field<'_> {
-        match self {
-            Self::Field(field) => *field,
-            Self::Text(text) => Field::Text(text),
-        }
     }
 }
