@@ -1,4 +1,5 @@
-//! Mails one confirmation for each order, however often its command arrives. See docs/library.md.
+//! Mails one confirmation for each order, however often its command arrives.
+//! See src/library/guide.md.
 
 use std::process::Stdio;
 

@@ -30,6 +30,8 @@ use crate::config::Settings;
 /// # Ok(())
 /// # }
 /// ```
+///
+#[doc = include_str!("guide.md")]
 #[derive(Clone)]
 pub struct Client(Arc<CloseOnDrop>);
 

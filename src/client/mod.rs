@@ -17,10 +17,6 @@ pub use intent::{Intent, IntentBuilder, InvalidIntent};
 pub use reply::{ClientError, Reply};
 pub use spool::{Spool, Spooled};
 
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/rust-client.md")]
-struct Guide;
-
 /// No update under these locks can be left half done, so poison says nothing.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

@@ -36,6 +36,8 @@ use crate::payment::{KeyId, Subject};
 ///     }
 /// }
 /// ```
+///
+#[doc = include_str!("guide.md")]
 pub trait Effect: Send + Sync + 'static {
     /// Whether the worker asks [`look_up`](Self::look_up) about keys in doubt.
     const LOOKS_UP: bool = false;
