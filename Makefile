@@ -5,7 +5,7 @@ INSTALL := tests/servers/install.sh
 TEST_THREADS ?= 6
 # With both variables set, tests and benchmarks use those servers.
 SERVERS := $(if $(and $(KAFKA_BROKERS),$(REDIS_URL)),,up)
-# docs/chaos.md explains these, and DURATION and COMMANDS.
+# docs/testing.md explains these, and DURATION and COMMANDS.
 GATEWAY ?= plain deduplicating
 OUTAGE_SECONDS ?= 60
 ifndef SEED
@@ -61,7 +61,7 @@ bench: $(SERVERS)
 	for peer in $(PEER_FOLDERS); do $$peer/build.sh || exit; done
 	@cargo bench --locked --bench harness -- $(ONLY)
 
-# docs/monitoring.md explains DURATION and BINARY.
+# docs/testing.md explains DURATION and BINARY.
 soak:
 	@$(INSTALL) build servers
 	cargo test --locked --release --test chaos -- soak

@@ -1,4 +1,4 @@
-# docs/kubernetes.md has the steps.
+# docs/deploying.md has the steps.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

@@ -27,7 +27,7 @@ pub use serve::{AccountToken, ServeSettings};
 pub use stripe::StripeSettings;
 
 /// The settings file of the `payonce` command, with a field for each of its sections.
-/// `docs/settings.md` describes them.
+/// `docs/reference.md` describes them.
 ///
 /// ```
 /// let mut settings = payonce::Settings::default();

@@ -1,4 +1,4 @@
-//! Real faults under load, on private servers. See docs/chaos.md.
+//! Real faults under load, on private servers. See docs/testing.md.
 
 mod brokers;
 mod gateway;

@@ -8,6 +8,8 @@ mod fingerprints;
 mod ledgers;
 mod ledgers_amounts;
 mod ledgers_edges;
+#[path = "../support/manual.rs"]
+mod manual;
 mod mappings;
 mod packaging;
 mod pipes;

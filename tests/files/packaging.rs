@@ -10,7 +10,7 @@ use crate::payonce;
 
 const WORKERS: &str = include_str!("../../examples/kubernetes/workers.yaml");
 const SETTINGS: &str = include_str!("../../examples/kubernetes/payonce.toml");
-const STEPS: &str = include_str!("../../docs/kubernetes.md");
+const STEPS: &str = include_str!("../../docs/deploying.md");
 
 /// Its settings file is missing, which must not matter.
 fn printed(arguments: &[&str]) -> String {

@@ -1,10 +1,12 @@
-//! Holds docs/settings.md against the code: the same names, and the same defaults.
+//! Holds docs/reference.md against the code: the same names, and the same defaults.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use payonce::{Misconfigured, Settings};
 
-const PAGE: &str = include_str!("../../docs/settings.md");
+use crate::manual::section;
+
+const PAGE: &str = include_str!("../../docs/reference.md");
 
 fn load(text: &str) -> Result<Settings, Misconfigured> {
     let file = tempfile::NamedTempFile::new().unwrap();
@@ -19,7 +21,8 @@ fn quoted(text: &str) -> impl Iterator<Item = &str> {
 /// Each setting of the page, with the cell that has its default.
 fn documented() -> BTreeMap<&'static str, &'static str> {
     let mut settings = BTreeMap::new();
-    for row in PAGE.lines().filter(|line| line.starts_with("| `")) {
+    let tables = section(PAGE, "Settings");
+    for row in tables.lines().filter(|line| line.starts_with("| `")) {
         let cells: Vec<_> = row.split('|').map(str::trim).collect();
         for name in quoted(cells[1]) {
             assert_eq!(settings.insert(name, cells[2]), None, "{name} stands twice");
@@ -127,6 +130,6 @@ fn no_other_page_has_a_table_of_settings() {
         let path = page.unwrap().path();
         let text = std::fs::read_to_string(&path).unwrap();
         let has_one = text.contains("| Setting | Default |");
-        assert_eq!(has_one, path.ends_with("settings.md"), "{path:?}");
+        assert_eq!(has_one, path.ends_with("reference.md"), "{path:?}");
     }
 }

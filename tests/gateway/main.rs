@@ -3,6 +3,8 @@
 mod answers;
 mod connections;
 mod fitted;
+#[path = "../support/manual.rs"]
+mod manual;
 mod rig;
 mod rules;
 mod sandbox;

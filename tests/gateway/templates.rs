@@ -8,6 +8,7 @@ use rustls::server::WebPkiClientVerifier;
 use serde_json::{Value, json};
 
 use crate::fitted::{Fitted, command};
+use crate::manual::section;
 use crate::rig::{not_run, run, said};
 use crate::service::Service;
 
@@ -192,7 +193,7 @@ fn a_client_certificate_is_shown_and_a_refused_one_ran_nothing() {
 fn the_settings_on_the_page_work() {
     let token = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&token, "s3cret\n").unwrap();
-    let page = include_str!("../../docs/gateway.md");
+    let page = section(include_str!("../../docs/gateways.md"), "Any HTTP gateway");
     let settings = page
         .split("```")
         .find_map(|block| block.strip_prefix("toml"))

@@ -147,7 +147,7 @@ fn eviction_memory_and_rights_of_redis_are_named() {
     redis.run("CONFIG SET maxmemory-policy noeviction maxmemory 10mb");
     diagnose(&stack, &[]).has("failure", "of its maxmemory", "raise maxmemory");
     redis.run("ACL SETUSER payonce resetkeys ~other:*");
-    diagnose(&stack, &[]).has("failure", "permissions to access", "docs/redis.md");
+    diagnose(&stack, &[]).has("failure", "permissions to access", "docs/deploying.md");
 }
 
 #[test]

@@ -15,7 +15,7 @@ use crate::tools::{await_ready, await_stall, charged, inspect, payment_id};
 
 const ALERTS: &str = include_str!("../../examples/monitoring/alerts.yml");
 const DASHBOARD: &str = include_str!("../../examples/monitoring/dashboard.json");
-const MANUAL: &str = include_str!("../../docs/monitoring.md");
+const MANUAL: &str = include_str!("../../docs/deploying.md");
 const RUNBOOK: &str = include_str!("../../docs/runbook.md");
 
 /// Waits until each series, named without its prefix, is served and has its value.

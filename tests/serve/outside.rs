@@ -7,6 +7,7 @@ use payonce::sandbox::Behaviour;
 use serde_json::Value;
 
 use crate::door::{Door, SHORT_WAIT, TOKEN, await_published, fee, final_charges, published};
+use crate::support::manual::section;
 use crate::support::process::Process;
 use crate::support::redis::cache;
 use crate::support::stack::Stack;
@@ -18,9 +19,10 @@ fn run(program: &mut Command) -> (i32, String) {
     (process.await_exit(), process.log())
 }
 
-/// The producers' guide's code in one language.
+/// The manual's example producers in one language.
 fn guide(language: &str) -> String {
-    let blocks = include_str!("../../docs/producers.md").split("```");
+    let page = include_str!("../../docs/sending.md");
+    let blocks = section(page, "Example producers").split("```");
     (blocks.filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'))).collect()
 }
 

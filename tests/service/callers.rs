@@ -5,6 +5,7 @@ use payonce::kafka::Cluster;
 use payonce::payment::Status::Succeeded;
 use payonce::sandbox::Behaviour;
 
+use crate::support::manual::section;
 use crate::support::record::{ACCOUNT, Record, charge};
 use crate::support::stack::Stack;
 use crate::support::tap::{Tap, contains};
@@ -231,7 +232,8 @@ fn topics_that_come_and_go_are_forgotten() {
 
 #[test]
 fn the_documented_setting_allows_its_topics() {
-    let page = include_str!("../../docs/commands-and-replies.md");
+    let page = include_str!("../../docs/sending.md");
+    let page = section(page, "A caller's own reply topic");
     let (_, rest) = page.split_once("```toml\n").unwrap();
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, rest.split_once("```").unwrap().0).unwrap();

@@ -1,4 +1,4 @@
-//! Topics that others write, read through the settings in docs/existing-topic.md.
+//! Topics that others write, read through the settings in docs/sending.md.
 
 use std::io::Write;
 use std::process::Command;
@@ -9,18 +9,20 @@ use payonce::sandbox::{Behaviour, Options};
 use serde_json::{Value, json};
 
 use crate::support::kafka;
+use crate::support::manual::section;
 use crate::support::process::Process;
 use crate::support::record::{Record, charge};
 use crate::support::stack::Stack;
 
-const PAGE: &str = include_str!("../../docs/existing-topic.md");
+const PAGE: &str = include_str!("../../docs/sending.md");
 const BY_HEADER: &[(&str, &str)] = &[("commands.fields.idempotency_key", "header:id")];
 const REMAP: &[&str] = &["rebuild", "--new-key-mapping"];
 const DRAIN: &[&str] = &["run", "--until-drained"];
 
 fn block(language: &str, index: usize) -> &'static str {
     let fence = format!("```{language}\n");
-    let mut blocks = PAGE.split(&fence).skip(1);
+    let examples = section(PAGE, "Reading an existing topic");
+    let mut blocks = examples.split(&fence).skip(1);
     blocks.nth(index).unwrap().split("```").next().unwrap()
 }
 

@@ -1,4 +1,4 @@
-//! The production worker on a simulated Kafka, Redis, gateway and clock. See `docs/simulation.md`.
+//! The production worker on a simulated Kafka, Redis, gateway and clock. See `docs/testing.md`.
 
 #[path = "../support/checks.rs"]
 #[allow(dead_code, reason = "the checkers are called one by one")]

@@ -14,7 +14,7 @@ on_each_flavor!(
     least_permissions
 );
 
-/// The commands that docs/redis.md lists, for one server.
+/// The commands that `payonce init --print` lists, for one server.
 const PERMISSIONS: &str = "~pay:* +eval +evalsha +info +time +exists +get +mget +set +unlink +hget +hmget +hset +hdel +hscan";
 
 async fn evicting_policy(flavor: Flavor) {

@@ -7,13 +7,14 @@ use tempfile::NamedTempFile;
 
 use crate::mock::Mock;
 use crate::rig::{API_KEY, CLIENT_SECRET, Rig, command};
+use crate::support::manual::section;
 use crate::support::process::Process;
 use crate::support::record::{Record, charge};
 use crate::support::stack::Stack;
 
 #[test]
 fn the_pages_settings_charge_its_command() {
-    let page = include_str!("../../docs/stripe.md");
+    let page = section(include_str!("../../docs/gateways.md"), "Stripe");
     let block = |language| {
         page.split_once(language)
             .unwrap()

@@ -10,6 +10,7 @@ pub mod checks;
 pub mod commits;
 pub mod history;
 pub mod kafka;
+pub mod manual;
 pub mod process;
 pub mod proxy;
 pub mod record;

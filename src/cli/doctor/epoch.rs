@@ -17,7 +17,7 @@ pub async fn examine(
         _ => findings.fail(
             "epoch",
             error,
-            "see docs/operating.md before starting a worker",
+            "see docs/runbook.md before starting a worker",
         ),
     };
     let logs = cluster.logs_to_read().map_err(failed).ok()?;

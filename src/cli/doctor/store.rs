@@ -80,7 +80,7 @@ fn refused(error: &StoreError, findings: &Findings) {
     let remedy = match error {
         StoreError::Unfit(_) => {
             "change that on the server, and in its configuration file so that it lasts: \
-             see \"What Redis must allow\" in docs/redis.md"
+             see \"What Redis must allow\" in docs/deploying.md"
         }
         _ => {
             "check the host, port, TLS, user and password in redis.url, and that Redis 7.0 or later runs there as a primary"

@@ -1,4 +1,5 @@
-//! The store on Redis or Valkey: one server, Sentinel or Cluster. `docs/redis.md` has the layout.
+//! The store on Redis or Valkey: one server, Sentinel or Cluster.
+//! `docs/deploying.md` has the layout.
 
 mod batch;
 mod connection;
