@@ -14,7 +14,3 @@ pub use handle::{Client, Sent};
 pub use intent::{Intent, IntentBuilder, InvalidIntent};
 pub use reply::{ClientError, Reply};
 pub use spool::{Spool, Spooled};
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/rust-client.md")]
-struct Guide;

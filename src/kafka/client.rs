@@ -20,7 +20,7 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(5);
 /// How long a client may outlive its last user.
 const POLL_SPAN: Duration = Duration::from_millis(500);
 /// Anything shorter would turn up by chance.
-const SHORTEST_MASKED_PIECE_BYTES: usize = 8;
+pub const SHORTEST_MASKED_BYTES: usize = 8;
 
 /// Passes librdkafka's logs and errors to `tracing`.
 #[derive(Clone)]
@@ -34,7 +34,7 @@ pub fn masked<'a>(text: &'a str, values: impl Iterator<Item = &'a String> + Clon
     let values = values.map(String::as_str).filter(|value| !value.is_empty());
     let pieces = (text.split_whitespace())
         .map(|word| word.trim_matches([':', ',', '"', '\'', '(', ')']))
-        .filter(|word| word.len() >= SHORTEST_MASKED_PIECE_BYTES)
+        .filter(|word| word.len() >= SHORTEST_MASKED_BYTES)
         .filter(|word| values.clone().any(|value| value.contains(word)));
     let mut hidden = Vec::from_iter(values.clone().chain(pieces));
     // A short one may lie inside a long one, whose rest would then show.

@@ -172,6 +172,7 @@ impl Properties {
                 secrets: (revealed.iter())
                     .filter(|(name, _)| SECRET_WORDS.iter().any(|word| name.contains(word)))
                     .map(|(_, value)| value.clone())
+                    .filter(|value| value.len() >= client::SHORTEST_MASKED_BYTES)
                     .collect(),
             },
             group: group.into(),
