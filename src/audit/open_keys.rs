@@ -32,7 +32,7 @@ impl Scope {
             let Some((open, state)) = record.open().zip(journalled(record)) else {
                 continue;
             };
-            if let Some(case) = open.case() {
+            if let Some(case) = open.saved_command() {
                 let (reference, target) = (case.reference(), target(&case.subject, &case.body));
                 let asked = Asked {
                     reference: reference.as_deref(),
@@ -46,7 +46,7 @@ impl Scope {
             }
             let open = OpenKey {
                 place,
-                is_parked: open.case().is_some(),
+                is_parked: open.saved_command().is_some(),
                 is_imported: open.gateway == EARLIER_CONSUMER,
                 state,
             };

@@ -20,7 +20,7 @@ use crate::input::{InputError, Rows};
 use crate::keys::Current;
 use crate::payment::{Command, Mapping, Message, Outcome, Subject};
 use crate::protocol::{Record, Standing, State, Stored};
-use crate::store::{Effect, MAX_BATCH, Operation};
+use crate::store::{MAX_BATCH, Operation, SlotResult};
 use crate::worker::import::Importer;
 
 const KEYS_AT_ONCE: usize = 4096;
@@ -88,10 +88,10 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
     match arguments.reason.filter(|_| !arguments.dry_run) {
         None => compare(&wiring, &current, rows, &mut report).await?,
         Some(reason) => {
-            let (books, who) = (wiring.books(), arguments.by.unwrap_or_else(user_name));
-            books.keep();
+            let (repository, who) = (wiring.repository(), arguments.by.unwrap_or_else(user_name));
+            repository.keep();
             let importer = Importer {
-                books: &books,
+                keys: &repository,
                 who: &who,
                 reason: &reason,
             };
@@ -215,9 +215,11 @@ async fn compare(
             let reads = Vec::from_iter(rows.iter().map(|row| Operation::Read(row.command.id.0)));
             let applied = wiring.backends.store.apply(current.marker(), &reads).await;
             let applied = applied.context("Redis is not trusted: run `payonce rebuild`")?;
-            for (row, effect) in rows.into_iter().zip(applied.effects) {
-                match effect {
-                    Effect::Found(Some(bytes)) => report.count(row, Some(&Record::decode(&bytes)?)),
+            for (row, result) in rows.into_iter().zip(applied.results) {
+                match result {
+                    SlotResult::Found(Some(bytes)) => {
+                        report.count(row, Some(&Record::decode(&bytes)?))
+                    }
                     _ => report.count(row, None),
                 }
             }

@@ -9,7 +9,7 @@ use super::output::Stdout;
 use super::wiring::Wiring;
 use crate::config::{Misconfigured, Settings};
 use crate::kafka::{Cluster, Commit, Neighbour, Role, Topic};
-use crate::keys::{Books, Current, read_current};
+use crate::keys::{Current, KeyRepository, read_current};
 use crate::protocol::{Epoch, Origin, Windows};
 use crate::store::RedisStore;
 
@@ -73,10 +73,10 @@ pub async fn initialise(
     let current = match read_current(wiring.logs()).await? {
         Some(current) => current,
         None => {
-            let books = wiring.books();
-            books.await_the_lock().await?;
-            let begin = begin(wiring, &books, settings, from);
-            books.holding_the_lock(begin).await?
+            let repository = wiring.repository();
+            repository.await_the_lock().await?;
+            let begin = begin(wiring, &repository, settings, from);
+            repository.holding_the_lock(begin).await?
         }
     };
     (current.epoch.check_keys(&settings.commands)).map_err(Misconfigured)?;
@@ -85,18 +85,18 @@ pub async fn initialise(
 
 async fn begin(
     wiring: &Wiring,
-    books: &Books,
+    repository: &KeyRepository,
     settings: &Settings,
     from: Option<Start>,
 ) -> anyhow::Result<Current> {
-    let marked = books.survey().await?.is_some();
+    let marked = repository.survey().await?.is_some();
     if let Some(current) = read_current(wiring.logs()).await? {
         return Ok(current);
     }
     refuse_afresh(
         wiring,
         marked,
-        &format!("{} holds a marker", books.store_name()),
+        &format!("{} holds a marker", repository.store_name()),
     )?;
     let had_commands = wiring.logs().describe(Topic::Commands).await?.is_some();
     wiring.cluster.create_missing_topics().await?;
@@ -125,24 +125,24 @@ async fn begin(
     }
     check_retention(wiring, settings.keys.windows()).await?;
 
-    let origin = origin(wiring, books, &commits, from).await?;
+    let origin = origin(wiring, repository, &commits, from).await?;
     // Something else may have charged the records that are passed over, so their retries must not run.
     let passes_over = commits.iter().all(Option::is_none)
         && matches!(from, Some(Start::Latest))
         && origin.floors.iter().any(|floor| floor.offset > 0);
     let forgotten_before_ms = if passes_over { origin.at_ms } else { 0 };
-    crate::keys::Orders::check_partition(wiring.logs()).await?;
+    crate::keys::PauseLog::check_partition(wiring.logs()).await?;
     let (journal_id, partitions) = usable_journal(wiring).await?;
     let installation = uuid::Uuid::new_v4().as_u128();
     let epoch = Epoch::first(
         installation,
-        books.store_name(),
+        repository.store_name(),
         settings.keys.windows(),
         journal_id,
         partitions,
         origin,
     );
-    Ok(books
+    Ok(repository
         .rebuild(Epoch {
             forgotten_before_ms,
             key_recipe: settings.commands.key_recipe(),
@@ -242,11 +242,11 @@ pub async fn usable_journal(wiring: &Wiring) -> anyhow::Result<(u128, u32)> {
 /// Takes the command topic over at the group's commits, and at `from` where there are none.
 pub async fn origin(
     wiring: &Wiring,
-    books: &Books,
+    repository: &KeyRepository,
     commits: &[Option<Commit>],
     from: Option<Start>,
 ) -> anyhow::Result<Origin> {
-    let at_ms = books.clock.earliest_ms();
+    let at_ms = repository.clock.earliest_ms();
     let mut offsets = Vec::new();
     for (partition, extent) in wiring
         .extents(Topic::Commands)

@@ -16,7 +16,7 @@ use crate::kafka::{Delivery, Topic};
 use crate::keys::read_journal;
 use crate::payment::json::unquoted;
 use crate::payment::{KeyId, Mapping, Outcome, Source, Status, canonical_key};
-use crate::protocol::{Debt, Entry, Epoch, Note, Record, State, merge};
+use crate::protocol::{Entry, Epoch, Note, PendingReply, Record, State, merge};
 
 /// A record is dated by Redis's clock, and the journal by Kafka's.
 pub const CLOCK_MARGIN_MS: u64 = 10 * 60 * 1000;
@@ -125,7 +125,9 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
         Note::Import { subject, .. } => Some(&**subject),
         _ => None,
     });
-    let parked = record.as_ref().and_then(|record| record.open()?.case());
+    let parked = record
+        .as_ref()
+        .and_then(|record| record.open()?.saved_command());
     let expires_ms = (record.as_ref()).and_then(|record| record.expires_ms(current.epoch.windows));
     let reference = match &record {
         Some(record) => find_reference(&wiring, &settings.commands, record, &changes).await,
@@ -134,7 +136,7 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
     let report = Report {
         key: &arguments.key,
         gateway_key: id.to_string(),
-        payment: Payment::of(parked.map(|case| &case.subject).or(delivered)),
+        payment: Payment::of(parked.map(|saved| &saved.subject).or(delivered)),
         reference,
         state: match record.as_ref().map(|record| &record.state) {
             None => "absent",
@@ -166,7 +168,7 @@ async fn find_reference(
     // An earlier use of the key may have been another payment.
     let mut its = (changes.iter().rev()).filter(|it| it.record.fingerprint == record.fingerprint);
     let mut records = std::iter::once(record).chain(its.clone().map(|change| &change.record));
-    if let Some(case) = records.find_map(|record| record.open()?.case()) {
+    if let Some(case) = records.find_map(|record| record.open()?.saved_command()) {
         return case.reference();
     }
     let Source { partition, offset } = its.find_map(|change| match change.note {
@@ -202,7 +204,7 @@ async fn read_history(
     let born_ms = record.version.born_ms;
     // A key that went straight from claim to final has two entries, and its record dates both.
     if let Some(settled) = record.as_final()
-        && settled.debt == Debt::None
+        && settled.pending_reply == PendingReply::None
         && record.version.sequence == 0
     {
         let settled_ms = born_ms.saturating_add(settled.aging_after_ms);
@@ -319,7 +321,9 @@ fn events(changes: &[Change]) -> Vec<Event> {
             State::Open(open) if open.holder.is_some() => ("taken over", None),
             State::Open(_) => ("parked", outcome_of(record)),
             State::Released => ("released", None),
-            State::Final(settled) if settled.debt == Debt::Paid => ("replied", None),
+            State::Final(settled) if settled.pending_reply == PendingReply::Sent => {
+                ("replied", None)
+            }
             State::Final(settled) => match settled_lives.insert(record.version.born_ms) {
                 true => ("settled", Some(&settled.outcome)),
                 false => ("late answer", Some(&settled.outcome)),

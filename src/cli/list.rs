@@ -11,7 +11,7 @@ use super::report::{self, Payment, cell, table};
 use super::wiring::Wiring;
 use crate::config::Settings;
 use crate::payment::{Currency, KeyId, Status};
-use crate::protocol::{Case, Record};
+use crate::protocol::{Record, SavedCommand};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -82,7 +82,7 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
 impl OpenKey {
     fn of(id: KeyId, record: &Record, now_ms: u64) -> Option<Self> {
         let open = record.open()?;
-        let subject = open.case().map(|case| &case.subject);
+        let subject = open.saved_command().map(|saved| &saved.subject);
         let outcome = open.doubt.as_ref().map(|doubt| &doubt.outcome);
         Some(Self {
             idempotency_key: subject.map(|subject| subject.key.clone()),
@@ -90,7 +90,7 @@ impl OpenKey {
             gateway_key: id.to_string(),
             status: open.status(),
             payment: Payment::of(subject),
-            reference: open.case().and_then(Case::reference),
+            reference: open.saved_command().and_then(SavedCommand::reference),
             payment_id: outcome.and_then(|outcome| outcome.payment_id.clone()),
             reason: outcome.and_then(|outcome| outcome.reason.clone()),
             since: report::time(record.version.born_ms),

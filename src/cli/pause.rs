@@ -10,8 +10,8 @@ use super::resolve::{text, user_name};
 use super::wiring::Wiring;
 use crate::config::Settings;
 use crate::kafka::Topic;
-use crate::keys::Orders;
-use crate::protocol::{Order, Stored};
+use crate::keys::PauseLog;
+use crate::protocol::{PauseCommand, Stored};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -43,21 +43,21 @@ pub async fn execute(
     let wiring = Wiring::new(settings)?;
     let logs = wiring.logs();
     wiring.current().await?;
-    Orders::check_partition(logs).await?;
-    let order = Order {
+    PauseLog::check_partition(logs).await?;
+    let order = PauseCommand {
         paused,
         who: arguments.by.unwrap_or_else(user_name),
         reason: arguments.reason,
         at_ms: (wiring.backends.wall_clock)(),
     };
     let unsure = "Kafka may or may not have the order: run this again";
-    let append = logs.append(Topic::Epochs, Order::PARTITION, order.encode());
-    let mut orders = Orders {
+    let append = logs.append(Topic::Epochs, PauseCommand::PARTITION, order.encode());
+    let mut orders = PauseLog {
         count: append.await.context(unsure)? + 1,
         last: None,
     };
     if paused {
-        tokio::time::sleep(Order::READING_LASTS).await;
+        tokio::time::sleep(PauseCommand::READING_LASTS).await;
         orders = orders.refreshed(logs).await.context(unsure)?;
     }
     // A resume in between gave workers a new reading, even if another pause came after it.

@@ -11,7 +11,7 @@ use super::wiring::Wiring;
 use super::{Exit, remap};
 use crate::config::{Misconfigured, Settings};
 use crate::kafka::{Commit, Topic};
-use crate::keys::{Books, Current, Rebuilt, read_epochs};
+use crate::keys::{Current, KeyRepository, Rebuilt, read_epochs};
 use crate::protocol::{Epoch, Floor, Windows};
 
 #[derive(clap::Args)]
@@ -38,16 +38,16 @@ pub struct Arguments {
 
 pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Result<Exit> {
     let wiring = Wiring::new(settings)?;
-    let books = wiring.books();
+    let repository = wiring.repository();
     let Rebuilt {
         current,
         records,
         took,
     } = wiring
         .patiently(async {
-            books.await_the_lock().await?;
-            books
-                .holding_the_lock(rebuild(&arguments, settings, &wiring, &books))
+            repository.await_the_lock().await?;
+            repository
+                .holding_the_lock(rebuild(&arguments, settings, &wiring, &repository))
                 .await
         })
         .await?;
@@ -69,17 +69,17 @@ async fn rebuild(
     arguments: &Arguments,
     settings: &Settings,
     wiring: &Wiring,
-    books: &Rc<Books>,
+    repository: &Rc<KeyRepository>,
 ) -> anyhow::Result<Rebuilt> {
     let earlier = wiring.current().await?;
-    books.check_ownership(books.survey().await?, &earlier.epoch)?;
-    let now_ms = books.clock.earliest_ms();
+    repository.check_ownership(repository.survey().await?, &earlier.epoch)?;
+    let now_ms = repository.clock.earliest_ms();
     let windows = settings.keys.windows();
     check_shortening(earlier.epoch.windows, windows, arguments.shorten_windows)?;
     let mut epoch = earlier
         .successor("payonce rebuild".into(), now_ms)
         .with_windows(windows);
-    epoch.store = books.store_name();
+    epoch.store = repository.store_name();
     if arguments.expire_backlog {
         epoch.expire_backlog_before_ms = now_ms;
     }
@@ -87,18 +87,18 @@ async fn rebuild(
         remap::adopt(wiring, &earlier, &mut epoch, &settings.commands).await?;
     }
     if let Some(from) = arguments.new_command_topic {
-        take_new_command_topic(wiring, books, &mut epoch, from).await?;
+        take_new_command_topic(wiring, repository, &mut epoch, from).await?;
     } else if arguments.accept_lost_journal {
-        accept_lost_journal(wiring, books, &earlier, &mut epoch).await?;
-    } else if windows != earlier.epoch.windows && books.journal_serves(&earlier.epoch).await? {
+        accept_lost_journal(wiring, repository, &earlier, &mut epoch).await?;
+    } else if windows != earlier.epoch.windows && repository.journal_serves(&earlier.epoch).await? {
         check_retention(wiring, windows).await?;
         ensure!(
-            books.journal_serves(&epoch).await?,
+            repository.journal_serves(&epoch).await?,
             "the journal is sound, but does not reach back as far as these windows need. Raise them by less, or \
              wait until it holds that much"
         );
     }
-    Ok(books.rebuild(epoch).await?)
+    Ok(repository.rebuild(epoch).await?)
 }
 
 /// A settings file that merely leaves the windows out must not make payonce forget keys sooner.
@@ -125,13 +125,13 @@ fn check_shortening(earlier: Windows, wanted: Windows, allowed: bool) -> Result<
 
 async fn take_new_command_topic(
     wiring: &Wiring,
-    books: &Books,
+    repository: &KeyRepository,
     epoch: &mut Epoch,
     from: Start,
 ) -> anyhow::Result<()> {
     wiring.require_stopped_group().await?;
     wiring.cluster.create_missing_topics().await?;
-    epoch.origin = origin(wiring, books, &[], Some(from)).await?;
+    epoch.origin = origin(wiring, repository, &[], Some(from)).await?;
     let (_, epochs) = read_epochs(wiring.logs()).await?;
     let is_known = epochs
         .iter()
@@ -153,23 +153,23 @@ async fn take_new_command_topic(
 
 async fn accept_lost_journal(
     wiring: &Wiring,
-    books: &Rc<Books>,
+    repository: &Rc<KeyRepository>,
     earlier: &Current,
     epoch: &mut Epoch,
 ) -> anyhow::Result<()> {
     ensure!(
-        !books.journal_serves(&earlier.epoch).await?,
+        !repository.journal_serves(&earlier.epoch).await?,
         "the journal is sound, so its history is kept: leave out --accept-lost-journal"
     );
     wiring.require_stopped_group().await?;
     wiring.cluster.create_missing_topics().await?;
     check_retention(wiring, epoch.windows).await?;
-    epoch.origin = origin(wiring, books, &[], Some(Start::Latest)).await?;
+    epoch.origin = origin(wiring, repository, &[], Some(Start::Latest)).await?;
     epoch.forgotten_before_ms = epoch.origin.at_ms;
     epoch.journal_id = usable_journal(wiring).await?.0;
     let extents = wiring.extents(Topic::Journal).await?;
     epoch.journal_from = extents.into_iter().map(|extent| extent.end).collect();
-    match books.salvage(earlier, epoch).await {
+    match repository.salvage(earlier, epoch).await {
         Some(count) => eprintln!("Redis still had {count} open keys, and they are kept."),
         None => eprintln!("Redis is lost too, so keys that were open are forgotten."),
     }

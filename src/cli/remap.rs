@@ -52,7 +52,7 @@ pub async fn adopt(
 async fn require_no_open_key(wiring: &Wiring, current: &Current) -> anyhow::Result<()> {
     let mut has_open_key = false;
     let note = async |slot, _| has_open_key |= matches!(slot::content(slot), Content::Key(_));
-    let walked = wiring.books().walk(current, note).await;
+    let walked = wiring.repository().walk(current, note).await;
     walked.context(UNTRUSTED)?;
     ensure!(
         !has_open_key,

@@ -93,9 +93,9 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
     };
     let wiring = Wiring::new(settings)?;
     wiring.current().await?;
-    let books = wiring.books();
-    books.keep();
-    let operator = Operator::new(books, wiring.cluster.publisher()?);
+    let repository = wiring.repository();
+    repository.keep();
+    let operator = Operator::new(repository, wiring.cluster.publisher()?);
     let resolve = async { Ok(operator.resolve(key.id(), &decision).await) };
     let resolution = wiring.patiently(resolve).await?;
 

@@ -118,9 +118,9 @@ pub async fn execute(
     let lines: Vec<_> = if arguments.dry_run {
         judged.map(|(key, proof)| Line::of(key, &proof)).collect()
     } else {
-        let books = wiring.books();
-        books.keep();
-        let operator = Operator::new(books, wiring.cluster.publisher()?);
+        let repository = wiring.repository();
+        repository.keep();
+        let operator = Operator::new(repository, wiring.cluster.publisher()?);
         let progress = report::progress_bar("resolving", keys.len() as u64)?;
         let settling = stream::iter(judged)
             .map(|(key, proof)| settle(&operator, key, proof, &word, lands_within))
@@ -192,7 +192,10 @@ async fn settle<'a>(
 
 impl<'a> Line<'a> {
     fn of((id, record): &'a (KeyId, Record), proof: &Result<Proof, Obstacle>) -> Self {
-        let subject = record.open().and_then(Open::case).map(|case| &case.subject);
+        let subject = record
+            .open()
+            .and_then(Open::saved_command)
+            .map(|saved| &saved.subject);
         let (status, payment_id, cause) = match proof {
             Ok(Proof::Charged { payment_id }) => {
                 (Some(Status::Succeeded), Some(payment_id.clone()), None)

@@ -11,11 +11,11 @@ use crate::config::Settings;
 use crate::health::Health;
 use crate::kafka::{Cluster, Description, KafkaError, Logs, Topic};
 use crate::keys::{Backends, system_clock};
-use crate::keys::{Books, Current, read_current};
+use crate::keys::{Current, KeyRepository, read_current};
 use crate::payment::KeyId;
 use crate::protocol::slot::{self, Content};
 use crate::protocol::{Record, Stored};
-use crate::store::{Effect, Operation, RedisStore, Slot};
+use crate::store::{Operation, RedisStore, Slot, SlotResult};
 
 /// How long a command for people waits out a stall before it gives up.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -61,8 +61,8 @@ impl Wiring {
         &*self.backends.logs
     }
 
-    pub fn books(&self) -> Rc<Books> {
-        Books::new(self.backends.clone(), self.health.clone())
+    pub fn repository(&self) -> Rc<KeyRepository> {
+        KeyRepository::new(self.backends.clone(), self.health.clone())
     }
 
     pub async fn current(&self) -> anyhow::Result<Current> {
@@ -80,8 +80,8 @@ impl Wiring {
     ) -> anyhow::Result<(Option<Value>, u64)> {
         let read = [Operation::Read(slot)];
         let applied = self.backends.store.apply(current.marker(), &read).await?;
-        let value = match applied.effects.first() {
-            Some(Effect::Found(Some(bytes))) => Some(Value::decode(bytes)?),
+        let value = match applied.results.first() {
+            Some(SlotResult::Found(Some(bytes))) => Some(Value::decode(bytes)?),
             _ => None,
         };
         Ok((value, applied.now_ms))
@@ -106,7 +106,7 @@ impl Wiring {
                 keys.insert(id, key);
             }
         };
-        let walked = self.books().walk(&current, note).await;
+        let walked = self.repository().walk(&current, note).await;
         walked.context(UNTRUSTED)?;
         let keys = keys.into_values().filter_map(Result::transpose);
         Ok((keys.collect::<Result<_, _>>()?, now_ms))

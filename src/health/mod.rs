@@ -31,7 +31,7 @@ pub struct Health {
     /// How many of the stalls have alerted.
     faults: Cell<usize>,
     /// Causes that many tasks run into, each with when it last happened.
-    hiccups: RefCell<BTreeMap<String, Instant>>,
+    transient_stalls: RefCell<BTreeMap<String, Instant>>,
     failure: OnceCell<Stopped>,
     failed: CancellationToken,
 }
@@ -80,8 +80,8 @@ impl Drop for Stall {
 impl Health {
     /// Empty when the worker is ready.
     pub fn stalls(&self) -> Vec<String> {
-        let hiccups = self.hiccups.borrow();
-        let recent = hiccups
+        let transient_stalls = self.transient_stalls.borrow();
+        let recent = transient_stalls
             .iter()
             .filter(|(_, last)| last.elapsed() < STALL_AFTER)
             .map(|(cause, _)| cause);
@@ -101,19 +101,19 @@ impl Health {
     /// Whether any of the stalls is a fault, unlike starting, draining or a pause.
     pub fn has_fault(&self) -> bool {
         let is_recent = |last: &Instant| last.elapsed() < STALL_AFTER;
-        self.faults.get() > 0 || self.hiccups.borrow().values().any(is_recent)
+        self.faults.get() > 0 || self.transient_stalls.borrow().values().any(is_recent)
     }
 
     /// A stall that lasts for as long as it keeps being reported. Causes must be few.
-    pub fn hiccup(&self, cause: String) {
-        let mut hiccups = self.hiccups.borrow_mut();
-        if hiccups
+    pub fn transient_stall(&self, cause: String) {
+        let mut transient_stalls = self.transient_stalls.borrow_mut();
+        if transient_stalls
             .get(&cause)
             .is_none_or(|last| last.elapsed() >= STALL_AFTER)
         {
             tracing::error!("stalled: {cause}");
         }
-        hiccups.insert(cause, Instant::now());
+        transient_stalls.insert(cause, Instant::now());
     }
 
     /// It counts from its first cause on.
@@ -174,7 +174,7 @@ impl Health {
     }
 
     /// Repeats a Kafka call until it works. While it fails or hangs, the worker is stalled.
-    pub async fn insist<T, Call>(self: &Rc<Self>, what: &str, call: impl Fn() -> Call) -> T
+    pub async fn retry_forever<T, Call>(self: &Rc<Self>, what: &str, call: impl Fn() -> Call) -> T
     where
         Call: Future<Output = Result<T, KafkaError>>,
     {

@@ -13,8 +13,8 @@ use super::ticket::Ticket;
 use crate::kafka::{Logs, Topic};
 use crate::keys::{Current, read_current};
 use crate::payment::{Command, Outcome};
-use crate::protocol::{Floor, Record, Situation, Stored, Verdict, judge, slot};
-use crate::store::{Effect, MAX_BATCH, Operation, Slot, Store};
+use crate::protocol::{Floor, Handling, Record, Situation, Stored, judge, slot};
+use crate::store::{MAX_BATCH, Operation, Slot, SlotResult, Store};
 
 const PATIENCE: Duration = Duration::from_secs(3);
 const EPOCH_REUSE: Duration = Duration::from_secs(1);
@@ -94,8 +94,8 @@ impl Lookup {
         // The first verdict has the reason that the worker gave. But until a worker has met the
         // command, a refusal is only a forecast, and the command may yet run.
         Ok(match (verdict(false), verdict(is_answered)) {
-            (_, Verdict::Replay(outcome)) => Some(outcome.clone()),
-            (Verdict::Refuse(outcome), _) | (_, Verdict::Refuse(outcome)) if is_answered => {
+            (_, Handling::Replay(outcome)) => Some(outcome.clone()),
+            (Handling::Refuse(outcome), _) | (_, Handling::Refuse(outcome)) if is_answered => {
                 Some(outcome)
             }
             _ => None,
@@ -124,8 +124,8 @@ impl Lookup {
     ) -> Fallible<(Vec<Option<Value>>, u64)> {
         let reads = Vec::from_iter(slots.iter().copied().map(Operation::Read));
         let applied = self.store.apply(current.marker(), &reads).await?;
-        let values = applied.effects.iter().map(|effect| match effect {
-            Effect::Found(Some(bytes)) => Value::decode(bytes).map(Some),
+        let values = applied.results.iter().map(|result| match result {
+            SlotResult::Found(Some(bytes)) => Value::decode(bytes).map(Some),
             _ => Ok(None),
         });
         Ok((values.collect::<Result<_, _>>()?, applied.now_ms))

@@ -38,7 +38,7 @@ impl Cluster {
             Topic::Commands | Topic::Replies => self.settings.partitions,
             Topic::Journal => self.settings.journal_partitions,
             Topic::DeadLetters => 1,
-            Topic::Epochs => crate::protocol::Order::PARTITION + 1,
+            Topic::Epochs => crate::protocol::PauseCommand::PARTITION + 1,
         }
     }
 

@@ -2,12 +2,12 @@
 
 use bytes::Bytes;
 
-use super::{Books, Current};
+use super::{Current, KeyRepository};
 use crate::protocol::slot::{self, Content};
 use crate::protocol::{Checkpoint, Entry, Epoch, Floor, Record};
 use crate::store::{Expect, Write};
 
-impl Books {
+impl KeyRepository {
     pub async fn checkpoint_if_due(&self, current: &Current) {
         if self.read_slot(slot::CHECKPOINT).await.is_some() {
             return;

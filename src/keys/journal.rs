@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 use futures_util::future::join_all;
 
-use super::{Books, Current};
+use super::{Current, KeyRepository};
 use crate::kafka::{KafkaError, Logs, Topic};
 use crate::payment::KeyId;
 use crate::protocol::{Batch, Entry, Epoch, Note, Record};
@@ -31,7 +31,7 @@ pub struct Receipt {
     pub epoch: u64,
 }
 
-impl Books {
+impl KeyRepository {
     /// Steps 2 and 3: journal the record, then read the epoch.
     pub fn journal(
         &self,
@@ -70,9 +70,10 @@ impl Books {
     pub(super) async fn read_journal_ends(&self, epoch: &Epoch) -> Vec<u64> {
         let partitions = 0..epoch.journal_from.len() as u32;
         let end = |partition| {
-            self.health.insist("find the journal's end", move || {
-                self.logs.end(Topic::Journal, partition)
-            })
+            self.health
+                .retry_forever("find the journal's end", move || {
+                    self.logs.end(Topic::Journal, partition)
+                })
         };
         let ends = join_all(partitions.map(end)).await;
         self.journal_ends.replace(ends.clone());
@@ -102,7 +103,7 @@ impl Books {
         let value = batch.finish();
         let known_end = self.journal_ends.borrow()[partition as usize];
         let append = || self.logs.append(Topic::Journal, partition, value.clone());
-        let offset = self.health.insist("write the journal", append).await;
+        let offset = self.health.retry_forever("write the journal", append).await;
         if offset < known_end {
             return self
                 .health

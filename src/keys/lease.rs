@@ -45,13 +45,13 @@ impl Lease {
     }
 
     /// Names the present stretch without a lapse. After a lapse, claims may have been taken over.
-    pub fn stretch(&self, now_ms: u64) -> Option<u64> {
+    pub fn generation(&self, now_ms: u64) -> Option<u64> {
         (now_ms < self.until_ms.get()).then(|| self.unbroken_since_ms.get())
     }
 
     /// After an outage of the store every lease has lapsed. Live workers get time to renew theirs.
     pub(super) fn may_judge_others(&self, now_ms: u64) -> bool {
-        self.stretch(now_ms)
+        self.generation(now_ms)
             .is_some_and(|since_ms| now_ms >= since_ms + millis(self.duration) / 2)
     }
 }

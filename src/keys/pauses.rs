@@ -7,9 +7,9 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
-use super::Books;
+use super::KeyRepository;
 use crate::kafka::{KafkaError, Logs, Topic};
-use crate::protocol::{Order, Stored, millis};
+use crate::protocol::{PauseCommand, Stored, millis};
 
 const READING_PERIOD: Duration = Duration::from_millis(500);
 
@@ -33,33 +33,35 @@ impl Switch {
 
 /// The order in force, and how many were ever given.
 #[derive(Clone, Default)]
-pub struct Orders {
+pub struct PauseLog {
     pub count: u64,
-    pub last: Option<Order>,
+    pub last: Option<PauseCommand>,
 }
 
-impl Orders {
+impl PauseLog {
     /// Fatal if the epochs topic has no partition for them.
     pub async fn check_partition(logs: &dyn Logs) -> Result<(), KafkaError> {
         match logs.describe(Topic::Epochs).await? {
-            Some(topic) if topic.partitions <= Order::PARTITION => Err(KafkaError::Fatal(format!(
-                "{} needs 2 partitions, as the second keeps pauses: add one",
-                logs.name(Topic::Epochs)
-            ))),
+            Some(topic) if topic.partitions <= PauseCommand::PARTITION => {
+                Err(KafkaError::Fatal(format!(
+                    "{} needs 2 partitions, as the second keeps pauses: add one",
+                    logs.name(Topic::Epochs)
+                )))
+            }
             _ => Ok(()),
         }
     }
 
     /// Costs one request unless there is a new order.
     pub async fn refreshed(&self, logs: &dyn Logs) -> Result<Self, KafkaError> {
-        let count = logs.end(Topic::Epochs, Order::PARTITION).await?;
+        let count = logs.end(Topic::Epochs, PauseCommand::PARTITION).await?;
         if count <= self.count {
             return Ok(self.clone());
         }
-        let mut reader = logs.read(Topic::Epochs, Order::PARTITION, count - 1..count);
+        let mut reader = logs.read(Topic::Epochs, PauseCommand::PARTITION, count - 1..count);
         let record = reader.next().await?.and_then(|mut records| records.pop());
         let value = record.and_then(|record| record.message.value);
-        let order = Order::decode(&value.unwrap_or_default()).map_err(|error| {
+        let order = PauseCommand::decode(&value.unwrap_or_default()).map_err(|error| {
             KafkaError::Fatal(format!(
                 "the last pause or resume in {} is unreadable: {error}. Run `payonce pause` or `payonce resume`",
                 logs.name(Topic::Epochs)
@@ -70,7 +72,7 @@ impl Orders {
     }
 }
 
-impl Books {
+impl KeyRepository {
     pub fn may_call(&self) -> bool {
         self.switch.allows(self.clock.latest_ms())
     }
@@ -81,21 +83,23 @@ impl Books {
         }
     }
 
-    pub async fn follow_orders(self: Rc<Self>) {
+    pub async fn follow_pauses(self: Rc<Self>) {
         let (health, logs) = (&self.health, &*self.logs);
         let what = "tell whether calls are paused";
         let unread = health.stall();
         unread.quietly("checking whether calls are paused");
-        health.insist(what, || Orders::check_partition(logs)).await;
-        let (mut known, mut stall) = (Orders::default(), Some(unread));
+        health
+            .retry_forever(what, || PauseLog::check_partition(logs))
+            .await;
+        let (mut known, mut stall) = (PauseLog::default(), Some(unread));
         loop {
             let read = || async {
                 let asked_ms = self.clock.earliest_ms();
                 Ok((asked_ms, known.refreshed(logs).await?))
             };
-            let (asked_ms, orders) = health.insist(what, read).await;
+            let (asked_ms, orders) = health.retry_forever(what, read).await;
             let pause = orders.last.as_ref().filter(|order| order.paused);
-            if let Some(Order { who, reason, .. }) = &orders.last
+            if let Some(PauseCommand { who, reason, .. }) = &orders.last
                 && orders.count > known.count
             {
                 match pause {
@@ -109,7 +113,7 @@ impl Books {
                     .quietly("paused by an operator, until `payonce resume`"),
                 None => stall = None,
             }
-            let until_ms = pause.map_or(asked_ms + millis(Order::READING_LASTS), |_| 0);
+            let until_ms = pause.map_or(asked_ms + millis(PauseCommand::READING_LASTS), |_| 0);
             self.switch.calls_until_ms.set(Some(until_ms));
             health.metrics.paused.set(pause.is_some().into());
             if pause.is_none() {

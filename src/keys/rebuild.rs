@@ -9,11 +9,11 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::time::{Instant, sleep};
 
 use super::journal::JournalReader;
-use super::{Books, Current, Seen, epochs, read_journal};
+use super::{Current, KeyRepository, Seen, epochs, read_journal};
 use crate::kafka::{KafkaError, Topic};
 use crate::payment::KeyId;
 use crate::protocol::{Checkpoint, Entry, Epoch, Floor, Fold, Record, Stored, merge, slot};
-use crate::store::{Effect, Expect, MAX_BATCH, Marker, Operation, Phase, StoreError, Write};
+use crate::store::{Expect, MAX_BATCH, Marker, Operation, Phase, SlotResult, StoreError, Write};
 
 /// Enough to keep the store busy while this thread decodes the next part of the journal.
 const BATCHES_AT_THE_STORE: usize = 16;
@@ -79,7 +79,7 @@ fn merge_floor(floors: &mut BTreeMap<u32, Floor>, partition: u32, floor: Floor) 
     floors.insert(partition, merged);
 }
 
-impl Books {
+impl KeyRepository {
     /// Connects afresh, and says whose marker the store holds.
     pub async fn survey(&self) -> Result<Option<u128>, StoreError> {
         let asked = self.clock.moment();
@@ -154,7 +154,7 @@ impl Books {
         let ends = self.read_journal_ends(&current.epoch).await;
         let mut build = Build {
             target: &Target {
-                books: self,
+                repository: self,
                 current: &current,
                 marker,
             },
@@ -262,7 +262,7 @@ impl Build<'_> {
     ) -> Result<(), RebuildError> {
         let target = self.target;
         let mut reader = read_journal(
-            &*target.books.logs,
+            &*target.repository.logs,
             &target.current.epoch,
             partition,
             offsets,
@@ -300,8 +300,12 @@ impl Build<'_> {
 
     /// Leaves out what has expired.
     fn admit(&mut self, mut records: Vec<(KeyId, Record)>) -> Vec<Restoring> {
-        let Target { books, current, .. } = self.target;
-        let now_ms = books.clock.earliest_ms();
+        let Target {
+            repository,
+            current,
+            ..
+        } = self.target;
+        let now_ms = repository.clock.earliest_ms();
         records.retain(|(_, record)| {
             record
                 .expires_ms(current.epoch.windows)
@@ -317,7 +321,9 @@ impl Build<'_> {
     }
 
     async fn finish(self) -> Result<u64, RebuildError> {
-        let Target { books, marker, .. } = self.target;
+        let Target {
+            repository, marker, ..
+        } = self.target;
         let floors = self.floors.iter().map(|(partition, floor)| {
             Operation::Write(Write {
                 slot: slot::floor(*partition),
@@ -327,15 +333,15 @@ impl Build<'_> {
             })
         });
         // Holders get a fresh lease, so that a rebuild by itself parks nothing.
-        let now_ms = books.clock.earliest_ms();
+        let now_ms = repository.clock.earliest_ms();
         let leases = self
             .holders
             .iter()
-            .map(|worker| books.lease.grant(*worker, now_ms));
+            .map(|worker| repository.lease.grant(*worker, now_ms));
         self.target
             .write(&floors.chain(leases).collect::<Vec<_>>())
             .await?;
-        books.store.finish_build(*marker).await?;
+        repository.store.finish_build(*marker).await?;
         Ok(self.records)
     }
 }
@@ -345,7 +351,7 @@ type Restoring = (KeyId, Seen, Option<Box<Seen>>);
 
 /// A store that is being filled. Every batch checks that it is still the one that was marked.
 struct Target<'a> {
-    books: &'a Books,
+    repository: &'a KeyRepository,
     current: &'a Current,
     marker: Marker,
 }
@@ -360,11 +366,11 @@ impl Target<'_> {
             let writes = round.iter().map(|(id, record, there)| {
                 Operation::Write(record.replacing(*id, there.as_deref(), self.current))
             });
-            let effects = self.write(&writes.collect::<Vec<_>>()).await?;
+            let results = self.write(&writes.collect::<Vec<_>>()).await?;
             let mut next_round = Vec::new();
-            for ((id, record, _), effect) in round.into_iter().zip(effects) {
-                match effect {
-                    Effect::Found(Some(bytes)) => {
+            for ((id, record, _), result) in round.into_iter().zip(results) {
+                match result {
+                    SlotResult::Found(Some(bytes)) => {
                         let value = Record::decode(&bytes).map_err(|error| {
                             RebuildError::Stop(
                                 error.in_reading(format!("the record {id} in Redis")),
@@ -376,8 +382,8 @@ impl Target<'_> {
                             Some(Box::new(Seen { value, bytes })),
                         ));
                     }
-                    Effect::Found(None) => next_round.push((id, record, None)),
-                    Effect::Written | Effect::Full => {}
+                    SlotResult::Found(None) => next_round.push((id, record, None)),
+                    SlotResult::Written | SlotResult::Full => {}
                 }
             }
             next_round.extend(later);
@@ -387,16 +393,16 @@ impl Target<'_> {
     }
 
     /// Fails rather than return `Effect::Full`.
-    async fn write(&self, operations: &[Operation]) -> Result<Vec<Effect>, RebuildError> {
+    async fn write(&self, operations: &[Operation]) -> Result<Vec<SlotResult>, RebuildError> {
         let batches = stream::iter(operations.chunks(MAX_BATCH));
-        let applied = batches.map(|batch| self.books.apply(self.marker, batch));
-        let effects: Vec<_> = applied.buffered(BATCHES_AT_THE_STORE).try_concat().await?;
-        if effects.contains(&Effect::Full) {
-            let store = self.books.store.name();
+        let applied = batches.map(|batch| self.repository.apply(self.marker, batch));
+        let results: Vec<_> = applied.buffered(BATCHES_AT_THE_STORE).try_concat().await?;
+        if results.contains(&SlotResult::Full) {
+            let store = self.repository.store.name();
             return Err(RebuildError::Again(format!(
                 "{store} ran out of memory during a rebuild: raise its maxmemory"
             )));
         }
-        Ok(effects)
+        Ok(results)
     }
 }

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::{Books, Current, Swapped};
+use super::{Current, KeyRepository, Swapped};
 use crate::payment::KeyId;
 use crate::protocol::{Entry, Floor, Open, Record, Stored, merge, millis, slot};
-use crate::store::{Effect, Expect, Slot, Write};
+use crate::store::{Expect, Slot, SlotResult, Write};
 
 /// A value with the exact bytes that the store has for it, which a later write is conditional on.
 #[derive(Clone, Debug)]
@@ -44,7 +44,7 @@ impl Seen {
     }
 }
 
-impl Books {
+impl KeyRepository {
     /// A value that cannot be read stops the worker: taking it for absent would charge again.
     pub async fn decode<Value: Stored>(
         &self,
@@ -117,9 +117,9 @@ impl Books {
             let next = Seen::new(change(last.as_ref().map(|seen| &seen.value)));
             let write = next.over(slot, last.as_ref(), expires_ms(&next.value, &current));
             match self.write_slot(current.number, write).await {
-                Swapped::Done(Effect::Written) => return next,
-                Swapped::Done(Effect::Found(bytes)) => last = self.decode(slot, bytes).await,
-                Swapped::Done(Effect::Full) => self.await_room().await,
+                Swapped::Done(SlotResult::Written) => return next,
+                Swapped::Done(SlotResult::Found(bytes)) => last = self.decode(slot, bytes).await,
+                Swapped::Done(SlotResult::Full) => self.await_room().await,
                 Swapped::TooLate => {}
             }
         }
@@ -127,7 +127,7 @@ impl Books {
 
     /// Pauses after the store refused a new value for lack of memory.
     pub async fn await_room(&self) {
-        self.health.hiccup(format!(
+        self.health.transient_stall(format!(
             "{} is out of memory: raise its maxmemory",
             self.store.name()
         ));

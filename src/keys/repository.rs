@@ -26,7 +26,7 @@ pub struct Backends {
     pub lease: Duration,
 }
 
-pub struct Books {
+pub struct KeyRepository {
     pub health: Rc<Health>,
     pub clock: Clock,
     pub logs: Rc<dyn Logs>,
@@ -48,7 +48,7 @@ pub struct Books {
     pub(super) scans: Queue<scan::Request, Option<crate::protocol::Record>>,
 }
 
-impl Books {
+impl KeyRepository {
     /// Opens nothing and starts nothing: enough for a rebuild.
     pub fn new(backends: Backends, health: Rc<Health>) -> Rc<Self> {
         Rc::new(Self {
@@ -126,7 +126,7 @@ impl Books {
     pub(super) async fn confirm(&self) -> u64 {
         let known = self.newest_epoch.get();
         let read = || self.logs.end(crate::kafka::Topic::Epochs, 0);
-        let number = self.health.insist("read the epoch", read).await;
+        let number = self.health.retry_forever("read the epoch", read).await;
         if number < known {
             return self.health.halt(epochs::went_back(&*self.logs)).await;
         }

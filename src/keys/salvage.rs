@@ -1,10 +1,10 @@
 //! Carries the open keys of a store that is still whole into a journal that has lost its history.
 
-use super::{Books, Current};
+use super::{Current, KeyRepository};
 use crate::protocol::slot::{self, Content};
 use crate::protocol::{Epoch, Note, Record};
 
-impl Books {
+impl KeyRepository {
     /// Returns how many there were, or `None` if the store of the `earlier` epoch is lost too.
     pub async fn salvage(
         self: &std::rc::Rc<Self>,

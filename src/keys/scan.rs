@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
-use super::{Books, read_journal};
+use super::{KeyRepository, read_journal};
 use crate::kafka::KafkaError;
 use crate::payment::KeyId;
 use crate::protocol::{Entry, Epoch, Record};
@@ -21,7 +21,7 @@ pub struct Request {
 /// A key, and the time of its first claim.
 type Life = (KeyId, u64);
 
-impl Books {
+impl KeyRepository {
     /// The first final of this record's life. There is none before `offsets`.
     pub async fn first_final(
         &self,
@@ -43,7 +43,7 @@ impl Books {
             let current = self.trusted().await;
             let finals = self
                 .health
-                .insist("read the journal", || self.scan(&current.epoch, &requests))
+                .retry_forever("read the journal", || self.scan(&current.epoch, &requests))
                 .await;
             for (request, responder) in requests.iter().zip(responders) {
                 responder.send(finals[&request.life].clone());

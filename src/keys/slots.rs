@@ -4,9 +4,9 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 
-use super::{Books, Current};
+use super::{Current, KeyRepository};
 use crate::store::{
-    Applied, Cursor, Effect, MAX_BATCH, Marker, Operation, Slot, StoreError, Write,
+    Applied, Cursor, MAX_BATCH, Marker, Operation, Slot, SlotResult, StoreError, Write,
 };
 
 pub struct Request {
@@ -15,12 +15,12 @@ pub struct Request {
 }
 
 pub enum Swapped {
-    Done(Effect),
+    Done(SlotResult),
     /// The epoch ended first. The write may have reached the store of the old one.
     TooLate,
 }
 
-impl Books {
+impl KeyRepository {
     /// Waits through any outage of the store.
     pub async fn read_slot(&self, slot: Slot) -> Option<Bytes> {
         loop {
@@ -28,24 +28,24 @@ impl Books {
                 epoch: self.trusted().await.number,
                 operation: Operation::Read(slot),
             };
-            if let Swapped::Done(Effect::Found(value)) = self.slots.ask(request).await {
+            if let Swapped::Done(SlotResult::Found(value)) = self.slots.ask(request).await {
                 return value;
             }
         }
     }
 
     /// What these slots hold, in one call of their own. Empty if the store cannot say just now.
-    pub async fn glimpse(&self, slots: impl Iterator<Item = Slot>) -> Vec<Option<Bytes>> {
+    pub async fn prefetch(&self, slots: impl Iterator<Item = Slot>) -> Vec<Option<Bytes>> {
         let reads: Vec<_> = slots.map(Operation::Read).collect();
         let Some(current) = self.trusted_now().filter(|_| !reads.is_empty()) else {
             return Vec::new();
         };
-        let effects = self.apply(current.marker(), &reads).await;
-        let found = |effect| match effect {
-            Effect::Found(value) => value,
-            Effect::Written | Effect::Full => None,
+        let results = self.apply(current.marker(), &reads).await;
+        let found = |result| match result {
+            SlotResult::Found(value) => value,
+            SlotResult::Written | SlotResult::Full => None,
         };
-        effects.into_iter().flatten().map(found).collect()
+        results.into_iter().flatten().map(found).collect()
     }
 
     pub fn write_slot(&self, epoch: u64, write: Write) -> impl Future<Output = Swapped> + use<> {
@@ -77,12 +77,12 @@ impl Books {
         &self,
         marker: Marker,
         operations: &[Operation],
-    ) -> Result<Vec<Effect>, StoreError> {
+    ) -> Result<Vec<SlotResult>, StoreError> {
         let _timer = self.health.metrics.redis.time();
         let asked = self.clock.moment();
-        let Applied { now_ms, effects } = self.store.apply(marker, operations).await?;
+        let Applied { now_ms, results } = self.store.apply(marker, operations).await?;
         self.clock.observe(now_ms, asked);
-        Ok(effects)
+        Ok(results)
     }
 
     pub(super) async fn apply_batches(self: Rc<Self>) {
@@ -99,13 +99,13 @@ impl Books {
                     responder.send(Swapped::TooLate);
                 }
             }
-            let mut effects = self
+            let mut results = self
                 .apply_within(&current, &operations)
                 .await
                 .into_iter()
                 .flatten();
             for responder in waiting {
-                responder.send(effects.next().map_or(Swapped::TooLate, Swapped::Done));
+                responder.send(results.next().map_or(Swapped::TooLate, Swapped::Done));
             }
         }
     }
@@ -115,10 +115,10 @@ impl Books {
         &self,
         current: &Current,
         operations: &[Operation],
-    ) -> Option<Vec<Effect>> {
+    ) -> Option<Vec<SlotResult>> {
         while self.trusted().await.number == current.number {
             match self.apply(current.marker(), operations).await {
-                Ok(effects) => return Some(effects),
+                Ok(results) => return Some(results),
                 Err(cause) => tracing::warn!("{cause}"),
             }
             self.distrust(current.number);

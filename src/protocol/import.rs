@@ -1,6 +1,6 @@
 //! What to do with an outcome from before payonce, given its key's record.
 
-use super::{Debt, Record, State};
+use super::{PendingReply, Record, State};
 use crate::payment::{Fingerprint, Outcome};
 
 /// In the place of a gateway's identity. It is no worker's, so nobody may send the key.
@@ -29,7 +29,9 @@ impl Standing {
             State::Open(open) if !open.was_parked() => return Self::Begun,
             State::Open(_) => !outcome.status.is_final(),
             // An imported doubt that was settled since has owed a reply.
-            State::Final(settled) if !outcome.status.is_final() => settled.debt != Debt::None,
+            State::Final(settled) if !outcome.status.is_final() => {
+                settled.pending_reply != PendingReply::None
+            }
             State::Final(settled) => {
                 (settled.outcome.status, &settled.outcome.payment_id)
                     == (outcome.status, &outcome.payment_id)

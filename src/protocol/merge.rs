@@ -4,7 +4,7 @@ use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
 
-use super::{Debt, Doubt, Final, Open, Record, State};
+use super::{Doubt, Final, Open, PendingReply, Record, State};
 use crate::payment::KeyId;
 
 /// Within one life of a key the first final wins. Otherwise the higher version does. Whichever wins,
@@ -12,27 +12,32 @@ use crate::payment::KeyId;
 pub fn merge(earlier: Record, later: Record) -> Record {
     let same_life = earlier.version.born_ms == later.version.born_ms;
     match (&earlier.state, &later.state) {
-        (State::Final(first), State::Final(second)) if same_life => match &second.debt {
-            Debt::Paid
-                if first.debt != Debt::Paid || second.aging_after_ms > first.aging_after_ms =>
+        (State::Final(first), State::Final(second)) if same_life => match &second.pending_reply {
+            PendingReply::Sent
+                if first.pending_reply != PendingReply::Sent
+                    || second.aging_after_ms > first.aging_after_ms =>
             {
                 later
             }
-            Debt::Owed(_) => owing(earlier, || second.debt.clone()),
+            PendingReply::Unsent(_) => with_pending_reply(earlier, || second.pending_reply.clone()),
             _ => earlier,
         },
-        (State::Final(_), State::Open(open)) if same_life => owing(earlier, || open.debt()),
-        (State::Open(open), State::Final(_)) if same_life => owing(later, || open.debt()),
+        (State::Final(_), State::Open(open)) if same_life => {
+            with_pending_reply(earlier, || open.pending_reply())
+        }
+        (State::Open(open), State::Final(_)) if same_life => {
+            with_pending_reply(later, || open.pending_reply())
+        }
         // Nothing ran, so there is no reason to forget what did, even in an earlier life.
         (State::Released, State::Final(_)) => later,
         (State::Final(_), State::Released) => earlier,
-        _ if rank(&later) > rank(&earlier) => keeping_the_case(later, earlier),
-        _ => keeping_the_case(earlier, later),
+        _ if rank(&later) > rank(&earlier) => keeping_the_command(later, earlier),
+        _ => keeping_the_command(earlier, later),
     }
 }
 
 /// A takeover by someone with no delivery may outrank a parked key that it never saw.
-fn keeping_the_case(mut winner: Record, loser: Record) -> Record {
+fn keeping_the_command(mut winner: Record, loser: Record) -> Record {
     if winner.version.born_ms == loser.version.born_ms
         && let State::Open(Open {
             doubt: Some(doubt), ..
@@ -40,8 +45,8 @@ fn keeping_the_case(mut winner: Record, loser: Record) -> Record {
         && let State::Open(Open {
             doubt: Some(lost), ..
         }) = loser.state
-        && doubt.case.is_none()
-        && lost.case.is_some()
+        && doubt.saved.is_none()
+        && lost.saved.is_some()
     {
         **doubt = Doubt {
             // No one entry has this record, so it must be parked again before anyone is told of it.
@@ -62,14 +67,15 @@ fn rank(record: &Record) -> impl Ord {
     )
 }
 
-fn owing(mut record: Record, debt: impl FnOnce() -> Debt) -> Record {
+fn with_pending_reply(mut record: Record, pending_reply: impl FnOnce() -> PendingReply) -> Record {
     if let State::Final(
         settled @ Final {
-            debt: Debt::None, ..
+            pending_reply: PendingReply::None,
+            ..
         },
     ) = &mut record.state
     {
-        settled.debt = debt();
+        settled.pending_reply = pending_reply();
     }
     record
 }
@@ -87,7 +93,7 @@ impl Fold {
         let is_plain_final = |record: &Record| {
             record
                 .as_final()
-                .is_some_and(|settled| settled.debt == Debt::None)
+                .is_some_and(|settled| settled.pending_reply == PendingReply::None)
         };
         let (merged, outlived) = match self.kept.entry(id) {
             Entry::Vacant(_) => (record, None),

@@ -5,14 +5,14 @@ mod breaker;
 mod epoch;
 mod floor;
 mod format;
+mod handling;
 mod import;
 mod journal;
 mod merge;
+mod ownership;
+mod pause;
 mod record;
 pub mod slot;
-mod switch;
-mod tenancy;
-mod verdict;
 mod watermark;
 
 pub use age::{Age, Stamp, Windows};
@@ -20,12 +20,15 @@ pub use breaker::{Breaker, CallResult, Refusals};
 pub use epoch::{Epoch, Origin};
 pub use floor::{Floor, SeenEnd};
 pub use format::{FormatError, Stored};
+pub use handling::{Handling, Situation, judge};
 pub use import::{EARLIER_CONSUMER, Standing};
 pub use journal::{Batch, Checkpoint, Entry, Note};
 pub use merge::{Fold, merge};
-pub use record::{Case, Claimant, Debt, Doubt, Final, Holder, Open, Owed, Record, State, Version};
-pub use switch::Order;
-pub use verdict::{Situation, Verdict, judge};
+pub use pause::PauseCommand;
+pub use record::{
+    Claimant, Doubt, Final, Holder, Open, PendingReply, Record, SavedCommand, State, UnsentReply,
+    Version,
+};
 pub use watermark::{Ticket, Watermark};
 
 /// A duration in whole milliseconds.

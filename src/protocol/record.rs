@@ -87,19 +87,19 @@ pub struct Doubt {
     /// No earlier holder began a send after this.
     pub last_send_ms: u64,
     /// Absent if no delivery has met the key since its first owner vanished.
-    pub case: Option<Case>,
+    pub saved: Option<SavedCommand>,
 }
 
 /// What it takes to settle a key and reply, once its delivery is gone.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Case {
+pub struct SavedCommand {
     pub subject: Subject,
     pub body: Bytes,
     pub created_ms: Option<u64>,
     pub address: ReturnAddress,
 }
 
-impl Case {
+impl SavedCommand {
     pub fn of(command: &Command, address: &ReturnAddress) -> Self {
         Self {
             subject: command.subject.clone(),
@@ -119,20 +119,20 @@ pub struct Final {
     pub outcome: Outcome,
     /// How long after its birth the record's lifetime starts to run.
     pub aging_after_ms: u64,
-    pub debt: Debt,
+    pub pending_reply: PendingReply,
 }
 
 /// Whether someone who was told `unknown` or `pending` still waits for this outcome.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Debt {
+pub enum PendingReply {
     None,
-    Owed(Box<Owed>),
+    Unsent(Box<UnsentReply>),
     /// Written only by someone who has read the journal, so this is the life's first final.
-    Paid,
+    Sent,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Owed {
+pub struct UnsentReply {
     pub subject: Subject,
     pub address: ReturnAddress,
     pub journal_from: u64,
@@ -226,7 +226,7 @@ impl Claimant {
         &self,
         record: &Record,
         open: &Open,
-        case: Option<Case>,
+        saved: Option<SavedCommand>,
         runnable: bool,
     ) -> Record {
         // A first claim that was slow to reach the store may have found an earlier run's record
@@ -237,9 +237,9 @@ impl Claimant {
         let limit_ms = self.may_resend_until_ms(record).min(resend_until_ms);
         let mut doubt =
             open.doubt_or("its worker stopped before the gateway's answer was recorded");
-        if doubt.case.is_none() && case.is_some() {
+        if doubt.saved.is_none() && saved.is_some() {
             // The journal does not have this case yet.
-            (doubt.case, doubt.parked) = (case, false);
+            (doubt.saved, doubt.parked) = (saved, false);
         }
         doubt.last_send_ms = open.last_send_ms();
         Record {
@@ -290,19 +290,19 @@ impl Open {
         self.doubt.is_none() || (!self.was_parked() && self.resend_until_ms > 0)
     }
 
-    pub fn case(&self) -> Option<&Case> {
-        self.doubt.as_ref()?.case.as_ref()
+    pub fn saved_command(&self) -> Option<&SavedCommand> {
+        self.doubt.as_ref()?.saved.as_ref()
     }
 
-    pub(super) fn debt(&self) -> Debt {
-        self.case().map_or(Debt::None, |case| {
-            Debt::Owed(Box::new(Owed {
-                subject: case.subject.clone(),
+    pub(super) fn pending_reply(&self) -> PendingReply {
+        self.saved_command().map_or(PendingReply::None, |saved| {
+            PendingReply::Unsent(Box::new(UnsentReply {
+                subject: saved.subject.clone(),
                 // An import, or an earlier release, parks a key with the reference only in its body.
-                address: case
+                address: saved
                     .address
                     .clone()
-                    .with_reference(case.reference().as_deref()),
+                    .with_reference(saved.reference().as_deref()),
                 journal_from: self.journal_from,
             }))
         })
@@ -315,7 +315,7 @@ impl Open {
                 outcome,
                 parked: false,
                 last_send_ms: 0,
-                case: None,
+                saved: None,
             })
         })
     }
@@ -361,12 +361,12 @@ impl Record {
             None => self.version.born_ms.max(open.changed_ms),
         };
         let is_surely_open = now_ms < known_open_ms.saturating_add(windows.lifetime_ms());
-        (doubt.parked && doubt.case.is_some() && is_surely_open).then_some(&doubt.outcome)
+        (doubt.parked && doubt.saved.is_some() && is_surely_open).then_some(&doubt.outcome)
     }
 
-    pub fn owed(&self) -> Option<&Owed> {
-        match &self.as_final()?.debt {
-            Debt::Owed(owed) => Some(owed),
+    pub fn unsent_reply(&self) -> Option<&UnsentReply> {
+        match &self.as_final()?.pending_reply {
+            PendingReply::Unsent(unsent) => Some(unsent),
             _ => None,
         }
     }
@@ -392,14 +392,20 @@ impl Record {
     }
 
     /// The record after its holder gave up for now. `sent_ms` is when the holder last began a send.
-    pub fn parked(&self, open: &Open, outcome: Outcome, case: Option<Case>, sent_ms: u64) -> Self {
+    pub fn parked(
+        &self,
+        open: &Open,
+        outcome: Outcome,
+        saved: Option<SavedCommand>,
+        sent_ms: u64,
+    ) -> Self {
         let earlier = open.doubt_or("");
         let last_send_ms = earlier.last_send_ms.max(sent_ms);
         let doubt = Doubt {
             outcome,
             parked: true,
             last_send_ms,
-            case: earlier.case.or(case),
+            saved: earlier.saved.or(saved),
         };
         Self {
             version: self.version.next(),
@@ -427,14 +433,14 @@ impl Record {
             state: State::Final(Final {
                 outcome,
                 aging_after_ms,
-                debt: open.debt(),
+                pending_reply: open.pending_reply(),
             }),
             ..*self
         }
     }
 
     /// The record after its outcome was told. Retries count from then.
-    pub fn paid(&self, settled: &Final, now_ms: u64) -> Self {
+    pub fn replied(&self, settled: &Final, now_ms: u64) -> Self {
         let aging_after_ms = settled
             .aging_after_ms
             .max(now_ms.saturating_sub(self.version.born_ms));
@@ -443,7 +449,7 @@ impl Record {
             state: State::Final(Final {
                 outcome,
                 aging_after_ms,
-                debt: Debt::Paid,
+                pending_reply: PendingReply::Sent,
             }),
             ..*self
         }
@@ -453,7 +459,7 @@ impl Record {
     pub fn needs_journal_from(&self) -> Option<u64> {
         self.open()
             .map(|open| open.journal_from)
-            .or(self.owed().map(|owed| owed.journal_from))
+            .or(self.unsent_reply().map(|unsent| unsent.journal_from))
     }
 
     /// For a record that is about to be written to a journal which has none of its history.
@@ -461,9 +467,9 @@ impl Record {
         match &mut self.state {
             State::Open(open) => open.journal_from = offset,
             State::Final(Final {
-                debt: Debt::Owed(owed),
+                pending_reply: PendingReply::Unsent(unsent),
                 ..
-            }) => owed.journal_from = offset,
+            }) => unsent.journal_from = offset,
             State::Final(_) | State::Released => {}
         }
     }
@@ -474,7 +480,7 @@ impl Record {
         let is_outlived =
             is_plausible && self.expires_ms(windows)? < created_ms + windows.max_age_ms;
         let settled = self.as_final().filter(|_| is_outlived)?;
-        Some(self.paid(settled, created_ms))
+        Some(self.replied(settled, created_ms))
     }
 
     pub fn expires_ms(&self, windows: Windows) -> Option<u64> {

@@ -11,8 +11,8 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 use super::{
-    Applied, Cursor, Effect, Expect, MAX_BATCH, MAX_CLOCK_SETBACK_MS, Marker, Operation, Page,
-    Phase, Slot, Store, StoreError, Survey, Write,
+    Applied, Cursor, Expect, MAX_BATCH, MAX_CLOCK_SETBACK_MS, Marker, Operation, Page, Phase, Slot,
+    SlotResult, Store, StoreError, Survey, Write,
 };
 
 const PAGE_VALUES: usize = 256;
@@ -163,19 +163,19 @@ impl Server {
         })
     }
 
-    fn write(&mut self, write: &Write, now_ms: u64) -> Effect {
+    fn write(&mut self, write: &Write, now_ms: u64) -> SlotResult {
         let found = self.read(&write.slot, now_ms);
         let as_expected = match &write.expect {
             Expect::AbsentBefore(limit_ms) if now_ms >= *limit_ms => false,
             Expect::Absent | Expect::AbsentBefore(_) if found.is_none() && self.full => {
-                return Effect::Full;
+                return SlotResult::Full;
             }
             Expect::Absent | Expect::AbsentBefore(_) => found.is_none(),
             Expect::Value(value) => found == Some(value),
             Expect::Anything => true,
         };
         if !as_expected && found != Some(&write.value) {
-            return Effect::Found(found.cloned());
+            return SlotResult::Found(found.cloned());
         }
         let (data, value) = (&mut self.data, write.value.clone());
         data.lasting.remove(&write.slot);
@@ -189,7 +189,7 @@ impl Server {
             }
             Some(_) => {}
         }
-        Effect::Written
+        SlotResult::Written
     }
 }
 
@@ -208,14 +208,14 @@ impl Store for MemoryStore {
         assert!(operations.len() <= MAX_BATCH, "the batch is too large");
         let now_ms = self.check(marker)?;
         let mut server = self.server.borrow_mut();
-        let effects = operations
+        let results = operations
             .iter()
             .map(|operation| match operation {
-                Operation::Read(slot) => Effect::Found(server.read(slot, now_ms).cloned()),
+                Operation::Read(slot) => SlotResult::Found(server.read(slot, now_ms).cloned()),
                 Operation::Write(write) => server.write(write, now_ms),
             })
             .collect();
-        Ok(Applied { now_ms, effects })
+        Ok(Applied { now_ms, results })
     }
 
     async fn lasting(&self, marker: Marker, cursor: Cursor) -> Result<Page, StoreError> {

@@ -64,7 +64,7 @@ pub enum Expect {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Effect {
+pub enum SlotResult {
     Written,
     /// What a read found, or what stood in a write's way.
     Found(Option<Bytes>),
@@ -77,7 +77,7 @@ pub struct Applied {
     /// The store's clock during the call. With several servers, the latest of those reached.
     pub now_ms: u64,
     /// One for each operation, in order.
-    pub effects: Vec<Effect>,
+    pub results: Vec<SlotResult>,
 }
 
 /// A step of a walk over the lasting values. A value that stays for the whole walk comes at least once.

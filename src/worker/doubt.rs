@@ -11,7 +11,7 @@ use crate::gateway::{Answer, Place, Request};
 use crate::health::Backoff;
 use crate::keys::Current;
 use crate::payment::{KeyId, Outcome, Status};
-use crate::protocol::{CallResult, Case, Open};
+use crate::protocol::{CallResult, Open, SavedCommand};
 
 /// Resends that a delivery waits for. The resolver makes the rest.
 const RESENDS_BEFORE_PARKING: u32 = 5;
@@ -29,12 +29,12 @@ impl Worker {
         // Our own, left from an epoch that ended before we could use it.
         let is_ours = self.claimant(errand.task, current).holds(&seen.value);
         if is_ours && open.doubt.is_none() {
-            errand.saw(self.books.release(id, seen).await);
+            errand.saw(self.keys.release(id, seen).await);
             return Some(());
         }
         // Taken over during a pause, the key would be parked without the calls that could settle it.
         let awaits_calls =
-            (open.resend_until_ms > 0 || self.abilities.looks_up) && !self.books.may_call();
+            (open.resend_until_ms > 0 || self.abilities.looks_up) && !self.keys.may_call();
         if awaits_calls
             || (!is_ours
                 && !errand
@@ -48,25 +48,25 @@ impl Worker {
                 .await?;
             return self.look(errand).await;
         }
-        let stretch = self.books.lease.stretch(self.books.clock.earliest_ms());
+        let stretch = self.keys.lease.generation(self.keys.clock.earliest_ms());
         // A record that the floor forbids vouches for no call. It takes the key over even so, because
         // it may be the only delivery left to say where the final goes.
         let is_forbidden = self.was_answered_meanwhile(errand, current, stretch).await;
-        let case = errand.case();
+        let saved = errand.saved_command();
         let takeover = self.claimant(errand.task, current).take_over(
             &seen.value,
             open,
-            Some(case.clone()),
+            Some(saved.clone()),
             !is_forbidden && self.is_runnable(errand, current),
         );
         match self
-            .books
+            .keys
             .take_over(current, id, &seen, takeover, errand.note())
             .await
         {
             Takeover::Held(held) => {
                 let outcome = self
-                    .pursue(&held, &case, held.standing_outcome(), true)
+                    .pursue(&held, &saved, held.standing_outcome(), true)
                     .await;
                 self.conclude(errand, *held, outcome, None).await;
             }
@@ -74,13 +74,13 @@ impl Worker {
                 errand.is_original = true;
                 errand.saw(Some(seen));
             }
-            Takeover::Lost => errand.saw(self.books.read(id.0).await),
+            Takeover::Lost => errand.saw(self.keys.read(id.0).await),
         }
         Some(())
     }
 
     pub(super) async fn holder_is_gone(&self, open: &Open) -> bool {
-        self.books.holder_is_gone(open, 2 * self.patience()).await
+        self.keys.holder_is_gone(open, 2 * self.patience()).await
     }
 
     /// Tries what the gateway is declared to allow, and returns the best outcome known. A delivery
@@ -88,16 +88,16 @@ impl Worker {
     pub(super) async fn pursue(
         &self,
         held: &Held,
-        case: &Case,
+        saved: &SavedCommand,
         standing: Outcome,
         someone_waits: bool,
     ) -> Outcome {
-        let request = request(held.id, case);
+        let request = request(held.id, saved);
         let may_resend = || {
             let is_wanted =
                 !self.closing.is_cancelled() && (!someone_waits || self.gate.is_open_for_all());
             // A first claim's holder is bound by the window only where there is one.
-            is_wanted && held.open().resend_until_ms > 0 && self.books.may_send(held)
+            is_wanted && held.open().resend_until_ms > 0 && self.keys.may_send(held)
         };
         let mut backoff = Backoff::between(Duration::from_millis(50), Duration::from_secs(1));
         for _ in 0..if someone_waits {
@@ -118,28 +118,28 @@ impl Worker {
                 return outcome;
             }
         }
-        let found = self.look_up(held.id, case, Some(&standing)).await;
+        let found = self.look_up(held.id, saved, Some(&standing)).await;
         found.unwrap_or(standing)
     }
 
     pub(super) async fn look_up(
         &self,
         id: KeyId,
-        case: &Case,
+        saved: &SavedCommand,
         standing: Option<&Outcome>,
     ) -> Option<Outcome> {
-        if !self.abilities.looks_up || self.closing.is_cancelled() || !self.books.may_call() {
+        if !self.abilities.looks_up || self.closing.is_cancelled() || !self.keys.may_call() {
             return None;
         }
         let place = self.place_to_follow_up().await?;
         let _slot = self.gate.call_slot().await;
         self.gate.pace.take_turn().await;
         drop(place);
-        if self.gate.pace.is_held() || !self.books.may_call() {
+        if self.gate.pace.is_held() || !self.keys.may_call() {
             return None;
         }
         let payment_id = standing.and_then(|outcome| outcome.payment_id.as_deref());
-        let found = self.gateway.look_up(request(id, case), payment_id).await;
+        let found = self.gateway.look_up(request(id, saved), payment_id).await;
         let status = found
             .as_ref()
             .map_or("nothing", |found| found.status.as_str());
@@ -149,7 +149,7 @@ impl Worker {
 
     /// `None` if the wait is long. The key is then parked, and the resolver comes back to it.
     async fn place_to_follow_up(&self) -> Option<Place<'_>> {
-        let place = timeout(self.books.lease.duration, self.gate.pace.join_second_line());
+        let place = timeout(self.keys.lease.duration, self.gate.pace.join_second_line());
         self.closing.run_until_cancelled(place).await?.ok()
     }
 
@@ -159,11 +159,11 @@ impl Worker {
     }
 }
 
-fn request(id: KeyId, case: &Case) -> Request<'_> {
+fn request(id: KeyId, saved: &SavedCommand) -> Request<'_> {
     Request {
         id,
-        subject: &case.subject,
-        body: &case.body,
+        subject: &saved.subject,
+        body: &saved.body,
     }
 }
 

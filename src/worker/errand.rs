@@ -11,7 +11,7 @@ use crate::health::Backoff;
 use crate::kafka::Delivery;
 use crate::keys::{Current, Seen};
 use crate::payment::{Command, Fingerprint, Outcome, ReturnAddress};
-use crate::protocol::{Age, Case, Note, Record, Refusals, Situation};
+use crate::protocol::{Age, Note, Record, Refusals, SavedCommand, Situation};
 
 /// A readable delivery on its way to an answer.
 pub struct Errand<'a> {
@@ -62,8 +62,8 @@ impl<'a> Errand<'a> {
         }
     }
 
-    pub fn case(&self) -> Case {
-        Case::of(self.command, self.address)
+    pub fn saved_command(&self) -> SavedCommand {
+        SavedCommand::of(self.command, self.address)
     }
 
     pub fn note(&self) -> Note<'_> {
@@ -100,7 +100,7 @@ impl<'a> Errand<'a> {
 
 impl Worker {
     pub(super) async fn look(&self, errand: &mut Errand<'_>) -> Option<()> {
-        let read = self.books.read(errand.command.id.0);
+        let read = self.keys.read(errand.command.id.0);
         errand.saw(Box::pin(errand.partition.abandon.run_until_cancelled(read)).await?);
         Some(())
     }
@@ -111,7 +111,7 @@ impl Worker {
             delivery,
             ..
         } = errand;
-        let now_ms = self.books.clock.earliest_ms();
+        let now_ms = self.keys.clock.earliest_ms();
         let arrived_ms = partition.arrival_ms(delivery.offset, delivery.stamp, now_ms);
         // A record is barred before its reply, and another worker may have run it just then. If it
         // has waited so long that its final may have expired, it is a backlog like any other.
@@ -134,7 +134,7 @@ impl Worker {
         record.outliving(
             created_ms,
             current.epoch.windows,
-            self.books.clock.earliest_ms(),
+            self.keys.clock.earliest_ms(),
         )
     }
 
@@ -158,7 +158,7 @@ impl Worker {
             errand.command,
             arrived_ms,
             &current.epoch,
-            self.books.clock.latest_ms(),
+            self.keys.clock.latest_ms(),
         );
         matches!(age, Age::Runnable { .. })
     }

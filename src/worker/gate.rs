@@ -71,7 +71,7 @@ impl Gate {
 
 impl Worker {
     pub(super) fn admit_now(&self) -> Option<Pass<'_>> {
-        if self.gate.pace.is_limited() || self.gate.pace.is_held() || !self.books.switch.was_on() {
+        if self.gate.pace.is_limited() || self.gate.pace.is_held() || !self.keys.switch.was_on() {
             return None;
         }
         let claim = self.gate.claims.try_acquire().ok()?;
@@ -84,7 +84,7 @@ impl Worker {
 
     pub(super) async fn admit(&self) -> Pass<'_> {
         loop {
-            self.books.await_leave_to_call().await;
+            self.keys.await_leave_to_call().await;
             // Charging without being able to say so would only pile up unanswered payments.
             self.outbox.flowing().await;
             let probe = if self.gate.is_open_for_all() {
@@ -103,9 +103,7 @@ impl Worker {
                 probe,
                 place: Cell::new(Box::pin(self.gate.pace.join_line()).await),
             };
-            if self.gate.lets_through(&pass)
-                && !self.outbox.is_stuck()
-                && self.books.switch.was_on()
+            if self.gate.lets_through(&pass) && !self.outbox.is_stuck() && self.keys.switch.was_on()
             {
                 return pass;
             }
@@ -123,7 +121,7 @@ impl Worker {
             {
                 continue;
             }
-            self.books.await_leave_to_call().await;
+            self.keys.await_leave_to_call().await;
             if self.gateway.seems_healthy().await {
                 return Some(turn);
             }
@@ -156,16 +154,16 @@ impl Worker {
         }
         match breaker.pause() {
             Some(pause) if is_probe || !was_open => {
-                self.books.health.metrics.breaker_open.set(1);
+                self.keys.health.metrics.breaker_open.set(1);
                 gate.next_probe.set(Instant::now() + pause);
                 let mut outage = gate.outage.borrow_mut();
-                let stall = outage.get_or_insert_with(|| self.books.health.stall());
+                let stall = outage.get_or_insert_with(|| self.keys.health.stall());
                 stall.because(format_args!(
                     "the circuit breaker is open, as the gateway keeps failing: {cause}"
                 ));
             }
             None if was_open => {
-                self.books.health.metrics.breaker_open.set(0);
+                self.keys.health.metrics.breaker_open.set(0);
                 gate.outage.take();
                 gate.closed_again.notify_waiters();
             }

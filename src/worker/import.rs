@@ -5,17 +5,17 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use super::settle::{Held, Takeover};
-use crate::keys::{Books, Current, Seen, Swapped};
+use crate::keys::{Current, KeyRepository, Seen, Swapped};
 use crate::payment::{Command, Outcome, ReturnAddress, Source};
-use crate::protocol::{Case, Claimant, EARLIER_CONSUMER, Note, Record, Standing};
-use crate::store::Effect;
+use crate::protocol::{Claimant, EARLIER_CONSUMER, Note, Record, SavedCommand, Standing};
+use crate::store::SlotResult;
 
 /// No live import keeps a key this long.
 const LONGEST_HOLD: Duration = Duration::from_mins(5);
 
 /// The books must be kept. One importer must not be given the same key twice at once.
 pub struct Importer<'a> {
-    pub books: &'a Books,
+    pub keys: &'a KeyRepository,
     pub who: &'a str,
     pub reason: &'a str,
 }
@@ -23,10 +23,10 @@ pub struct Importer<'a> {
 impl Importer<'_> {
     /// `None` once the outcome is recorded. Otherwise the record that the key had, which is left alone.
     pub async fn import(&self, command: &Command, outcome: &Outcome) -> Option<Record> {
-        let (books, id) = (self.books, command.id);
+        let (repository, id) = (self.keys, command.id);
         let mut seen: Option<Seen> = None;
         loop {
-            let current = books.trusted().await;
+            let current = repository.trusted().await;
             let record = seen.as_ref().map(|seen| &seen.value);
             let held = match (Standing::of(record, command.fingerprint, outcome), &seen) {
                 (Standing::Free, _) => self.claim(&current, command, seen.as_ref()).await,
@@ -38,7 +38,7 @@ impl Importer<'_> {
                 let standing = Standing::of(Some(&stands), command.fingerprint, outcome);
                 return (standing != Standing::Agrees).then_some(stands);
             }
-            seen = books.read(id.0).await;
+            seen = repository.read(id.0).await;
         }
     }
 
@@ -49,26 +49,26 @@ impl Importer<'_> {
         command: &Command,
         released: Option<&Seen>,
     ) -> Option<Held> {
-        let (books, id) = (self.books, command.id);
+        let (repository, id) = (self.keys, command.id);
         let claimant = self.claimant(current);
         let claim = Seen::new(claimant.claim(
             command,
             released.map(|seen| &seen.value),
             claimant.now_ms,
-            books.journal_position(current, id),
+            repository.journal_position(current, id),
         ));
-        match books
+        match repository
             .write_slot(current.number, claim.replacing(id, released, current))
             .await
         {
-            Swapped::Done(Effect::Written) => {}
-            Swapped::Done(Effect::Full) => {
-                books.await_room().await;
+            Swapped::Done(SlotResult::Written) => {}
+            Swapped::Done(SlotResult::Full) => {
+                repository.await_room().await;
                 return None;
             }
-            Swapped::Done(Effect::Found(_)) | Swapped::TooLate => return None,
+            Swapped::Done(SlotResult::Found(_)) | Swapped::TooLate => return None,
         }
-        let receipt = books
+        let receipt = repository
             .journal(current, id, &claim.value, self.note(command))
             .await;
         (receipt.epoch == current.number).then(|| Held::new(id, claim, receipt.offset, None))
@@ -76,13 +76,13 @@ impl Importer<'_> {
 
     async fn take_over(&self, current: &Current, command: &Command, begun: &Seen) -> Option<Held> {
         let (claimant, open) = (self.claimant(current), begun.value.open()?);
-        if !claimant.holds(&begun.value) && !self.books.holder_is_gone(open, LONGEST_HOLD).await {
+        if !claimant.holds(&begun.value) && !self.keys.holder_is_gone(open, LONGEST_HOLD).await {
             sleep(Duration::from_millis(100)).await;
             return None;
         }
         let takeover = claimant.take_over(&begun.value, open, None, false);
         match self
-            .books
+            .keys
             .take_over(current, command.id, begun, takeover, self.note(command))
             .await
         {
@@ -92,9 +92,9 @@ impl Importer<'_> {
     }
 
     async fn conclude(&self, mut held: Held, command: &Command, outcome: &Outcome) -> Record {
-        let (books, outcome) = (self.books, outcome.clone());
+        let (repository, outcome) = (self.keys, outcome.clone());
         if outcome.status.is_final() {
-            return books
+            return repository
                 .settle(held, outcome, None, Note::None, ())
                 .await
                 .value;
@@ -105,19 +105,19 @@ impl Importer<'_> {
             headers: Vec::new(),
         };
         // The earlier consumer's call may still be on its way.
-        *held.sent_ms.get_mut() = books.clock.latest_ms();
-        books
-            .park(held, outcome, Some(Case::of(command, &address)))
+        *held.sent_ms.get_mut() = repository.clock.latest_ms();
+        repository
+            .park(held, outcome, Some(SavedCommand::of(command, &address)))
             .await
             .value
     }
 
     fn claimant(&self, current: &Current) -> Claimant {
         Claimant {
-            worker: self.books.worker_id,
+            worker: self.keys.worker_id,
             task: 0,
             epoch: current.number,
-            now_ms: self.books.clock.earliest_ms(),
+            now_ms: self.keys.clock.earliest_ms(),
             patience_ms: 0,
             gateway: EARLIER_CONSUMER,
             deduplicates_for_ms: None,

@@ -72,17 +72,19 @@ impl Worker {
             let mut fetched = match assignment.fetch(self.await_room(partition).await).await {
                 Ok(fetched) => fetched,
                 Err(KafkaError::Unavailable(cause)) => {
-                    self.books.health.hiccup(format!("cannot fetch: {cause}"));
+                    self.keys
+                        .health
+                        .transient_stall(format!("cannot fetch: {cause}"));
                     topic_checked = None;
                     sleep(Duration::from_millis(200)).await;
                     continue;
                 }
-                Err(cause) => return self.books.health.halt(cause).await,
+                Err(cause) => return self.keys.health.halt(cause).await,
             };
             // Kafka's client would read on at the same offset in a topic that was created again.
             if topic_checked.is_none_or(|checked| checked.elapsed() > TOPIC_CHECK_LASTS) {
                 topic_checked = Some(Instant::now());
-                self.books.check_topics().await;
+                self.keys.check_topics().await;
             }
             if std::mem::take(&mut may_skip) && fetched.next_offset < first_wanted {
                 assignment.skip_to(first_wanted);
@@ -105,23 +107,23 @@ impl Worker {
             })
             .collect();
         // A claim finds a duplicate too, but a read costs far less and waits for no gateway slot.
-        let mut glimpses = match intake.lead_of_duplicates.get() {
+        let mut prefetchs = match intake.lead_of_duplicates.get() {
             ..=0 => Vec::new(),
             1.. => {
                 let commands = jobs.iter().flat_map(|job| &job.command);
-                self.books.glimpse(commands.map(|it| it.id.0)).await
+                self.keys.prefetch(commands.map(|it| it.id.0)).await
             }
         }
         .into_iter();
         for job in jobs {
-            let glimpse = job.command.as_ref().ok().and_then(|_| glimpses.next()?);
+            let prefetch = job.command.as_ref().ok().and_then(|_| prefetchs.next()?);
             (intake.unfinished)
                 .update(|(count, bytes)| (count + 1, bytes + size_bytes(&job.delivery)));
             let key = job.delivery.message.key.clone();
             if let Some(job) = intake.lanes.borrow_mut().enter(key, job) {
                 let running = partition.running.token();
-                let lane = (self.clone()).run_lane(partition.clone(), job, glimpse, running);
-                self.books.health.spawn(lane);
+                let lane = (self.clone()).run_lane(partition.clone(), job, prefetch, running);
+                self.keys.health.spawn(lane);
             }
         }
     }
@@ -147,13 +149,13 @@ impl Worker {
         self: Rc<Self>,
         partition: Rc<Partition>,
         first: Box<Job>,
-        mut glimpse: Option<Bytes>,
+        mut prefetch: Option<Bytes>,
         _running: impl Sized,
     ) {
         let intake = &partition.intake;
         let mut next = Some(first);
         while let Some(job) = next {
-            if (self.deliver(&partition, &job, glimpse.take()).await).is_none() {
+            if (self.deliver(&partition, &job, prefetch.take()).await).is_none() {
                 return;
             }
             partition.watermark.borrow_mut().finish(job.ticket);

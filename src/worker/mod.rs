@@ -30,7 +30,7 @@ use tokio_util::task::TaskTracker;
 use crate::gateway::{Abilities, Gateway};
 use crate::health::{Health, Stopped};
 use crate::kafka::{Group, KafkaError, Publisher};
-use crate::keys::{Backends, Books, Current};
+use crate::keys::{Backends, Current, KeyRepository};
 use crate::payment::Mapping;
 use crate::protocol::{Claimant, millis};
 use gate::Gate;
@@ -52,7 +52,7 @@ pub struct Parts {
 }
 
 struct Worker {
-    books: Rc<Books>,
+    keys: Rc<KeyRepository>,
     outbox: Rc<Outbox>,
     gateway: Rc<dyn Gateway>,
     mapping: Rc<Mapping>,
@@ -74,16 +74,16 @@ pub async fn run(
     health: Rc<Health>,
     stop: impl Future<Output = ()>,
 ) -> Result<(), Stopped> {
-    let books = Books::new(parts.backends, health.clone());
+    let repository = KeyRepository::new(parts.backends, health.clone());
     let mapping = Rc::new(parts.mapping);
-    books.serve_only(mapping.clone());
-    books.keep();
-    health.spawn(books.clone().follow_orders());
+    repository.serve_only(mapping.clone());
+    repository.keep();
+    health.spawn(repository.clone().follow_pauses());
     let gate = Rc::new(Gate::new(parts.concurrency, parts.gateway.pace()));
     let watched = gate.clone();
     let worker = Rc::new(Worker {
-        outbox: Outbox::start(parts.publisher, &books, move || watched.is_crowded()),
-        books,
+        outbox: Outbox::start(parts.publisher, &repository, move || watched.is_crowded()),
+        keys: repository,
         abilities: parts.gateway.abilities(),
         gateway: parts.gateway,
         mapping,
@@ -137,11 +137,13 @@ impl Worker {
                 let assignment = match group.assigned().await {
                     Ok(assignment) => assignment,
                     Err(KafkaError::Unavailable(cause)) => {
-                        self.books.health.hiccup(format!("cannot consume: {cause}"));
+                        self.keys
+                            .health
+                            .transient_stall(format!("cannot consume: {cause}"));
                         tokio::time::sleep(Duration::from_millis(200)).await;
                         continue;
                     }
-                    Err(cause) => return self.books.health.halt(cause).await,
+                    Err(cause) => return self.keys.health.halt(cause).await,
                 };
                 self.spawn(self.clone().serve(assignment));
             }
@@ -150,7 +152,7 @@ impl Worker {
     }
 
     async fn drain(&self) -> Result<(), Stopped> {
-        let drained = self.books.health.guard(self.work.wait()).await;
+        let drained = self.keys.health.guard(self.work.wait()).await;
         if drained.is_err() {
             // Some tasks will never end, but calls under way may still get their outcomes recorded.
             self.gate.await_calls(self.concurrency).await;
@@ -160,7 +162,7 @@ impl Worker {
     }
 
     fn spawn(&self, task: impl Future<Output = ()> + 'static) {
-        self.books.health.spawn(self.work.track_future(task));
+        self.keys.health.spawn(self.work.track_future(task));
     }
 
     fn new_task(&self) -> u64 {
@@ -169,15 +171,15 @@ impl Worker {
 
     /// How long a claim may wait for a gateway slot: for the call ahead of it, and a little more.
     fn patience(&self) -> Duration {
-        self.abilities.timeout + self.books.lease.duration
+        self.abilities.timeout + self.keys.lease.duration
     }
 
     fn claimant(&self, task: u64, current: &Current) -> Claimant {
         Claimant {
-            worker: self.books.worker_id,
+            worker: self.keys.worker_id,
             task,
             epoch: current.number,
-            now_ms: self.books.clock.earliest_ms(),
+            now_ms: self.keys.clock.earliest_ms(),
             patience_ms: millis(self.patience()),
             gateway: self.abilities.identity,
             deduplicates_for_ms: self.abilities.deduplicates_for.map(millis),

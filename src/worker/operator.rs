@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use super::outbox::Outbox;
 use super::settle::Takeover;
 use crate::kafka::Publisher;
-use crate::keys::{Books, Seen};
+use crate::keys::{KeyRepository, Seen};
 use crate::payment::{KeyId, Outcome, Status};
 use crate::protocol::{Claimant, EARLIER_CONSUMER, Note, Open, Record, millis};
 
@@ -48,15 +48,15 @@ pub enum Resolution {
 
 /// An operator's access to open keys. The books must be kept.
 pub struct Operator {
-    books: Rc<Books>,
+    keys: Rc<KeyRepository>,
     outbox: Rc<Outbox>,
 }
 
 impl Operator {
-    pub fn new(books: Rc<Books>, publisher: Rc<dyn Publisher>) -> Self {
+    pub fn new(repository: Rc<KeyRepository>, publisher: Rc<dyn Publisher>) -> Self {
         Self {
-            outbox: Outbox::start(publisher, &books, || false),
-            books,
+            outbox: Outbox::start(publisher, &repository, || false),
+            keys: repository,
         }
     }
 
@@ -72,14 +72,14 @@ impl Operator {
         decision: &Decision,
         is_meant: impl Fn(&Record) -> bool,
     ) -> Resolution {
-        let books = &self.books;
+        let repository = &self.keys;
         let note = || Note::Operator {
             who: decision.who.clone(),
             reason: decision.reason.clone(),
         };
-        let mut seen = books.read::<Record>(id.0).await;
+        let mut seen = repository.read::<Record>(id.0).await;
         loop {
-            let current = books.trusted().await;
+            let current = repository.trusted().await;
             let Some(known) = seen.filter(|seen| is_meant(&seen.value)) else {
                 return Resolution::NoRecord;
             };
@@ -87,10 +87,10 @@ impl Operator {
                 return self.finish(id, known, &decision.finding).await;
             };
             let claimant = Claimant {
-                worker: books.worker_id,
+                worker: repository.worker_id,
                 task: 0,
                 epoch: current.number,
-                now_ms: books.clock.earliest_ms(),
+                now_ms: repository.clock.earliest_ms(),
                 patience_ms: 0,
                 gateway: 0,
                 deduplicates_for_ms: None,
@@ -101,26 +101,31 @@ impl Operator {
                     return Resolution::TooSoon { until_ms };
                 }
             }
-            seen = if claimant.holds(&known.value) || books.holder_is_gone(open, LONGEST_HOLD).await
+            seen = if claimant.holds(&known.value)
+                || repository.holder_is_gone(open, LONGEST_HOLD).await
             {
                 let takeover = claimant
                     .take_over(&known.value, open, None, false)
                     .without_resend();
-                let created_ms = open.case().and_then(|case| case.created_ms);
-                match books
+                let created_ms = open.saved_command().and_then(|saved| saved.created_ms);
+                match repository
                     .take_over(&current, id, &known, takeover, note())
                     .await
                 {
                     Takeover::Held(held) => {
                         let outcome = decision.finding.outcome(&held.standing_outcome());
-                        Some(books.settle(*held, outcome, created_ms, note(), ()).await)
+                        Some(
+                            repository
+                                .settle(*held, outcome, created_ms, note(), ())
+                                .await,
+                        )
                     }
                     Takeover::Settled(seen) => Some(seen),
-                    Takeover::Lost => books.read(id.0).await,
+                    Takeover::Lost => repository.read(id.0).await,
                 }
             } else {
                 sleep(Duration::from_millis(100)).await;
-                books.read(id.0).await
+                repository.read(id.0).await
             };
         }
     }
@@ -129,7 +134,7 @@ impl Operator {
         let Some(outcome) = seen.value.as_final().map(|settled| settled.outcome.clone()) else {
             return Resolution::NoRecord;
         };
-        self.books.pay(&self.outbox, id, seen, None).await;
+        self.keys.pay(&self.outbox, id, seen, None).await;
         self.outbox.await_copies().await;
         if outcome == finding.outcome(&outcome) {
             Resolution::Settled(outcome)

@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::health::{Health, STALL_AFTER};
 use crate::kafka::{KafkaError, Outgoing, Publisher, Topic};
-use crate::keys::Books;
+use crate::keys::KeyRepository;
 use crate::keys::Queue;
 use crate::payment::{Message, ReturnAddress, Status, dead_letter, reply};
 
@@ -34,18 +34,18 @@ pub struct Outbox {
 impl Outbox {
     pub fn start(
         publisher: Rc<dyn Publisher>,
-        books: &Books,
+        repository: &KeyRepository,
         is_crowded: impl Fn() -> bool + 'static,
     ) -> Rc<Self> {
         let outbox = Rc::new(Self {
             publisher,
-            health: books.health.clone(),
-            command_topic: books.logs.name(Topic::Commands).into(),
+            health: repository.health.clone(),
+            command_topic: repository.logs.name(Topic::Commands).into(),
             records: Queue::default(),
             stuck: Cell::new(false),
             freed: Notify::new(),
         });
-        books
+        repository
             .health
             .spawn(outbox.clone().publish_batches(is_crowded));
         outbox
@@ -106,7 +106,7 @@ impl Outbox {
             let left = RefCell::new(records);
             let mut publishing = pin!(
                 self.health
-                    .insist("publish replies", || self.publish(&left))
+                    .retry_forever("publish replies", || self.publish(&left))
             );
             if timeout(STALL_AFTER / 4, &mut publishing).await.is_err() {
                 self.stuck.set(true);

@@ -13,7 +13,7 @@ use tokio_util::task::TaskTracker;
 use super::Worker;
 use super::intake::Intake;
 use crate::kafka::{Assignment, Position, Revocation, Topic};
-use crate::keys::{Books, Seen};
+use crate::keys::{KeyRepository, Seen};
 use crate::protocol::{Floor, SeenEnd, Stamp, Watermark, slot};
 
 const COMMIT_PERIOD: Duration = Duration::from_millis(250);
@@ -67,8 +67,8 @@ impl Partition {
     }
 
     /// Learns what other workers have answered.
-    pub async fn catch_up(&self, books: &Books, epoch: u64, stretch: Option<u64>) {
-        if let Some(stored) = books.read::<Floor>(slot::floor(self.number)).await {
+    pub async fn catch_up(&self, repository: &KeyRepository, epoch: u64, stretch: Option<u64>) {
+        if let Some(stored) = repository.read::<Floor>(slot::floor(self.number)).await {
             self.inherited
                 .replace_with(|known| stored.value.merged(known));
         }
@@ -123,7 +123,7 @@ impl Worker {
             () = work => {}
             () = self.watch_lag(number, position.end, unfinished) => {}
         }
-        self.books.health.metrics.forget_lag(number);
+        self.keys.health.metrics.forget_lag(number);
         self.partitions_held.update(|count| count - 1);
         tracing::info!(partition = number, "partition released");
     }
@@ -172,16 +172,16 @@ impl Worker {
             start,
             end,
         } = position;
-        let current = self.books.trusted().await;
-        let sibling = self.books.read::<Floor>(slot::floor(0)).await;
+        let current = self.keys.trusted().await;
+        let sibling = self.keys.read::<Floor>(slot::floor(0)).await;
         let first = current
             .epoch
             .origin
             .first_floor(number, sibling.as_ref().map(|seen| &seen.value));
-        let stored = self.books.read::<Floor>(slot::floor(number)).await;
+        let stored = self.keys.read::<Floor>(slot::floor(number)).await;
         // Saving confirms the epoch. A plain read could come from a store that has been replaced.
         let saved = self
-            .books
+            .keys
             .save_floor(
                 number,
                 stored.as_ref().map_or(&first, |seen| &seen.value),
@@ -190,7 +190,7 @@ impl Worker {
             .await;
         let floor = saved.value.clone();
 
-        let topic = self.books.logs.name(Topic::Commands);
+        let topic = self.keys.logs.name(Topic::Commands);
         let unanswered_from = floor.offset.max(committed.unwrap_or(0));
         if start > unanswered_from {
             let cause = format!(
@@ -198,11 +198,11 @@ impl Worker {
                  To go on without them, run `payonce rewind --to earliest`",
                 start - 1
             );
-            return self.books.health.halt(cause).await;
+            return self.keys.health.halt(cause).await;
         }
         if end < floor.offset
             && self
-                .books
+                .keys
                 .logs
                 .end(Topic::Commands, number)
                 .await
@@ -213,7 +213,7 @@ impl Worker {
                  created again. If that is intended, run `payonce rebuild --new-command-topic earliest|latest`",
                 floor.offset
             );
-            return self.books.health.halt(cause).await;
+            return self.keys.health.halt(cause).await;
         }
         if unanswered_from > floor.offset {
             tracing::error!(
@@ -245,11 +245,10 @@ impl Worker {
     /// Notes now and then where the partition ends. That bounds how long later records can have waited.
     async fn watch_the_end(&self, partition: &Partition) -> Revocation {
         loop {
-            let max_age =
-                Duration::from_millis(self.books.trusted().await.epoch.windows.max_age_ms);
-            let at_ms = self.books.clock.earliest_ms();
+            let max_age = Duration::from_millis(self.keys.trusted().await.epoch.windows.max_age_ms);
+            let at_ms = self.keys.clock.earliest_ms();
             if partition.end_ahead.get().is_none()
-                && let Ok(offset) = self.books.logs.end(Topic::Commands, partition.number).await
+                && let Ok(offset) = self.keys.logs.end(Topic::Commands, partition.number).await
             {
                 partition.end_ahead.set(Some(SeenEnd { offset, at_ms }));
             }
@@ -276,7 +275,7 @@ impl Worker {
         let last = partition.saved.borrow().clone();
         if last.value.clone().merged(&floor) != last.value {
             let saved = self
-                .books
+                .keys
                 .save_floor(partition.number, &floor, Some(last))
                 .await;
             partition.saved.replace(saved);

@@ -21,7 +21,7 @@ impl Worker {
         let Some(seen) = errand.seen.clone() else {
             return Some(());
         };
-        let renewed = || (seen.value).renewed(current.number, self.books.clock.earliest_ms());
+        let renewed = || (seen.value).renewed(current.number, self.keys.clock.earliest_ms());
         match seen.value.open() {
             Some(open)
                 if !abandon
@@ -29,13 +29,13 @@ impl Worker {
                     .await? => {}
             Some(_) => {
                 (self
-                    .books
+                    .keys
                     .take_over(current, id, &seen, renewed(), Note::None))
                 .await;
             }
             None => {
                 let write = Seen::new(renewed()).replacing(id, Some(&seen), current);
-                self.books.write_slot(current.number, write).await;
+                self.keys.write_slot(current.number, write).await;
             }
         }
         errand
@@ -49,7 +49,7 @@ impl Worker {
     pub(super) async fn bar(&self, errand: &mut Errand<'_>, current: &Current) -> Option<()> {
         if let Some(evidence) = errand.seen.as_ref().and_then(|seen| seen.value.evidence()) {
             let receipt = self
-                .books
+                .keys
                 .journal(current, errand.command.id, &evidence, Note::None)
                 .await;
             if receipt.epoch != current.number {
@@ -90,7 +90,7 @@ impl Worker {
             let arrived_ms = partition.arrival_ms(
                 delivery.offset,
                 delivery.stamp,
-                self.books.clock.earliest_ms(),
+                self.keys.clock.earliest_ms(),
             );
             let reason = outcome.reason.as_deref().unwrap_or_default();
             let letter = dead_letter::message(
@@ -126,7 +126,7 @@ impl Worker {
                     + current.epoch.windows.future_tolerance_ms()
         });
         if was_in_the_future || partition.may_have_a_successor(current.number, stretch) {
-            Box::pin(partition.catch_up(&self.books, current.number, stretch)).await;
+            Box::pin(partition.catch_up(&self.keys, current.number, stretch)).await;
         }
         partition.answered_before(delivery.offset)
     }

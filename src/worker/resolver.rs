@@ -17,7 +17,7 @@ use crate::keys::{Current, Seen, Swapped};
 use crate::payment::KeyId;
 use crate::protocol::slot::{self, Content};
 use crate::protocol::{Note, Open, Record, millis};
-use crate::store::{Effect, Expect, Write};
+use crate::store::{Expect, SlotResult, Write};
 
 const KEYS_AT_ONCE: usize = 64;
 const LONGEST_PAUSE_MS: u64 = 10 * 60 * 1000;
@@ -31,16 +31,16 @@ impl Worker {
         let hands = Arc::new(Semaphore::new(KEYS_AT_ONCE));
         let resolve = async {
             loop {
-                let current = self.books.trusted().await;
+                let current = self.keys.trusted().await;
                 let began = Instant::now();
                 if self.is_the_resolver(&current).await {
-                    self.books.checkpoint_if_due(&current).await;
+                    self.keys.checkpoint_if_due(&current).await;
                     self.sweep(&current, &agenda, &hands).await;
                 }
                 // With very many open keys, sweeping must not crowd out payments.
                 sleep(
                     self.sweep_period()
-                        .max(began.elapsed().min(self.books.lease.duration / 2)),
+                        .max(began.elapsed().min(self.keys.lease.duration / 2)),
                 )
                 .await;
             }
@@ -49,20 +49,20 @@ impl Worker {
     }
 
     fn sweep_period(&self) -> Duration {
-        (self.books.lease.duration / 4).min(Duration::from_secs(1))
+        (self.keys.lease.duration / 4).min(Duration::from_secs(1))
     }
 
     async fn is_the_resolver(&self, current: &Current) -> bool {
         let write = Write {
             slot: slot::RESOLVER,
             expect: Expect::Absent,
-            value: Bytes::copy_from_slice(&self.books.worker_id.to_be_bytes()),
-            expires_ms: Some(self.books.clock.earliest_ms() + millis(self.books.lease.duration)),
+            value: Bytes::copy_from_slice(&self.keys.worker_id.to_be_bytes()),
+            expires_ms: Some(self.keys.clock.earliest_ms() + millis(self.keys.lease.duration)),
         };
         // A full store may never empty unless open keys are settled.
         matches!(
-            self.books.write_slot(current.number, write).await,
-            Swapped::Done(Effect::Written | Effect::Full)
+            self.keys.write_slot(current.number, write).await,
+            Swapped::Done(SlotResult::Written | SlotResult::Full)
         )
     }
 
@@ -77,10 +77,10 @@ impl Worker {
             let Content::Key(id) = slot::content(slot) else {
                 return;
             };
-            let Some(seen) = self.books.decode::<Record>(slot, Some(bytes)).await else {
+            let Some(seen) = self.keys.decode::<Record>(slot, Some(bytes)).await else {
                 return;
             };
-            let now_ms = self.books.clock.earliest_ms();
+            let now_ms = self.keys.clock.earliest_ms();
             // It is its delivery's business, unless no delivery ever comes.
             if seen
                 .value
@@ -105,7 +105,7 @@ impl Worker {
             self.spawn(async move {
                 let born_ms = seen.value.version.born_ms;
                 worker.see_to(&current, id, seen).await;
-                let now_ms = worker.books.clock.earliest_ms();
+                let now_ms = worker.keys.clock.earliest_ms();
                 let longest_ms = LONGEST_PAUSE_MS.min(current.epoch.windows.checkpoint_period_ms());
                 agenda.borrow_mut().insert(
                     id,
@@ -114,7 +114,7 @@ impl Worker {
                 drop(hand);
             });
         };
-        if self.books.walk(current, visit).await.is_some() {
+        if self.keys.walk(current, visit).await.is_some() {
             agenda.borrow_mut().retain(|id, _| still_open.contains(id));
         }
     }
@@ -123,10 +123,10 @@ impl Worker {
         let seen = match seen.value.open() {
             Some(open) => self.try_again(current, id, &seen, open).await,
             // The sweep's copy may be old, and a second reply would be noise.
-            None => self.books.read(id.0).await,
+            None => self.keys.read(id.0).await,
         };
         if let Some(seen) = seen {
-            self.books.pay(&self.outbox, id, seen, None).await;
+            self.keys.pay(&self.outbox, id, seen, None).await;
         }
     }
 
@@ -142,21 +142,21 @@ impl Worker {
             return None;
         }
         let standing = open.doubt.as_ref().map(|doubt| &doubt.outcome);
-        let found = match open.case() {
-            Some(case) => self
-                .look_up(id, case, standing)
+        let found = match open.saved_command() {
+            Some(saved) => self
+                .look_up(id, saved, standing)
                 .await
                 .filter(|found| Some(found) != standing),
             None => None,
         };
         let claimant = self.claimant(self.new_task(), current);
-        let case = open
-            .case()
+        let saved = open
+            .saved_command()
             .filter(|_| !standing.is_some_and(|standing| self.is_only_looked_up(standing)))
-            .filter(|_| self.books.may_call())
+            .filter(|_| self.keys.may_call())
             .filter(|_| claimant.now_ms < claimant.may_resend_until_ms(&seen.value));
         if found.is_none()
-            && case.is_none()
+            && saved.is_none()
             && open.holder.is_none()
             && !is_stale(open, current, claimant.now_ms)
         {
@@ -164,7 +164,7 @@ impl Worker {
         }
         let takeover = claimant.take_over(&seen.value, open, None, false);
         let held = match self
-            .books
+            .keys
             .take_over(current, id, seen, takeover, Note::None)
             .await
         {
@@ -172,21 +172,21 @@ impl Worker {
             Takeover::Settled(seen) => return Some(seen),
             Takeover::Lost => return None,
         };
-        let outcome = match (found, case) {
+        let outcome = match (found, saved) {
             (Some(found), _) => found,
-            (None, Some(case)) => {
-                self.pursue(&held, case, held.standing_outcome(), false)
+            (None, Some(saved)) => {
+                self.pursue(&held, saved, held.standing_outcome(), false)
                     .await
             }
             (None, None) => held.standing_outcome(),
         };
         Some(if outcome.status.is_final() {
-            let created_ms = open.case().and_then(|case| case.created_ms);
-            self.books
+            let created_ms = open.saved_command().and_then(|saved| saved.created_ms);
+            self.keys
                 .settle(held, outcome, created_ms, Note::None, ())
                 .await
         } else {
-            self.books.park(held, outcome, None).await
+            self.keys.park(held, outcome, None).await
         })
     }
 }

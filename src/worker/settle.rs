@@ -3,10 +3,10 @@
 use std::cell::Cell;
 
 use super::outbox::Outbox;
-use crate::keys::{Books, Current, Seen, Swapped};
+use crate::keys::{Current, KeyRepository, Seen, Swapped};
 use crate::payment::{KeyId, Outcome, Source, reply};
-use crate::protocol::{Case, Note, Open, Record};
-use crate::store::Effect;
+use crate::protocol::{Note, Open, Record, SavedCommand};
+use crate::store::SlotResult;
 
 /// A claim or takeover that is journalled, with its epoch confirmed.
 pub struct Held {
@@ -44,7 +44,7 @@ pub enum Takeover {
     Lost,
 }
 
-impl Books {
+impl KeyRepository {
     /// The last check before a send.
     pub fn may_send(&self, held: &Held) -> bool {
         let now_ms = self.clock.latest_ms();
@@ -55,7 +55,7 @@ impl Books {
         let allowed = in_time
             && self.switch.allows(now_ms)
             && held.stretch.is_some()
-            && self.lease.stretch(now_ms) == held.stretch;
+            && self.lease.generation(now_ms) == held.stretch;
         if allowed {
             held.sent_ms.set(now_ms);
         }
@@ -72,11 +72,11 @@ impl Books {
         note: Note<'_>,
     ) -> Takeover {
         let takeover = Seen::new(takeover);
-        let stretch = self.lease.stretch(self.clock.earliest_ms());
+        let stretch = self.lease.generation(self.clock.earliest_ms());
         let swapped = self
             .write_slot(current.number, takeover.replacing(id, Some(seen), current))
             .await;
-        if !matches!(swapped, Swapped::Done(Effect::Written)) {
+        if !matches!(swapped, Swapped::Done(SlotResult::Written)) {
             return Takeover::Lost;
         }
         let receipt = self.journal(current, id, &takeover.value, note).await;
@@ -115,9 +115,9 @@ impl Books {
                 )
                 .await
             {
-                Swapped::Done(Effect::Written) => Some(released.clone()),
-                Swapped::Done(Effect::Found(bytes)) => self.decode(id.0, bytes).await,
-                Swapped::Done(Effect::Full) | Swapped::TooLate => continue,
+                Swapped::Done(SlotResult::Written) => Some(released.clone()),
+                Swapped::Done(SlotResult::Found(bytes)) => self.decode(id.0, bytes).await,
+                Swapped::Done(SlotResult::Full) | Swapped::TooLate => continue,
             };
             // If the key was taken over meanwhile, the takeover outranks this entry.
             let receipt = self
@@ -131,7 +131,7 @@ impl Books {
     }
 
     /// Leaves the key open with this outcome, and returns what the store has now.
-    pub async fn park(&self, held: Held, outcome: Outcome, case: Option<Case>) -> Seen {
+    pub async fn park(&self, held: Held, outcome: Outcome, saved: Option<SavedCommand>) -> Seen {
         let current = self.trusted().await;
         if held.open().doubt.as_ref().is_none_or(|doubt| !doubt.parked) {
             tracing::error!(key = %held.id, status = %outcome.status, reason = outcome.reason, "parked a key");
@@ -143,7 +143,7 @@ impl Books {
         let parked = held
             .seen
             .value
-            .parked(&open, outcome, case, held.sent_ms.get());
+            .parked(&open, outcome, saved, held.sent_ms.get());
         self.journal(&current, held.id, &parked, Note::None).await;
         self.merge_record(held.id, &parked, Some(held.seen)).await
     }
@@ -172,7 +172,8 @@ impl Books {
         // stands, in the epoch it was made in, this final is the first.
         if held.open().doubt.is_none() && receipt.epoch == held.seen.value.version.epoch {
             let write = settled.replacing(id, Some(&held.seen), &current);
-            if let Swapped::Done(Effect::Written) = self.write_slot(receipt.epoch, write).await {
+            if let Swapped::Done(SlotResult::Written) = self.write_slot(receipt.epoch, write).await
+            {
                 return settled;
             }
         }
@@ -202,11 +203,11 @@ impl Books {
             );
             // A rebuild from a checkpoint may see only the late answer, unless the first is said again.
             let current = self.trusted().await;
-            if seen.value.owed().is_none() {
+            if seen.value.unsent_reply().is_none() {
                 self.journal(
                     &current,
                     id,
-                    &ours.paid(first, self.clock.earliest_ms()),
+                    &ours.replied(first, self.clock.earliest_ms()),
                     Note::None,
                 )
                 .await;
@@ -217,21 +218,22 @@ impl Books {
 
     /// Sends the reply that a final still owes, unless that delivery has just been `told`.
     pub(super) async fn pay(&self, outbox: &Outbox, id: KeyId, seen: Seen, told: Option<Source>) {
-        let (Some(settled), Some(owed)) = (seen.value.as_final(), seen.value.owed()) else {
+        let (Some(settled), Some(unsent)) = (seen.value.as_final(), seen.value.unsent_reply())
+        else {
             return;
         };
-        if told != Some(owed.address.source) {
+        if told != Some(unsent.address.source) {
             outbox
                 .reply(
                     settled.outcome.status,
-                    reply::value(&owed.subject, &settled.outcome),
-                    &owed.address,
+                    reply::value(&unsent.subject, &settled.outcome),
+                    &unsent.address,
                     false,
                 )
                 .await;
         }
         tracing::info!(key = %id, status = %settled.outcome.status, "settled a key that was in doubt");
-        let paid = seen.value.paid(settled, self.clock.earliest_ms());
+        let paid = seen.value.replied(settled, self.clock.earliest_ms());
         self.restate(id, &paid, Some(seen)).await;
     }
 

@@ -16,8 +16,8 @@ use super::settle::Held;
 use crate::gateway::{Answer, Place, Refusal, Request};
 use crate::keys::{Current, Seen, Swapped};
 use crate::payment::{Outcome, ReturnAddress, Source, Status, reply};
-use crate::protocol::{CallResult, Note, Verdict, judge};
-use crate::store::{Effect, Expect};
+use crate::protocol::{CallResult, Handling, Note, judge};
+use crate::store::{Expect, SlotResult};
 
 impl Worker {
     /// `glimpse` is the key's record, if the store was just found to have one.
@@ -27,7 +27,7 @@ impl Worker {
         Job {
             delivery, command, ..
         }: &Job,
-        glimpse: Option<Bytes>,
+        prefetch: Option<Bytes>,
     ) -> Option<()> {
         let source = Source {
             partition: partition.number,
@@ -51,8 +51,8 @@ impl Worker {
         };
         tracing::debug!(key = %command.id, partition = partition.number, offset = delivery.offset, "received");
         let mut errand = Errand::new(partition, delivery, command, &address, self.new_task());
-        if glimpse.is_some() {
-            errand.saw(self.books.decode(command.id.0, glimpse).await);
+        if prefetch.is_some() {
+            errand.saw(self.keys.decode(command.id.0, prefetch).await);
         }
         let (status, value, replayed) = self.find_answer(&mut errand).await?;
         partition.intake.count_answer(replayed);
@@ -61,9 +61,9 @@ impl Worker {
         tracing::debug!(key = %command.id, %status, replayed, "replied");
         if let Some(seen) = errand
             .seen
-            .filter(|seen| errand.is_original && seen.value.owed().is_some())
+            .filter(|seen| errand.is_original && seen.value.unsent_reply().is_some())
         {
-            Box::pin(self.books.pay(&self.outbox, command.id, seen, Some(source))).await;
+            Box::pin(self.keys.pay(&self.outbox, command.id, seen, Some(source))).await;
         }
         Some(())
     }
@@ -78,27 +78,27 @@ impl Worker {
         } = *errand;
         let mut pass = None;
         loop {
-            let current = match self.books.trusted_now() {
+            let current = match self.keys.trusted_now() {
                 Some(current) => current,
                 None => {
-                    Box::pin(partition.abandon.run_until_cancelled(self.books.trusted())).await?
+                    Box::pin(partition.abandon.run_until_cancelled(self.keys.trusted())).await?
                 }
             };
             let record = errand.seen.as_ref().map(|seen| &seen.value);
             let mut situation = self.situation(errand, &current);
             let mut verdict = judge(record, command, situation);
-            if errand.is_barred && matches!(verdict, Verdict::Run { .. } | Verdict::Lapse) {
+            if errand.is_barred && matches!(verdict, Handling::Run { .. } | Handling::Lapse) {
                 situation.answered_before = true;
                 verdict = judge(record, command, situation);
             }
             let admitted = pass
                 .take()
-                .filter(|_| matches!(verdict, Verdict::Run { .. }));
+                .filter(|_| matches!(verdict, Handling::Run { .. }));
             match verdict {
-                Verdict::Replay(outcome) => {
+                Handling::Replay(outcome) => {
                     if let Some(longer) = self.longer_life(errand, &current) {
                         let id = command.id;
-                        Box::pin(self.books.restate(id, &longer, errand.seen.clone())).await;
+                        Box::pin(self.keys.restate(id, &longer, errand.seen.clone())).await;
                     }
                     return Some((
                         outcome.status,
@@ -107,26 +107,26 @@ impl Worker {
                     ));
                 }
                 _ if partition.abandon.is_cancelled() => return None,
-                Verdict::Run { .. } if errand.failure.is_some() => {
+                Handling::Run { .. } if errand.failure.is_some() => {
                     Box::pin(self.fail(errand, &current)).await;
                 }
-                Verdict::Run { .. } if !partition.backlog.is_empty() => {
+                Handling::Run { .. } if !partition.backlog.is_empty() => {
                     drop(admitted);
                     Box::pin(self.await_backlog(errand)).await?;
                 }
-                Verdict::Run { until_ms } => match admitted.or_else(|| self.admit_now()) {
+                Handling::Run { until_ms } => match admitted.or_else(|| self.admit_now()) {
                     // Boxed, so that the many deliveries that wait or are duplicates stay small.
                     Some(pass) => Box::pin(self.run(errand, &current, until_ms, pass)).await?,
                     None => pass = self.await_pass(errand).await?,
                 },
                 _ if !errand.looked => self.look(errand).await?,
-                Verdict::Refuse(Outcome {
+                Handling::Refuse(Outcome {
                     status: Status::Conflict,
                     ..
                 }) if record.is_some_and(|it| it.may_be_outranked(current.number)) => {
                     Box::pin(self.renew_tenant(errand, &current)).await?;
                 }
-                Verdict::Refuse(Outcome { status, .. })
+                Handling::Refuse(Outcome { status, .. })
                     if match status {
                         Status::Conflict => {
                             !errand.is_barred || errand.journalled_tenant != errand.tenant()
@@ -136,7 +136,7 @@ impl Worker {
                 {
                     Box::pin(self.bar(errand, &current)).await?;
                 }
-                Verdict::Refuse(outcome) => {
+                Handling::Refuse(outcome) => {
                     Box::pin(self.refuse(partition, delivery, &outcome)).await?;
                     return Some((
                         outcome.status,
@@ -144,9 +144,9 @@ impl Worker {
                         false,
                     ));
                 }
-                Verdict::Contend => Box::pin(self.contend(errand, &current)).await?,
-                Verdict::Lapse => Box::pin(self.fail(errand, &current)).await,
-                Verdict::Hold => Box::pin(self.hold(errand, &current)).await?,
+                Handling::Contend => Box::pin(self.contend(errand, &current)).await?,
+                Handling::Lapse => Box::pin(self.fail(errand, &current)).await,
+                Handling::Hold => Box::pin(self.hold(errand, &current)).await?,
             }
         }
     }
@@ -170,7 +170,7 @@ impl Worker {
             .refusals
             .unwrap_or_else(|| self.gate.breaker.borrow().watch());
         let may_send = || {
-            self.books.may_send(&held)
+            self.keys.may_send(&held)
                 && self.gate.lets_through(&pass)
                 && errand.partition.backlog.is_empty()
                 && !errand.partition.abandon.is_cancelled()
@@ -192,9 +192,14 @@ impl Worker {
             Some(Answer::Unfit(cause)) => Outcome::because(Status::Failed, cause),
             Some(Answer::Doubt(cause)) => {
                 self.report(&pass, true, CallResult::Doubtful, &cause);
-                let case = errand.case();
-                Box::pin(self.pursue(&held, &case, Outcome::because(Status::Unknown, cause), true))
-                    .await
+                let saved = errand.saved_command();
+                Box::pin(self.pursue(
+                    &held,
+                    &saved,
+                    Outcome::because(Status::Unknown, cause),
+                    true,
+                ))
+                .await
             }
             Some(Answer::NotRun(Refusal {
                 cause,
@@ -222,7 +227,7 @@ impl Worker {
         // release loses to any takeover, and if it stands the key fails under a claim of its own.
         if !speaks_of_the_key && held.open().resend_until_ms > 0 {
             errand.failure = Some(Box::new(outcome));
-            errand.saw(Box::pin(self.books.release(held.id, held.seen)).await);
+            errand.saw(Box::pin(self.keys.release(held.id, held.seen)).await);
             return Some(());
         }
 
@@ -242,42 +247,42 @@ impl Worker {
         let id = errand.command.id;
         let claimant = self.claimant(errand.task, current);
         let released = errand.seen.as_ref().map(|seen| &seen.value);
-        let journal_from = self.books.journal_position(current, id);
+        let journal_from = self.keys.journal_position(current, id);
         let claim = |until_ms| claimant.claim(errand.command, released, until_ms, journal_from);
         let claim = Seen::new(match send_until_ms {
             Some(until_ms) => claim(until_ms),
             None => claim(claimant.now_ms).without_resend(),
         });
-        let stretch = self.books.lease.stretch(claimant.now_ms);
+        let stretch = self.keys.lease.generation(claimant.now_ms);
         let mut write = claim.replacing(id, errand.seen.as_ref(), current);
         if released.is_none() {
             write.expect = Expect::AbsentBefore(self.runnable_until_ms(errand, current));
         }
-        match self.books.write_slot(current.number, write).await {
-            Swapped::Done(Effect::Written) => tracing::debug!(key = %id, "claimed"),
-            Swapped::Done(Effect::Found(bytes)) => {
-                errand.saw(self.books.decode(id.0, bytes).await);
+        match self.keys.write_slot(current.number, write).await {
+            Swapped::Done(SlotResult::Written) => tracing::debug!(key = %id, "claimed"),
+            Swapped::Done(SlotResult::Found(bytes)) => {
+                errand.saw(self.keys.decode(id.0, bytes).await);
                 return None;
             }
-            Swapped::Done(Effect::Full) => {
-                Box::pin(self.books.await_room()).await;
+            Swapped::Done(SlotResult::Full) => {
+                Box::pin(self.keys.await_room()).await;
                 return None;
             }
             Swapped::TooLate => return None,
         }
         // The claim's answer may have been slow, and by now it is too late to send.
         if !self.is_runnable(errand, current) {
-            errand.saw(Box::pin(self.books.release(id, claim)).await);
+            errand.saw(Box::pin(self.keys.release(id, claim)).await);
             return None;
         }
         let receipt = self
-            .books
+            .keys
             .journal(current, id, &claim.value, errand.note())
             .await;
         if receipt.epoch != current.number
             || self.was_answered_meanwhile(errand, current, stretch).await
         {
-            errand.saw(Box::pin(self.books.release(id, claim)).await);
+            errand.saw(Box::pin(self.keys.release(id, claim)).await);
             return None;
         }
         Some(Held::new(id, claim, receipt.offset, stretch))
@@ -304,7 +309,7 @@ impl Worker {
             return None;
         }
         tracing::debug!(key = %request.id, "calling the gateway");
-        let metrics = &self.books.health.metrics;
+        let metrics = &self.keys.health.metrics;
         let timer = metrics.gateway.time();
         let answer = self.gateway.call(request, &may_send_now).await;
         drop(timer);
@@ -321,11 +326,11 @@ impl Worker {
         pass: Option<Pass<'_>>,
     ) {
         let seen = if outcome.status.is_final() {
-            self.books
+            self.keys
                 .settle(held, outcome, errand.command.created_ms, Note::None, pass)
                 .await
         } else {
-            Box::pin(self.books.park(held, outcome, Some(errand.case()))).await
+            Box::pin(self.keys.park(held, outcome, Some(errand.saved_command()))).await
         };
         tracing::debug!(key = %errand.command.id, state = seen.value.stage(), "stored");
         errand.is_original = true;

@@ -22,7 +22,7 @@ impl Worker {
         pass: Pass<'_>,
         after: Option<Duration>,
     ) -> Option<()> {
-        errand.saw(self.books.release(held.id, held.seen).await);
+        errand.saw(self.keys.release(held.id, held.seen).await);
         drop(pass);
         let least = after
             .unwrap_or_default()
@@ -50,14 +50,14 @@ impl Worker {
         );
         let alert = async {
             loop {
-                self.books.health.hiccup(cause.clone());
+                self.keys.health.transient_stall(cause.clone());
                 sleep(Duration::from_secs(1)).await;
             }
         };
         tokio::select! {
             biased;
             () = errand.partition.abandon.cancelled() => return None,
-            () = self.books.epoch_after(current.number) => {}
+            () = self.keys.epoch_after(current.number) => {}
             () = alert => {}
         }
         self.look(errand).await

@@ -19,26 +19,26 @@ const LONGEST_REST: Duration = Duration::from_secs(60);
 impl Worker {
     /// Every worker counts for itself, so the numbers depend on no other worker's life or role.
     pub(super) async fn count_open_keys_for_ever(self: Rc<Self>) {
-        let metrics = &self.books.health.metrics;
+        let metrics = &self.keys.health.metrics;
         loop {
-            let current = self.books.trusted().await;
+            let current = self.keys.trusted().await;
             let began = Instant::now();
             // A walk may meet a key twice.
             let mut keys = BTreeMap::new();
             let note = async |slot, bytes| {
                 if let Content::Key(id) = slot::content(slot)
-                    && let Some(seen) = self.books.decode::<Record>(slot, Some(bytes)).await
+                    && let Some(seen) = self.keys.decode::<Record>(slot, Some(bytes)).await
                     && let Some(open) = seen.value.open()
                 {
                     keys.insert(id, (open.status(), seen.value.version.born_ms));
                 }
             };
-            if self.books.walk(&current, note).await.is_some() {
+            if self.keys.walk(&current, note).await.is_some() {
                 for status in ["claimed", "unknown", "pending"] {
                     let count = keys.values().filter(|(its, _)| *its == status).count();
                     metrics.set_open_keys(status, count);
                 }
-                let now_ms = self.books.clock.earliest_ms();
+                let now_ms = self.keys.clock.earliest_ms();
                 let ages_ms = keys
                     .values()
                     .map(|(_, born_ms)| now_ms.saturating_sub(*born_ms));
@@ -57,7 +57,7 @@ impl Worker {
         mut end: u64,
         unfinished: impl Fn() -> u64,
     ) {
-        let health = &self.books.health;
+        let health = &self.keys.health;
         let mut moved = (unfinished(), Instant::now());
         let mut stall = None;
         loop {
@@ -76,7 +76,7 @@ impl Worker {
                     ));
             }
             sleep(PERIOD).await;
-            end = (self.books.logs.end(Topic::Commands, partition).await).unwrap_or(end);
+            end = (self.keys.logs.end(Topic::Commands, partition).await).unwrap_or(end);
         }
     }
 }

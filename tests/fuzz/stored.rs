@@ -19,9 +19,9 @@ fn seeds() -> Vec<Vec<u8>> {
     let records = [
         samples::claimed(),
         samples::taken_over(),
-        samples::parked(Some(samples::case())),
+        samples::parked(Some(samples::saved_command())),
         samples::released(),
-        samples::settled(Status::Succeeded, Debt::None),
+        samples::settled(Status::Succeeded, PendingReply::None),
         samples::settled(Status::Declined, samples::owed()),
     ];
     let key = |record| Entry::Key {
@@ -121,8 +121,8 @@ fn use_record(record: &Record, epoch: &Epoch) {
         now_ms: NOW_MS,
     };
     match judge(Some(record), &command, situation) {
-        Verdict::Run { .. } => assert_eq!(record.state, State::Released),
-        Verdict::Replay(outcome) => {
+        Handling::Run { .. } => assert_eq!(record.state, State::Released),
+        Handling::Replay(outcome) => {
             assert_eq!(outcome.status.is_final(), record.as_final().is_some());
         }
         _ => {}
@@ -154,10 +154,10 @@ fn successors(record: &Record, command: &Command) -> Vec<Record> {
     };
     match &record.state {
         State::Released => vec![claimant.claim(command, Some(record), NOW_MS + 1, 0)],
-        State::Final(settled) => vec![record.paid(settled, NOW_MS)],
+        State::Final(settled) => vec![record.replied(settled, NOW_MS)],
         State::Open(open) => {
             let mut next = vec![
-                claimant.take_over(record, open, Some(samples::case()), true),
+                claimant.take_over(record, open, Some(samples::saved_command()), true),
                 record.parked(open, samples::unknown(), None, NOW_MS),
                 record.settled(open, samples::outcome(Status::Succeeded), None, NOW_MS),
             ];
@@ -198,5 +198,5 @@ fn use_epoch(epoch: &Epoch) {
     };
     assert!(!checkpoint.is_ripe(epoch, NOW_MS));
     use_record(&samples::released(), epoch);
-    use_record(&samples::settled(Status::Failed, Debt::Paid), epoch);
+    use_record(&samples::settled(Status::Failed, PendingReply::Sent), epoch);
 }

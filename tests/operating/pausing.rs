@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use payonce::payment::Status::{Succeeded, Unknown};
-use payonce::protocol::{Order, Stored};
+use payonce::protocol::{PauseCommand, Stored};
 use payonce::sandbox::{Behaviour, Options};
 use serde_json::json;
 
@@ -61,8 +61,14 @@ fn a_pause_stops_all_workers_answers_duplicates_and_outlives_redis() {
     assert_eq!(history.statuses(), [Succeeded]);
     assert_eq!(history.calls.len(), sent);
     let records = stack.kafka.read(&epochs, |record| record);
-    let orders = records.iter().filter(|it| it.partition == Order::PARTITION);
-    let paused = orders.map(|it| Order::decode(it.value.as_ref().unwrap()).unwrap().paused);
+    let orders = records
+        .iter()
+        .filter(|it| it.partition == PauseCommand::PARTITION);
+    let paused = orders.map(|it| {
+        PauseCommand::decode(it.value.as_ref().unwrap())
+            .unwrap()
+            .paused
+    });
     assert_eq!(paused.collect::<Vec<_>>(), [true, false]);
 }
 

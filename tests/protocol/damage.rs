@@ -32,7 +32,7 @@ fn impossible_records_are_damaged() {
     for record in [
         changed(released(), |record| record.version.born_ms = u64::MAX),
         changed(claimed(), |record| record.version.sequence = u32::MAX),
-        settled(Status::Unknown, Debt::None),
+        settled(Status::Unknown, PendingReply::None),
         open_with(|open| open.changed_ms = u64::MAX),
         open_with(|open| open.holder.as_mut().unwrap().send_by_ms = u64::MAX),
         open_with(|open| open.doubt.as_mut().unwrap().outcome.status = Status::Failed),

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 
 use payonce::http_api::Ticket;
 use payonce::payment::{Command, Message, Status, reply};
-use payonce::protocol::{Batch, Checkpoint, Debt, Entry, Note, Order, Record, State, Stored};
+use payonce::protocol::{
+    Batch, Checkpoint, Entry, Note, PauseCommand, PendingReply, Record, State, Stored,
+};
 use serde::Deserialize;
 
 use crate::samples::*;
@@ -35,14 +37,17 @@ fn records() -> [(&'static str, Record); 9] {
         ("unknown", parked(Some(case()))),
         ("unknown-without-case", parked(None)),
         ("pending", pending),
-        ("succeeded", settled(Status::Succeeded, Debt::None)),
+        ("succeeded", settled(Status::Succeeded, PendingReply::None)),
         ("declined-reply-owed", settled(Status::Declined, owed())),
-        ("failed-reply-sent", settled(Status::Failed, Debt::Paid)),
+        (
+            "failed-reply-sent",
+            settled(Status::Failed, PendingReply::Sent),
+        ),
     ]
 }
 
-fn order(paused: bool) -> Order {
-    Order {
+fn order(paused: bool) -> PauseCommand {
+    PauseCommand {
         paused,
         who: "w".into(),
         reason: paused.then(|| "y".into()),

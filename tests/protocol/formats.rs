@@ -5,7 +5,9 @@ use std::fmt::Debug;
 
 use payonce::payment::{KeyId, Kind, Status};
 use payonce::protocol::slot::{self, Content};
-use payonce::protocol::{Batch, Checkpoint, Debt, Entry, Epoch, FormatError, Note, Order, Stored};
+use payonce::protocol::{
+    Batch, Checkpoint, Entry, Epoch, FormatError, Note, PauseCommand, PendingReply, Stored,
+};
 
 use crate::samples::*;
 
@@ -60,13 +62,13 @@ fn open_and_released_records() {
 #[test]
 fn final_records() {
     let owed_hex = format!("01 {SUBJECT} {ADDRESS} 07");
-    for (status, status_hex, debt, debt_hex) in [
-        (Status::Succeeded, "00", Debt::None, "00"),
+    for (status, status_hex, pending_reply, debt_hex) in [
+        (Status::Succeeded, "00", PendingReply::None, "00"),
         (Status::Declined, "01", owed(), &owed_hex),
-        (Status::Failed, "02", Debt::Paid, "02"),
+        (Status::Failed, "02", PendingReply::Sent, "02"),
     ] {
         let hex = format!("01 {HEAD} 02 {status_hex} 010170 00 01027b7d 0d {debt_hex}");
-        assert_stored(settled(status, debt), &hex);
+        assert_stored(settled(status, pending_reply), &hex);
     }
 }
 
@@ -208,14 +210,14 @@ fn slots() {
 
 #[test]
 fn a_pause_keeps_its_bytes_and_its_partition() {
-    let order = Order {
+    let order = PauseCommand {
         paused: true,
         who: "w".into(),
         reason: Some("r".into()),
         at_ms: 1000,
     };
     assert_stored(order, "01 01 0177 010172 e807");
-    assert_eq!(Order::PARTITION, 1);
+    assert_eq!(PauseCommand::PARTITION, 1);
 }
 
 #[test]

@@ -1,11 +1,11 @@
 use payonce::payment::Status::{Declined, Succeeded};
 use payonce::payment::{Header, KeyId};
-use payonce::protocol::{Debt, Fold, Record, merge};
+use payonce::protocol::{Fold, PendingReply, Record, merge};
 
 use crate::samples::*;
 
 fn success() -> Record {
-    settled(Succeeded, Debt::None)
+    settled(Succeeded, PendingReply::None)
 }
 
 fn reborn(mut record: Record) -> Record {
@@ -22,7 +22,10 @@ fn assert_merges_either_way(one: Record, other: Record, merged: Record) {
 
 #[test]
 fn the_first_final_of_a_life_stands() {
-    assert_eq!(merge(success(), settled(Declined, Debt::None)), success());
+    assert_eq!(
+        merge(success(), settled(Declined, PendingReply::None)),
+        success()
+    );
     for mut record in [claimed(), taken_over(), released()] {
         record.version.epoch += 1;
         assert_merges_either_way(record, success(), success());
@@ -50,7 +53,10 @@ fn a_renewed_tenant_outranks_another_payments_claim_from_an_epoch_in_between() {
 
 #[test]
 fn a_reply_stays_owed_until_it_is_paid() {
-    let (owing, paid) = (settled(Succeeded, owed()), settled(Succeeded, Debt::Paid));
+    let (owing, paid) = (
+        settled(Succeeded, owed()),
+        settled(Succeeded, PendingReply::Sent),
+    );
     assert_merges_either_way(parked(Some(case())), success(), owing.clone());
     assert_eq!(merge(success(), settled(Declined, owed())), owing);
     for record in [owing, success(), parked(Some(case()))] {
@@ -76,12 +82,15 @@ fn a_case_outlives_the_record_that_had_it_and_is_parked_again_before_it_is_told(
         winner.version.epoch += 1;
         let merged = merge(parked(Some(case())), winner.clone());
         let doubt = merged.open().unwrap().doubt.as_ref().unwrap();
-        assert_eq!((&doubt.case, doubt.parked), (&Some(case()), false));
+        assert_eq!((&doubt.saved, doubt.parked), (&Some(case()), false));
         assert_eq!(merged.version, winner.version);
         assert_eq!(merged.holder(), winner.holder());
         assert_eq!(merge(winner.clone(), parked(Some(case()))), merged);
         assert_merges_either_way(merged.clone(), winner.clone(), merged.clone());
-        assert_eq!(merge(merged, success()).as_final().unwrap().debt, owed());
+        assert_eq!(
+            merge(merged, success()).as_final().unwrap().pending_reply,
+            owed()
+        );
         assert_merges_either_way(parked(Some(case())), reborn(winner.clone()), reborn(winner));
     }
 }
@@ -92,7 +101,7 @@ fn a_reply_that_is_owed_takes_its_reference_from_the_body() {
     case.body = r#"{"metadata":{"reference":"no"},"reference":"order \"7\""}"#.into();
     let owing = merge(parked(Some(case)), success());
     assert_eq!(
-        owing.owed().unwrap().address.headers,
+        owing.unsent_reply().unwrap().address.headers,
         [
             Header::new("h", "v"),
             Header::new("payonce-reference", r#"order "7""#)
@@ -117,7 +126,7 @@ fn a_fold_hands_back_plain_finals_and_keeps_the_rest() {
 
 #[test]
 fn a_final_survives_a_later_life_that_ran_nothing() {
-    let paid = settled(Succeeded, Debt::Paid);
+    let paid = settled(Succeeded, PendingReply::Sent);
     let mut release = reborn(released());
     release.version.sequence = 1;
     let mut fold = Fold::default();

@@ -29,8 +29,8 @@ fn address() -> ReturnAddress {
     }
 }
 
-pub fn case() -> Case {
-    Case {
+pub fn case() -> SavedCommand {
+    SavedCommand {
         subject: subject(),
         body: "{}".into(),
         created_ms: Some(12),
@@ -38,8 +38,8 @@ pub fn case() -> Case {
     }
 }
 
-pub fn owed() -> Debt {
-    Debt::Owed(Box::new(Owed {
+pub fn owed() -> PendingReply {
+    PendingReply::Unsent(Box::new(UnsentReply {
         subject: subject(),
         address: address(),
         journal_from: 7,
@@ -77,12 +77,12 @@ pub fn unknown() -> Outcome {
     Outcome::because(Status::Unknown, "t")
 }
 
-fn doubt(parked: bool, case: Option<Case>) -> Option<Doubt> {
+fn doubt(parked: bool, saved: Option<SavedCommand>) -> Option<Doubt> {
     Some(Doubt {
         outcome: unknown(),
         parked,
         last_send_ms: 11,
-        case,
+        saved,
     })
 }
 
@@ -94,8 +94,8 @@ pub fn taken_over() -> Record {
     open(true, doubt(false, None))
 }
 
-pub fn parked(case: Option<Case>) -> Record {
-    open(false, doubt(true, case))
+pub fn parked(saved: Option<SavedCommand>) -> Record {
+    open(false, doubt(true, saved))
 }
 
 pub fn released() -> Record {
@@ -111,11 +111,11 @@ pub fn outcome(status: Status) -> Outcome {
     }
 }
 
-pub fn settled(status: Status, debt: Debt) -> Record {
+pub fn settled(status: Status, pending_reply: PendingReply) -> Record {
     record(State::Final(Final {
         outcome: outcome(status),
         aging_after_ms: 13,
-        debt,
+        pending_reply,
     }))
 }
 

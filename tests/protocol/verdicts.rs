@@ -1,5 +1,5 @@
 use payonce::payment::{Command, Fingerprint, Objection, Outcome, Status};
-use payonce::protocol::{Claimant, Debt, Record, Situation, Verdict, judge};
+use payonce::protocol::{Claimant, Handling, PendingReply, Record, Situation, judge};
 
 use crate::samples::*;
 
@@ -22,7 +22,7 @@ fn verdict<'a>(
     command: &Command,
     answered_before: bool,
     arrived_ms: u64,
-) -> Verdict<'a> {
+) -> Handling<'a> {
     judge(
         record,
         command,
@@ -36,9 +36,9 @@ fn verdict<'a>(
 }
 
 #[track_caller]
-fn refusal(verdict: Verdict) -> Status {
+fn refusal(verdict: Handling) -> Status {
     match verdict {
-        Verdict::Refuse(outcome) => outcome.status,
+        Handling::Refuse(outcome) => outcome.status,
         other => panic!("{other:?} is no refusal"),
     }
 }
@@ -53,7 +53,7 @@ fn another_payment_conflicts_in_every_state() {
         claimed(),
         parked(None),
         released(),
-        settled(Status::Succeeded, Debt::None),
+        settled(Status::Succeeded, PendingReply::None),
     ] {
         assert_eq!(
             refusal(verdict(Some(&record), &other, false, 990)),
@@ -66,14 +66,14 @@ fn another_payment_conflicts_in_every_state() {
 fn an_outcome_is_replayed_whatever_the_commands_age() {
     for (record, outcome) in [
         (
-            settled(Status::Declined, Debt::None),
+            settled(Status::Declined, PendingReply::None),
             outcome(Status::Declined),
         ),
         (parked(Some(case())), unknown()),
     ] {
         assert_eq!(
             verdict(Some(&record), &command(), false, 0),
-            Verdict::Replay(&outcome)
+            Handling::Replay(&outcome)
         );
     }
 }
@@ -84,7 +84,7 @@ fn a_held_key_is_contended_and_so_is_a_parked_one_that_lacks_its_case() {
         for answered_before in [false, true] {
             assert_eq!(
                 verdict(Some(&record), &command(), answered_before, 990),
-                Verdict::Contend
+                Handling::Contend
             );
         }
     }
@@ -105,7 +105,7 @@ fn doubt_is_told_only_once_its_case_is_journalled_and_no_final_can_have_expired(
         claimant.take_over(record, record.open().unwrap(), Some(case()), true)
     };
     let is_told =
-        |record: &Record| verdict(Some(record), &command(), false, 990) != Verdict::Contend;
+        |record: &Record| verdict(Some(record), &command(), false, 990) != Handling::Contend;
     let mut old = parked(Some(case()));
     old.version.born_ms = 1000 - epoch().windows.lifetime_ms();
     assert!(is_told(&take_over(&parked(Some(case())))));
@@ -136,11 +136,11 @@ fn a_free_key_runs_only_for_a_timely_record_that_was_never_answered() {
                 990,
             )
         };
-        assert_eq!(dated(None, Some(1001)), Verdict::Run { until_ms: 1090 });
-        assert_eq!(dated(None, Some(1000)), Verdict::Lapse);
+        assert_eq!(dated(None, Some(1001)), Handling::Run { until_ms: 1090 });
+        assert_eq!(dated(None, Some(1000)), Handling::Lapse);
         assert_eq!(refusal(dated(Some(900), Some(1000))), Status::Expired);
         assert_eq!(refusal(dated(Some(1021), None)), Status::Invalid);
-        assert_eq!(verdict(record, &command(), false, 900), Verdict::Hold);
+        assert_eq!(verdict(record, &command(), false, 900), Handling::Hold);
         assert_eq!(
             refusal(verdict(record, &command(), true, 990)),
             Status::Expired
@@ -167,13 +167,13 @@ fn an_objection_refuses_only_a_command_that_would_run_or_lapse() {
             Some(claimed()),
             Some(taken_over()),
             Some(parked(Some(case()))),
-            Some(settled(Status::Succeeded, Debt::None)),
+            Some(settled(Status::Succeeded, PendingReply::None)),
         ];
         for record in records.iter().map(Option::as_ref) {
             for (answered_before, arrived_ms) in [(false, 990), (true, 990), (false, 0)] {
                 let expected = match verdict(record, &plain, answered_before, arrived_ms) {
-                    Verdict::Run { .. } | Verdict::Lapse => {
-                        Verdict::Refuse(Outcome::because(Status::Invalid, "no"))
+                    Handling::Run { .. } | Handling::Lapse => {
+                        Handling::Refuse(Outcome::because(Status::Invalid, "no"))
                     }
                     other => other,
                 };

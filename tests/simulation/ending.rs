@@ -81,7 +81,9 @@ impl World {
                 .filter(|reply| reply.key.as_ref() == Some(&order.key))
         };
         ensure!(
-            record.as_ref().is_none_or(|record| record.owed().is_none()),
+            record
+                .as_ref()
+                .is_none_or(|record| record.unsent_reply().is_none()),
             "{id} still owes a reply"
         );
         let was_open =
@@ -94,14 +96,14 @@ impl World {
         ensure!(
             has_final
                 || !(was_open || was_booked)
-                || open.is_some_and(|open| open.case().is_some()),
+                || open.is_some_and(|open| open.saved_command().is_some()),
             "{id} had no final reply, and is not open with an address for one"
         );
         let Some(open) = open else {
             return Ok(());
         };
         ensure!(open.holder.is_none(), "{id} is still held");
-        if open.case().is_some() && self.bank.mishap(id, self.now_ms()).is_none() {
+        if open.saved_command().is_some() && self.bank.mishap(id, self.now_ms()).is_none() {
             let can_resend = self.now_ms() + RESEND_SLACK_MS < open.resend_until_ms;
             let can_find = self.plan.looks_up && self.bank.charge(id).is_some();
             ensure!(

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use payonce::kafka::Revocation;
-use payonce::protocol::{Debt, Record, State};
+use payonce::protocol::{PendingReply, Record, State};
 
 use crate::gateway::Mishap;
 use crate::plan::LANDS_WITHIN_MS;
@@ -33,7 +33,9 @@ impl From<&Record> for Change {
             State::Open(open) if open.holder.is_some() => Takeover,
             State::Open(_) => Park,
             State::Released => Release,
-            State::Final(settled) if matches!(settled.debt, Debt::Owed(_)) => OwedFinal,
+            State::Final(settled) if matches!(settled.pending_reply, PendingReply::Unsent(_)) => {
+                OwedFinal
+            }
             State::Final(_) => Final,
         }
     }

@@ -142,7 +142,7 @@ impl Witness {
             }
             _ => {}
         }
-        if record.owed().is_some() {
+        if record.unsent_reply().is_some() {
             self.debtors.insert(id, process.number);
         } else if record.as_final().is_some() {
             self.debtors.remove(&id);

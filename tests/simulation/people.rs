@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use payonce::health::Stopped;
 use payonce::kafka::Topic;
-use payonce::keys::{Books, Current};
+use payonce::keys::{Current, KeyRepository};
 use payonce::payment::{KeyId, Status};
 use payonce::protocol::{Epoch, Origin};
 use payonce::store::Store;
@@ -76,13 +76,13 @@ impl World {
     /// `payonce rebuild`. If it fails, the workers rebuild or the operator comes back.
     pub fn rebuild(self: &Rc<Self>, epoch: Epoch) {
         self.launch(Role::Rebuild, async |link: Link| {
-            let books = Books::new(link.backends(), link.process.health.clone());
+            let repository = KeyRepository::new(link.backends(), link.process.health.clone());
             let rebuild = async {
-                books.await_the_lock().await?;
-                books.survey().await?;
-                books.holding_the_lock(books.rebuild(epoch)).await
+                repository.await_the_lock().await?;
+                repository.survey().await?;
+                repository.holding_the_lock(repository.rebuild(epoch)).await
             };
-            let records = books
+            let records = repository
                 .health
                 .guard(rebuild)
                 .await
@@ -157,10 +157,13 @@ impl World {
             reason: "the ledger says so".into(),
         };
         self.launch(role, async move |link: Link| {
-            let books = Books::new(link.backends(), link.process.health.clone());
-            books.keep();
-            let operator = Operator::new(books.clone(), Rc::new(link.clone()));
-            let resolution = books.health.guard(operator.resolve(id, &decision)).await;
+            let repository = KeyRepository::new(link.backends(), link.process.health.clone());
+            repository.keep();
+            let operator = Operator::new(repository.clone(), Rc::new(link.clone()));
+            let resolution = repository
+                .health
+                .guard(operator.resolve(id, &decision))
+                .await;
             link.world.log(format_args!(
                 "p{} resolved: {resolution:?}",
                 link.process.number

@@ -10,7 +10,7 @@ use payonce::payment::KeyId;
 use payonce::protocol::slot::{self, Content};
 use payonce::protocol::{Record, Stored};
 use payonce::store::{
-    Applied, Cursor, Effect, Marker, MemoryStore, Operation, Page, Phase, Snapshot, Store,
+    Applied, Cursor, Marker, MemoryStore, Operation, Page, Phase, SlotResult, Snapshot, Store,
     StoreError, Survey,
 };
 
@@ -144,7 +144,7 @@ impl Link {
     async fn ask_redis<T: 'static>(
         &self,
         step: Step,
-        effect: impl AsyncFnOnce(&MemoryStore, &Self) -> Result<T, StoreError> + 'static,
+        result: impl AsyncFnOnce(&MemoryStore, &Self) -> Result<T, StoreError> + 'static,
     ) -> Result<T, StoreError> {
         let reach = move |link: &Self| {
             let (servers, index) = (&link.world.servers, link.process.route.get());
@@ -152,7 +152,7 @@ impl Link {
                 link.process.route.set(servers.primary());
                 return Err(StoreError::Unavailable("it is a replica".into()));
             }
-            effect(&servers.all[index].store, link)
+            result(&servers.all[index].store, link)
                 .now_or_never()
                 .unwrap()
         };
@@ -204,13 +204,13 @@ impl Store for Link {
                     .building_on(process, marker.epoch);
             }
             let mut applied = store.apply(marker, &operations).await?;
-            for (operation, effect) in operations.iter().zip(&mut applied.effects) {
+            for (operation, result) in operations.iter().zip(&mut applied.results) {
                 if world.misses_a_lease(operation) {
-                    *effect = Effect::Found(None);
+                    *result = SlotResult::Found(None);
                 }
             }
-            for (write, effect) in writes.iter().zip(&applied.effects) {
-                if let (Some((id, record)), Effect::Written) = (write, effect) {
+            for (write, result) in writes.iter().zip(&applied.results) {
+                if let (Some((id, record)), SlotResult::Written) = (write, result) {
                     let (number, server) = (process.number, process.route.get());
                     world.log(format_args!(
                         "p{number} stores on {server} for epoch {} {:?} {id} {record:?}",

@@ -4,7 +4,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use futures_util::future::join_all;
-use payonce::store::Effect::Written;
+use payonce::store::SlotResult::Written;
 use payonce::store::Store;
 
 use crate::helpers::*;
@@ -29,7 +29,7 @@ async fn a_silent_socket_is_given_up() {
     assert_unavailable(store.apply(marker, &[]).await);
     proxy.heal();
     assert_eq!(
-        effects(&store, marker, &[claim(1, "claim")]).await,
+        results(&store, marker, &[claim(1, "claim")]).await,
         [Written]
     );
 }
@@ -44,7 +44,7 @@ async fn a_claim_whose_answer_was_dropped_knows_itself() {
     assert_unavailable(store.apply(marker, &[claim(1, "my token")]).await);
     let again = [claim(1, "another"), claim(1, "my token")];
     assert_eq!(
-        effects(&store, marker, &again).await,
+        results(&store, marker, &again).await,
         [found("my token"), Written]
     );
 }
@@ -61,7 +61,7 @@ async fn waiting_calls_share_a_connection_and_keep_their_answers() {
         let value = number.to_string();
         let batch = [claim(number, &value), read(number)];
         assert_eq!(
-            effects(&store, marker, &batch).await,
+            results(&store, marker, &batch).await,
             [Written, found(&value)]
         );
     }))

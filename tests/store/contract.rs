@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use bytes::Bytes;
-use payonce::store::Effect::{Found, Written};
+use payonce::store::SlotResult::{Found, Written};
 use payonce::store::{
     Cursor, Expect, MAX_BATCH, Marker, MemoryStore, Operation, Slot, Store, Write,
 };
@@ -88,7 +88,7 @@ async fn refuses_a_late_claim(store: &dyn Store) {
     ]
     .into_iter()
     .unzip();
-    assert_eq!(effects(store, marker, &operations).await, expected);
+    assert_eq!(results(store, marker, &operations).await, expected);
 }
 
 /// Redis takes another path for a large batch of reads.
@@ -104,7 +104,7 @@ async fn reads_many_at_once(store: &dyn Store) {
             later_ms.filter(|_| number % 3 == 1),
         )
     };
-    effects(
+    results(
         store,
         marker,
         &Vec::from_iter((0..900).filter(is_present).map(put)),
@@ -117,7 +117,7 @@ async fn reads_many_at_once(store: &dyn Store) {
         false => Found(None),
     });
     assert_eq!(
-        effects(store, marker, &reads).await,
+        results(store, marker, &reads).await,
         Vec::from_iter(expected)
     );
     let expiring = Vec::from_iter((1..900).step_by(3).map(read));
@@ -149,13 +149,13 @@ async fn grants_nothing_without_its_marker(store: &dyn Store) {
     assert_untrusted(store.apply(stranger, &claims).await, "another installation");
     assert_untrusted(store.apply(ready(2), &claims).await, "another epoch");
     assert_untrusted(store.apply(building(1), &claims).await, "another phase");
-    assert_eq!(effects(store, ready(1), &[read(1)]).await, [Found(None)]);
+    assert_eq!(results(store, ready(1), &[read(1)]).await, [Found(None)]);
 }
 
 async fn builds_only_forwards(store: &dyn Store) {
     let marker = build(store, 9).await;
     let later_ms = in_an_hour_ms(store, marker).await;
-    effects(
+    results(
         store,
         marker,
         &[
@@ -168,7 +168,7 @@ async fn builds_only_forwards(store: &dyn Store) {
     for stale in [9, 8] {
         store.begin_build(building(stale)).await.unwrap();
         assert_eq!(
-            effects(store, marker, &both).await,
+            results(store, marker, &both).await,
             [found("open"), found("final")]
         );
     }
@@ -178,13 +178,13 @@ async fn builds_only_forwards(store: &dyn Store) {
         store.begin_build(building(epoch)).await.unwrap();
         assert_untrusted(store.apply(marker, &[]).await, "another epoch");
         assert_eq!(
-            effects(store, building(epoch), &both).await,
+            results(store, building(epoch), &both).await,
             [Found(None), found("final")]
         );
-        effects(store, building(epoch), &[claim(1, "merged")]).await;
+        results(store, building(epoch), &[claim(1, "merged")]).await;
         store.begin_build(building(epoch)).await.unwrap();
         assert_eq!(
-            effects(store, building(epoch), &[read(1)]).await,
+            results(store, building(epoch), &[read(1)]).await,
             [found("merged")]
         );
     }
@@ -194,7 +194,7 @@ async fn builds_only_forwards(store: &dyn Store) {
         ..building(1)
     };
     store.begin_build(successor).await.unwrap();
-    assert_eq!(effects(store, successor, &[read(1)]).await, [Found(None)]);
+    assert_eq!(results(store, successor, &[read(1)]).await, [Found(None)]);
 }
 
 async fn writes_on_conditions(store: &dyn Store) {
@@ -217,12 +217,12 @@ async fn writes_on_conditions(store: &dyn Store) {
             (read(number), found("\0\r\n1")),
         ]
     };
-    for (operation, effect) in steps(1) {
-        assert_eq!(effects(store, marker, &[operation]).await, [effect]);
+    for (operation, result) in steps(1) {
+        assert_eq!(results(store, marker, &[operation]).await, [result]);
     }
     let (operations, expected): (Vec<_>, Vec<_>) = steps(2).into_iter().unzip();
-    assert_eq!(effects(store, marker, &operations).await, expected);
-    assert_eq!(effects(store, marker, &[read(2)]).await, [found("\0\r\n1")]);
+    assert_eq!(results(store, marker, &operations).await, expected);
+    assert_eq!(results(store, marker, &[read(2)]).await, [found("\0\r\n1")]);
 }
 
 async fn expires_values(store: &dyn Store) {
@@ -241,16 +241,16 @@ async fn expires_values(store: &dyn Store) {
         write(3, holding("value"), "gone", Some(1)),
         write(5, Expect::Anything, "value", Some(soon_ms)),
     ];
-    assert_eq!(effects(store, marker, &changes).await, vec![Written; 4]);
-    let after = effects(store, marker, &[read(2), read(3), claim(5, "value")]).await;
+    assert_eq!(results(store, marker, &changes).await, vec![Written; 4]);
+    let after = results(store, marker, &[read(2), read(3), claim(5, "value")]).await;
     assert_eq!(after, [Found(None), Found(None), Written]);
 
     while store.apply(marker, &[]).await.unwrap().now_ms <= soon_ms + 10 {
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
-    let left = effects(store, marker, &[read(1), read(4), read(5)]).await;
+    let left = results(store, marker, &[read(1), read(4), read(5)]).await;
     assert_eq!(left, [Found(None), found("value"), found("value")]);
-    effects(
+    results(
         store,
         marker,
         &[write(4, Expect::Anything, "gone", Some(0))],
@@ -268,7 +268,7 @@ async fn walks_the_lasting_values(store: &dyn Store) {
     );
     for batch in claims.chunks(MAX_BATCH).chain([&finals[..]]) {
         assert_eq!(
-            effects(store, marker, batch).await,
+            results(store, marker, batch).await,
             vec![Written; batch.len()]
         );
     }
@@ -319,9 +319,9 @@ async fn agrees_with_memory_on_random_batches(store: &dyn Store) {
                 expires_ms,
             })
         }));
-        let expected = effects(&model, marker, &operations).await;
+        let expected = results(&model, marker, &operations).await;
         assert_eq!(
-            effects(store, marker, &operations).await,
+            results(store, marker, &operations).await,
             expected,
             "round {round}"
         );

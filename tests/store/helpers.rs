@@ -4,7 +4,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use payonce::config::RedisSettings;
 use payonce::store::{
-    Applied, Effect, Expect, Marker, Operation, Phase, RedisStore, Slot, Store, StoreError, Write,
+    Applied, Expect, Marker, Operation, Phase, RedisStore, Slot, SlotResult, Store, StoreError,
+    Write,
 };
 
 /// Too long for a Lua number, so that rounding would show.
@@ -73,12 +74,16 @@ pub fn holding(value: &str) -> Expect {
     Expect::Value(bytes(value))
 }
 
-pub fn found(value: &str) -> Effect {
-    Effect::Found(Some(bytes(value)))
+pub fn found(value: &str) -> SlotResult {
+    SlotResult::Found(Some(bytes(value)))
 }
 
-pub async fn effects(store: &dyn Store, marker: Marker, operations: &[Operation]) -> Vec<Effect> {
-    store.apply(marker, operations).await.unwrap().effects
+pub async fn results(
+    store: &dyn Store,
+    marker: Marker,
+    operations: &[Operation],
+) -> Vec<SlotResult> {
+    store.apply(marker, operations).await.unwrap().results
 }
 
 pub async fn in_an_hour_ms(store: &dyn Store, marker: Marker) -> Option<u64> {
@@ -143,14 +148,14 @@ pub async fn assert_only_claims_are_refused(store: &dyn Store, marker: Marker) {
         read(2),
     ];
     let expected = [
-        Effect::Full,
-        Effect::Written,
+        SlotResult::Full,
+        SlotResult::Written,
         found("claim"),
-        Effect::Written,
-        Effect::Written,
-        Effect::Found(None),
+        SlotResult::Written,
+        SlotResult::Written,
+        SlotResult::Found(None),
     ];
-    assert_eq!(effects(store, marker, &operations).await, expected);
+    assert_eq!(results(store, marker, &operations).await, expected);
     assert!(store.lock(1, Duration::from_secs(1)).await.unwrap());
 }
 

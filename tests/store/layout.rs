@@ -28,9 +28,9 @@ async fn a_slot_is_a_field_or_a_key_and_never_both() {
         )
     };
     let later_ms = in_an_hour_ms(&store, marker).await;
-    effects(&store, marker, &[claim(1, "open")]).await;
+    results(&store, marker, &[claim(1, "open")]).await;
     assert_eq!(places(), (Some("open".into()), None));
-    effects(
+    results(
         &store,
         marker,
         &[write(1, holding("open"), "final", later_ms)],
@@ -38,7 +38,7 @@ async fn a_slot_is_a_field_or_a_key_and_never_both() {
     .await;
     assert_eq!(places(), (None, Some("final".into())));
     assert_eq!(server.try_query(("PEXPIRETIME", key_of(1))).ok(), later_ms);
-    effects(&store, marker, &[write(1, Expect::Anything, "open", None)]).await;
+    results(&store, marker, &[write(1, Expect::Anything, "open", None)]).await;
     assert_eq!(places(), (Some("open".into()), None));
 }
 
@@ -64,7 +64,7 @@ async fn a_cluster_is_detected_and_its_shards_are_spread_evenly() {
     );
     let declared = open("pay", &cluster.url());
     assert_eq!(
-        effects(&declared, marker, &[read(17)]).await,
+        results(&declared, marker, &[read(17)]).await,
         [found("claim")]
     );
 }

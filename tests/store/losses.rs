@@ -1,6 +1,6 @@
 //! Each way in which Redis loses data must end the marker.
 
-use payonce::store::Effect::Written;
+use payonce::store::SlotResult::Written;
 use payonce::store::{Expect, Marker, Store};
 
 use crate::helpers::*;
@@ -26,7 +26,7 @@ async fn assert_needs_a_rebuild(store: &dyn Store, marker: Marker, cause: &str) 
     assert_untrusted(store.finish_build(marker).await, cause);
     let next = build(store, marker.epoch + 1).await;
     assert_eq!(
-        effects(store, next, &[claim(0, "rebuilt")]).await,
+        results(store, next, &[claim(0, "rebuilt")]).await,
         [Written]
     );
 }
@@ -34,7 +34,7 @@ async fn assert_needs_a_rebuild(store: &dyn Store, marker: Marker, cause: &str) 
 /// Has the server evict the one expiring key, and leaves it fit again.
 async fn evict(server: &Server, store: &dyn Store, marker: Marker) {
     let later_ms = in_an_hour_ms(store, marker).await;
-    effects(
+    results(
         store,
         marker,
         &[write(1, Expect::Absent, "final", later_ms)],
@@ -64,7 +64,7 @@ async fn restart_from_a_snapshot(flavor: Flavor) {
     let mut server = Server::start(flavor);
     let (store, marker) = built(&server.url()).await;
     server.run("SAVE");
-    effects(&store, marker, &[claim(0, "lost")]).await;
+    results(&store, marker, &[claim(0, "lost")]).await;
     server.restart();
     assert_eq!(server.query::<String>("HGET pay:lasting phase"), "ready");
     assert_needs_a_rebuild(&store, marker, "restarted").await;
@@ -100,7 +100,7 @@ async fn demotion_and_promotion(flavor: Flavor) {
     second.catch_up_with(&first);
     second.promote();
     assert_eq!(
-        effects(&store, marker, &[claim(0, "lost")]).await,
+        results(&store, marker, &[claim(0, "lost")]).await,
         [Written]
     );
 
@@ -136,7 +136,7 @@ async fn slot_of_another_type(flavor: Flavor) {
     let server = Server::start(flavor);
     let (store, marker) = built(&server.url()).await;
     let later_ms = in_an_hour_ms(&store, marker).await;
-    effects(
+    results(
         &store,
         marker,
         &[write(1, Expect::Absent, "final", later_ms)],
@@ -149,7 +149,7 @@ async fn slot_of_another_type(flavor: Flavor) {
     assert_untrusted(store.apply(marker, &batch).await, "another type");
     assert_needs_a_rebuild(&store, marker, "another type").await;
     assert_eq!(
-        effects(&store, ready(2), &[read(1)]).await,
+        results(&store, ready(2), &[read(1)]).await,
         [found("final")]
     );
 }

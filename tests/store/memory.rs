@@ -12,7 +12,7 @@ async fn with_a_claim() -> (MemoryStore, Marker, Rc<Cell<u64>>) {
     let clock = now_ms.clone();
     let store = MemoryStore::new("pay", Rc::new(move || clock.get()));
     let marker = build(&store, 1).await;
-    effects(&store, marker, &[claim(1, "claim")]).await;
+    results(&store, marker, &[claim(1, "claim")]).await;
     (store, marker, now_ms)
 }
 
@@ -40,7 +40,7 @@ async fn a_snapshot_is_trusted_by_no_other_identity() {
 #[tokio::test]
 async fn only_a_live_expiring_value_is_evicted() {
     let (store, marker, now_ms) = with_a_claim().await;
-    effects(
+    results(
         &store,
         marker,
         &[write(2, Expect::Absent, "final", Some(1_000_001))],
@@ -48,7 +48,7 @@ async fn only_a_live_expiring_value_is_evicted() {
     .await;
     now_ms.set(1_000_001);
     assert_eq!(store.evict(7), None);
-    effects(
+    results(
         &store,
         marker,
         &[write(3, Expect::Absent, "final", Some(2_000_000))],

@@ -1,6 +1,6 @@
 //! Servers that cannot be used for a while, and lose nothing meanwhile.
 
-use payonce::store::Effect::Written;
+use payonce::store::SlotResult::Written;
 use payonce::store::Store;
 
 use crate::helpers::*;
@@ -40,7 +40,7 @@ async fn evicting_policy(flavor: Flavor) {
     );
     server.run("SETTINGS SET maxmemory-policy noeviction");
     assert_eq!(
-        effects(&store, marker, &[claim(1, "claim")]).await,
+        results(&store, marker, &[claim(1, "claim")]).await,
         [Written]
     );
 }
@@ -48,14 +48,14 @@ async fn evicting_policy(flavor: Flavor) {
 async fn out_of_memory(flavor: Flavor) {
     let server = Server::start(flavor);
     let (store, marker) = built(&server.url()).await;
-    effects(&store, marker, &[claim(1, "claim")]).await;
+    results(&store, marker, &[claim(1, "claim")]).await;
     server.run("SCRIPT FLUSH");
     server.run("CONFIG SET maxmemory 1");
     let refusal = server.try_query::<()>(&["SET", "a", "b"]).unwrap_err();
     assert_eq!(refusal.code(), Some("OOM"));
     assert_only_claims_are_refused(&store, marker).await;
     server.run("CONFIG SET maxmemory 1gb");
-    assert_eq!(effects(&store, marker, &[claim(2, "new")]).await, [Written]);
+    assert_eq!(results(&store, marker, &[claim(2, "new")]).await, [Written]);
 }
 
 async fn read_only(flavor: Flavor) {
@@ -66,7 +66,7 @@ async fn read_only(flavor: Flavor) {
     assert_unavailable(store.apply(marker, &[claim(1, "refused")]).await);
     server.run("CONFIG SET min-replicas-to-write 0");
     assert_eq!(
-        effects(&store, marker, &[claim(1, "claim")]).await,
+        results(&store, marker, &[claim(1, "claim")]).await,
         [Written]
     );
 
@@ -79,13 +79,13 @@ async fn read_only(flavor: Flavor) {
 async fn scripts_flushed(flavor: Flavor) {
     let server = Server::start(flavor);
     let (store, marker) = built(&server.url()).await;
-    effects(&store, marker, &[claim(1, "first")]).await;
+    results(&store, marker, &[claim(1, "first")]).await;
     server.run("SCRIPT FLUSH");
     server.run("CONFIG RESETSTAT");
     for _ in 0..2 {
         let batch = [claim(2, "second"), claim(1, "other")];
         assert_eq!(
-            effects(&store, marker, &batch).await,
+            results(&store, marker, &batch).await,
             [Written, found("first")]
         );
     }
@@ -97,7 +97,7 @@ async fn least_permissions(flavor: Flavor) {
     server.run(&format!("ACL SETUSER worker on >p@ss/w:rd {PERMISSIONS}"));
     let url = format!("redis://worker:p%40ss%2Fw:rd@{}", server.address());
     let (store, marker) = built(&url).await;
-    effects(&store, marker, &[claim(1, "claim")]).await;
+    results(&store, marker, &[claim(1, "claim")]).await;
     assert_eq!(
         store
             .lasting(marker, Default::default())
@@ -109,7 +109,7 @@ async fn least_permissions(flavor: Flavor) {
     );
     server.run("CONFIG SET maxmemory 1");
     assert_only_claims_are_refused(&store, marker).await;
-    assert_eq!(effects(&store, marker, &[read(1)]).await, [found("final")]);
+    assert_eq!(results(&store, marker, &[read(1)]).await, [found("final")]);
 
     server.run("ACL SETUSER worker -time");
     assert_unfit(store.apply(marker, &[]).await, "must allow");
@@ -136,7 +136,7 @@ async fn a_shard_on_the_move_is_never_read_as_empty() {
         ));
     }
     let (store, marker) = built(&cluster.url().replace("://", "://worker:secret@")).await;
-    effects(&store, marker, &[claim(1, "claim")]).await;
+    results(&store, marker, &[claim(1, "claim")]).await;
 
     let (from, to) = (&cluster.primaries[0], &cluster.primaries[1]);
     let hash_slot: u16 = from.query("CLUSTER KEYSLOT {qp}");
@@ -155,7 +155,7 @@ async fn a_shard_on_the_move_is_never_read_as_empty() {
     }
     let next = build(&store, 2).await;
     assert_eq!(
-        effects(&store, next, &[claim(1, "rebuilt")]).await,
+        results(&store, next, &[claim(1, "rebuilt")]).await,
         [Written]
     );
 }

@@ -27,7 +27,7 @@ use crate::kafka::{Cluster, KafkaError, Outgoing, Publisher, Topic};
 use crate::keys::{read_current, system_clock};
 use crate::payment::reply;
 use crate::protocol::{Epoch, Floor, Origin, Record, Stored, slot};
-use crate::store::{Effect, Marker, Operation, Store, StoreError};
+use crate::store::{Marker, Operation, SlotResult, Store, StoreError};
 use prediction::Judge;
 
 const BATCHES_AT_REDIS: usize = 4;
@@ -162,9 +162,9 @@ impl Replay {
                 Err(cause) => return Err(ReplayError::Store(cause)),
             }
         };
-        let values = applied.effects.into_iter().map(|effect| match effect {
-            Effect::Found(value) => value,
-            Effect::Written | Effect::Full => unreachable!("only reads were asked for"),
+        let values = applied.results.into_iter().map(|result| match result {
+            SlotResult::Found(value) => value,
+            SlotResult::Written | SlotResult::Full => unreachable!("only reads were asked for"),
         });
         Ok((Vec::from_iter(values).into_iter(), applied.now_ms))
     }

@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 use super::first_copies::{FirstCopies, MOST_KEYS};
 use super::parse::Parsed;
 use crate::payment::{Outcome, Source, Status};
-use crate::protocol::{Epoch, Floor, Record, Situation, State, Verdict, judge};
+use crate::protocol::{Epoch, Floor, Handling, Record, Situation, State, judge};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ReplayResult {
@@ -125,31 +125,31 @@ impl<'a> Judge<'a> {
             now_ms,
         };
         match judge(record, command, situation) {
-            Verdict::Replay(outcome) => ReplayPrediction {
+            Handling::Replay(outcome) => ReplayPrediction {
                 result: ReplayResult::Answered(outcome.status),
                 stored: Some(outcome),
                 reason: outcome.reason.as_deref().map(Cow::from),
             },
-            Verdict::Refuse(outcome) => ReplayPrediction {
+            Handling::Refuse(outcome) => ReplayPrediction {
                 reason: outcome.reason.map(Cow::from),
                 ..ReplayPrediction::of(ReplayResult::Answered(outcome.status))
             },
-            Verdict::Contend => ReplayPrediction::of(ReplayResult::InProgress),
-            Verdict::Hold => {
+            Handling::Contend => ReplayPrediction::of(ReplayResult::InProgress),
+            Handling::Hold => {
                 self.held_partition = Some(partition);
                 ReplayPrediction::because(ReplayResult::Held, "it has waited longer than max_age")
             }
-            Verdict::Run { .. } if self.held_partition == Some(partition) => {
+            Handling::Run { .. } if self.held_partition == Some(partition) => {
                 ReplayPrediction::because(
                     ReplayResult::Held,
                     "an earlier record holds its partition",
                 )
             }
-            Verdict::Run { .. } => {
+            Handling::Run { .. } => {
                 self.first_copies.add(command);
                 ReplayPrediction::of(ReplayResult::WouldRun)
             }
-            Verdict::Lapse => {
+            Handling::Lapse => {
                 self.first_copies.add(command);
                 ReplayPrediction::because(ReplayResult::WouldFail, "execute_before has passed")
             }

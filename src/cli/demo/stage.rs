@@ -87,18 +87,18 @@ impl Stage {
 
 /// `init` without its checks for earlier work, which need an admin API that the mock lacks.
 async fn begin_first_epoch(wiring: &Wiring, settings: &Settings) -> anyhow::Result<()> {
-    let books = wiring.books();
-    books.survey().await?;
+    let repository = wiring.repository();
+    repository.survey().await?;
     let (journal_id, partitions) = usable_journal(wiring).await?;
     let epoch = Epoch::first(
         uuid::Uuid::new_v4().as_u128(),
-        books.store_name(),
+        repository.store_name(),
         settings.keys.windows(),
         journal_id,
         partitions,
-        origin(wiring, &books, &[], None).await?,
+        origin(wiring, &repository, &[], None).await?,
     );
-    books.rebuild(epoch).await?;
+    repository.rebuild(epoch).await?;
     Ok(())
 }
 

@@ -4,7 +4,7 @@ use redis::{Cmd, ErrorKind, RedisError, RedisResult, Value};
 
 use super::layout::Shard;
 use super::script::{APPLY, add_marker};
-use crate::store::{Applied, Effect, Expect, Marker, Operation, Slot};
+use crate::store::{Applied, Expect, Marker, Operation, Slot, SlotResult};
 
 const READ: u8 = 0;
 const IF_ABSENT: u8 = 1;
@@ -85,9 +85,9 @@ fn unreadable() -> RedisError {
 }
 
 /// The answer to an MGET: an effect for each key that it found.
-pub fn decode_values(answer: Value, key_count: usize) -> RedisResult<Vec<Option<Effect>>> {
+pub fn decode_values(answer: Value, key_count: usize) -> RedisResult<Vec<Option<SlotResult>>> {
     let found = |item| match item {
-        Value::BulkString(value) => Some(Effect::Found(Some(value.into()))),
+        Value::BulkString(value) => Some(SlotResult::Found(Some(value.into()))),
         _ => None,
     };
     match answer {
@@ -107,15 +107,15 @@ pub fn decode(answer: Value, operation_count: usize) -> RedisResult<Applied> {
         Some(Value::Int(now_ms)) if items.len() == operation_count => now_ms.unsigned_abs(),
         _ => return Err(unreadable()),
     };
-    let effects = items
+    let results = items
         .into_iter()
         .map(|item| match item {
-            Value::Int(WRITTEN) => Ok(Effect::Written),
-            Value::Int(NOTHING) => Ok(Effect::Found(None)),
-            Value::Int(FULL) => Ok(Effect::Full),
-            Value::BulkString(value) => Ok(Effect::Found(Some(value.into()))),
+            Value::Int(WRITTEN) => Ok(SlotResult::Written),
+            Value::Int(NOTHING) => Ok(SlotResult::Found(None)),
+            Value::Int(FULL) => Ok(SlotResult::Full),
+            Value::BulkString(value) => Ok(SlotResult::Found(Some(value.into()))),
             _ => Err(unreadable()),
         })
         .collect::<RedisResult<_>>()?;
-    Ok(Applied { now_ms, effects })
+    Ok(Applied { now_ms, results })
 }

@@ -23,7 +23,8 @@ pub use self::examination::Vitals;
 use self::layout::{Shard, shard_index};
 use self::script::{APPLY, LOCK, UPKEEP, add_marker};
 use super::{
-    Applied, Cursor, Effect, MAX_BATCH, Marker, Operation, Page, Phase, Store, StoreError, Survey,
+    Applied, Cursor, MAX_BATCH, Marker, Operation, Page, Phase, SlotResult, Store, StoreError,
+    Survey,
 };
 use crate::config::{Misconfigured, RedisSettings};
 
@@ -169,19 +170,19 @@ impl Link {
         }
         let calls = self.shards.iter().zip(&parts).map(async |(shard, part)| {
             if part.is_empty() && !operations.is_empty() {
-                return Ok((0, Vec::<Effect>::new().into_iter()));
+                return Ok((0, Vec::<SlotResult>::new().into_iter()));
             }
             let applied = self.apply_to(shard, marker, part).await?;
-            RedisResult::Ok((applied.now_ms, applied.effects.into_iter()))
+            RedisResult::Ok((applied.now_ms, applied.results.into_iter()))
         });
-        let (times_ms, mut effects): (Vec<_>, Vec<_>) =
+        let (times_ms, mut results): (Vec<_>, Vec<_>) =
             try_join_all(calls).await?.into_iter().unzip();
         Ok(Applied {
             now_ms: times_ms.into_iter().max().unwrap_or_default(),
-            effects: operations
+            results: operations
                 .iter()
                 .map(|operation| {
-                    effects[shard_of(operation)]
+                    results[shard_of(operation)]
                         .next()
                         .expect("decoding counted the effects")
                 })
@@ -205,14 +206,14 @@ impl Link {
             .zip(&values)
             .filter(|(_, value)| value.is_none());
         let missed: Vec<_> = missed.map(|(read, _)| read).collect();
-        let Applied { now_ms, effects } = self.apply_to(shard, marker, &missed).await?;
-        let mut others = effects.into_iter();
-        let effects = values
+        let Applied { now_ms, results } = self.apply_to(shard, marker, &missed).await?;
+        let mut others = results.into_iter();
+        let results = values
             .into_iter()
             .filter_map(|value| value.or_else(|| others.next()));
         Ok(Applied {
             now_ms,
-            effects: effects.collect(),
+            results: results.collect(),
         })
     }
 

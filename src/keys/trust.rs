@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::rebuild::RebuildError;
-use super::{Books, Current, epochs, read_current};
+use super::{Current, KeyRepository, epochs, read_current};
 use crate::health::{Backoff, Stall};
 use crate::store::StoreError;
 
@@ -21,7 +21,7 @@ struct Rivalry {
     rounds: u32,
 }
 
-impl Books {
+impl KeyRepository {
     pub(super) async fn keep_trust(self: Rc<Self>) {
         let mut rivalry = Rivalry::default();
         let mut backoff = recovery_backoff();
@@ -170,7 +170,7 @@ impl Books {
     pub async fn check_topics(&self) {
         let current = self.trusted().await;
         let check = || epochs::check_topics(&*self.logs, &current.epoch);
-        self.health.insist("go on", check).await;
+        self.health.retry_forever("go on", check).await;
     }
 }
 

@@ -8,14 +8,14 @@ use super::Stored;
 use super::format::are_plausible;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Order {
+pub struct PauseCommand {
     pub paused: bool,
     pub who: String,
     pub reason: Option<String>,
     pub at_ms: u64,
 }
 
-impl Order {
+impl PauseCommand {
     /// Of the epochs topic, which Kafka keeps for ever. A record here begins no epoch.
     pub const PARTITION: u32 = 1;
     /// A worker calls for only this long after it last asked for the orders. `pause` waits as
@@ -23,7 +23,7 @@ impl Order {
     pub const READING_LASTS: Duration = Duration::from_secs(4);
 }
 
-impl Stored for Order {
+impl Stored for PauseCommand {
     fn is_sound(&self) -> bool {
         are_plausible([self.at_ms])
     }

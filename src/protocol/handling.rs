@@ -13,7 +13,7 @@ pub struct Situation<'a> {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Verdict<'a> {
+pub enum Handling<'a> {
     /// Answer with the key's own outcome.
     Replay(&'a Outcome),
     /// Answer that nothing ran.
@@ -33,16 +33,16 @@ pub fn judge<'a>(
     record: Option<&'a Record>,
     command: &Command,
     situation: Situation<'_>,
-) -> Verdict<'a> {
-    let refuse = |status, reason: &str| Verdict::Refuse(Outcome::because(status, reason));
+) -> Handling<'a> {
+    let refuse = |status, reason: &str| Handling::Refuse(Outcome::because(status, reason));
     if record.is_some_and(|record| record.fingerprint != command.fingerprint) {
         return refuse(Status::Conflict, "this key belongs to another payment");
     }
     match record.map(|record| &record.state) {
-        Some(State::Final(settled)) => Verdict::Replay(&settled.outcome),
+        Some(State::Final(settled)) => Handling::Replay(&settled.outcome),
         Some(State::Open(_)) => record
             .and_then(|record| record.standing(situation.epoch.windows, situation.now_ms))
-            .map_or(Verdict::Contend, Verdict::Replay),
+            .map_or(Handling::Contend, Handling::Replay),
         Some(State::Released) | None if situation.answered_before => refuse(
             Status::Expired,
             "this record was answered before, and its key has no outcome now",
@@ -54,7 +54,7 @@ pub fn judge<'a>(
                 situation.epoch,
                 situation.now_ms,
             ) {
-                Age::Backlog => Verdict::Hold,
+                Age::Backlog => Handling::Hold,
                 Age::Expired => refuse(
                     Status::Expired,
                     "the command is too old to tell whether it ran before",
@@ -70,9 +70,9 @@ pub fn judge<'a>(
                         .execute_before_ms
                         .is_some_and(|ms| ms <= situation.now_ms) =>
                 {
-                    Verdict::Lapse
+                    Handling::Lapse
                 }
-                Age::Runnable { until_ms } => Verdict::Run { until_ms },
+                Age::Runnable { until_ms } => Handling::Run { until_ms },
             }
         }
     }
