@@ -4,6 +4,7 @@ use std::collections::hash_map::Entry;
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use anyhow::{Context, anyhow};
 use futures_util::{StreamExt, stream};
@@ -19,9 +20,10 @@ use crate::input::outcomes::{self, OUTCOME_COLUMNS};
 use crate::input::{InputError, Rows};
 use crate::keys::Current;
 use crate::payment::{Command, Mapping, Message, Outcome, Subject};
-use crate::protocol::{Record, Standing, State, Stored};
+use crate::protocol::machine::{Import, Standing};
+use crate::protocol::{Record, State, Stored};
 use crate::store::{MAX_BATCH, Operation, SlotResult};
-use crate::worker::import::Importer;
+use crate::worker::Table;
 
 const KEYS_AT_ONCE: usize = 4096;
 const MOST_LISTED: usize = 1000;
@@ -70,7 +72,7 @@ struct Disagreement {
 
 struct Checked {
     line: u64,
-    command: Command,
+    command: Rc<Command>,
     outcome: Outcome,
 }
 
@@ -88,14 +90,10 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
     match arguments.reason.filter(|_| !arguments.dry_run) {
         None => compare(&wiring, &current, rows, &mut report).await?,
         Some(reason) => {
-            let (repository, who) = (wiring.repository(), arguments.by.unwrap_or_else(user_name));
-            repository.keep();
-            let importer = Importer {
-                keys: &repository,
-                who: &who,
-                reason: &reason,
-            };
-            let imported = wiring.patiently(import(&importer, rows, &mut report)).await;
+            let (table, who) = (wiring.table()?, arguments.by.unwrap_or_else(user_name));
+            let imported = wiring
+                .patiently(import(&table, (&who, &reason), rows, &mut report))
+                .await;
             imported
                 .context("the import is not complete: run it again before any retry arrives")?;
         }
@@ -170,14 +168,15 @@ impl Checked {
         let command = Command::read(message).map_err(|invalid| anyhow!(invalid.reason))?;
         Ok(Self {
             line,
-            command,
+            command: command.into(),
             outcome,
         })
     }
 }
 
 async fn import(
-    importer: &Importer<'_>,
+    table: &Table,
+    (who, reason): (&str, &str),
     mut rows: Spooled,
     report: &mut Report,
 ) -> anyhow::Result<()> {
@@ -185,14 +184,20 @@ async fn import(
     while let Some(batch) = rows.next_batch()? {
         let import_one = async |message: Message| {
             let row = Checked::from_spool(&message)?;
-            let found = importer.import(&row.command, &row.outcome).await;
+            let import = Import {
+                command: row.command.clone(),
+                outcome: row.outcome.clone(),
+                who: who.into(),
+                reason: reason.into(),
+            };
+            let found = table.import(import).await;
             anyhow::Ok((row, found))
         };
         let mut results = stream::iter(batch)
             .map(import_one)
             .buffer_unordered(KEYS_AT_ONCE);
         while let Some((row, found)) = results.next().await.transpose()? {
-            report.count(row, found.as_ref());
+            report.count(row, found.as_deref());
             progress.inc(1);
         }
     }
@@ -248,8 +253,8 @@ impl Report {
         if self.disagreements.len() < MOST_LISTED {
             self.disagreements.push(Disagreement {
                 line: row.line,
-                account: row.command.subject.account,
-                idempotency_key: row.command.subject.key,
+                account: row.command.subject.account.clone(),
+                idempotency_key: row.command.subject.key.clone(),
                 file_says: describe(&row.outcome),
                 record_says,
             });

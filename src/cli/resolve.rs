@@ -10,7 +10,7 @@ use super::resolve_all::{self, Word};
 use super::wiring::Wiring;
 use crate::config::Settings;
 use crate::payment::Status;
-use crate::worker::operator::{Decision, Finding, Operator, Resolution};
+use crate::protocol::machine::{Decision, Finding, Operator, Resolution};
 
 /// The journal keeps these texts, and a reply carries the payment id.
 const LONGEST_TEXT_BYTES: usize = 4096;
@@ -93,10 +93,8 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
     };
     let wiring = Wiring::new(settings)?;
     wiring.current().await?;
-    let repository = wiring.repository();
-    repository.keep();
-    let operator = Operator::new(repository, wiring.cluster.publisher()?);
-    let resolve = async { Ok(operator.resolve(key.id(), &decision).await) };
+    let (table, judged) = (wiring.table()?, None);
+    let resolve = async { Ok(table.resolve(key.id(), Operator { decision, judged }).await) };
     let resolution = wiring.patiently(resolve).await?;
 
     let (result, outcome, allowed_from, sentence) = match &resolution {

@@ -18,8 +18,9 @@ use crate::audit::proof::{Obstacle, Proof};
 use crate::config::{Misconfigured, Settings};
 use crate::input::time;
 use crate::payment::{KeyId, Status};
+use crate::protocol::machine::{Decision, Finding, Judged, Operator, Resolution};
 use crate::protocol::{Open, Record};
-use crate::worker::operator::{Decision, Finding, Operator, Resolution};
+use crate::worker::Table;
 
 /// Keys that are settled together share their writes, and their reads of the journal.
 const KEYS_AT_ONCE: usize = 8192;
@@ -118,12 +119,10 @@ pub async fn execute(
     let lines: Vec<_> = if arguments.dry_run {
         judged.map(|(key, proof)| Line::of(key, &proof)).collect()
     } else {
-        let repository = wiring.repository();
-        repository.keep();
-        let operator = Operator::new(repository, wiring.cluster.publisher()?);
+        let table = wiring.table()?;
         let progress = report::progress_bar("resolving", keys.len() as u64)?;
         let settling = stream::iter(judged)
-            .map(|(key, proof)| settle(&operator, key, proof, &word, lands_within))
+            .map(|(key, proof)| settle(&table, key, proof, &word, lands_within))
             .buffer_unordered(KEYS_AT_ONCE)
             .inspect(|_| progress.inc(1));
         let settled = wiring.patiently(async { Ok(settling.collect().await) });
@@ -139,20 +138,16 @@ pub async fn execute(
 }
 
 async fn settle<'a>(
-    operator: &Operator,
+    table: &Table,
     key @ (id, judged): &'a (KeyId, Record),
     proof: Result<Proof, Obstacle>,
     word: &Word,
     lands_within: Duration,
 ) -> Line<'a> {
     let line = Line::of(key, &proof);
-    let (finding, sent_by_ms) = match proof {
-        Ok(Proof::Charged { payment_id }) => (Finding::Charged { payment_id }, u64::MAX),
-        // The ledger says nothing of a call that was made after the key was judged.
-        Ok(Proof::NotCharged) => (
-            Finding::NotCharged { lands_within },
-            judged.open().map_or(0, Open::last_send_ms),
-        ),
+    let finding = match proof {
+        Ok(Proof::Charged { payment_id }) => Finding::Charged { payment_id },
+        Ok(Proof::NotCharged) => Finding::NotCharged { lands_within },
         Err(_) => return line,
     };
     let decision = Decision {
@@ -160,11 +155,8 @@ async fn settle<'a>(
         who: word.who.clone(),
         reason: word.reason.clone().unwrap_or_default(),
     };
-    let is_as_judged = |record: &Record| {
-        record.version.born_ms == judged.version.born_ms
-            && (record.open()).is_none_or(|open| open.last_send_ms() <= sent_by_ms)
-    };
-    match operator.resolve_if(*id, &decision, is_as_judged).await {
+    let judged = Some(Judged::of(judged));
+    match table.resolve(*id, Operator { decision, judged }).await {
         Resolution::Settled(_) => line,
         Resolution::AlreadyFinal(outcome) => {
             // A worker's lookup may have found the same, and worded it otherwise.

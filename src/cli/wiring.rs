@@ -16,6 +16,7 @@ use crate::payment::KeyId;
 use crate::protocol::slot::{self, Content};
 use crate::protocol::{Record, Stored};
 use crate::store::{Operation, RedisStore, Slot, SlotResult};
+use crate::worker::Table;
 
 /// How long a command for people waits out a stall before it gives up.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -63,6 +64,11 @@ impl Wiring {
 
     pub fn repository(&self) -> Rc<KeyRepository> {
         KeyRepository::new(self.backends.clone(), self.health.clone())
+    }
+
+    pub fn table(&self) -> anyhow::Result<Rc<Table>> {
+        let publisher = self.cluster.publisher()?;
+        Ok(Table::without_gateway(self.repository(), publisher))
     }
 
     pub async fn current(&self) -> anyhow::Result<Current> {

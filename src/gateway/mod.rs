@@ -13,12 +13,12 @@ pub mod stripe;
 
 use std::cell::Cell;
 use std::rc::Rc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 
 use crate::payment::{KeyId, Outcome, Subject};
+pub use crate::protocol::{Abilities, Answer, Refusal};
 pub use connector::cryptography;
 pub use examination::Reach;
 pub use executor::LocalExecutor;
@@ -51,40 +51,6 @@ pub struct Request<'a> {
     pub subject: &'a Subject,
     /// The command in canonical JSON.
     pub body: &'a Bytes,
-}
-
-/// How one call ended. It speaks of that call alone, never of an earlier one for the same key.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Answer {
-    /// The gateway said what happened: `succeeded`, `declined` or `pending`.
-    Said(Outcome),
-    /// The gateway refused the request as malformed. The outcome is `failed`.
-    Rejected(Outcome),
-    /// No request can be made of the command, so none was sent. The text names the field.
-    Unfit(String),
-    /// There is proof that the call did not run.
-    NotRun(Refusal),
-    /// Money may have moved. The text goes into replies and logs, so it holds no payment details.
-    Doubt(String),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Refusal {
-    pub cause: String,
-    /// The command itself may be to blame (403, 404, 405), not only the gateway or our settings.
-    pub may_be_the_command: bool,
-    pub retry_after: Option<Duration>,
-}
-
-/// What the gateway is declared to do.
-#[derive(Clone, Copy, Debug)]
-pub struct Abilities {
-    /// Changes whenever a command would go to another place, with other bytes or under another key.
-    pub identity: u64,
-    pub deduplicates_for: Option<Duration>,
-    pub looks_up: bool,
-    /// No method of the gateway takes longer.
-    pub timeout: Duration,
 }
 
 #[async_trait(?Send)]

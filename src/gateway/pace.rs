@@ -1,9 +1,10 @@
 //! How soon the gateway may be called: the rate limit, and its own `Retry-After`.
 
 use std::cell::Cell;
+use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
+use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep_until};
 
 /// Timers are coarse, so a turn that was missed by this little is made up for.
@@ -15,23 +16,23 @@ const LINE_SECONDS: f64 = 0.25;
 /// before it claims a key, and for its turn before it calls.
 pub struct Pace {
     interval: Option<Duration>,
-    line: Semaphore,
+    line: Arc<Semaphore>,
     /// For resends and lookups, so that neither they nor first calls crowd the others out.
-    second_line: Semaphore,
+    second_line: Arc<Semaphore>,
     next_turn: Mutex<Instant>,
     held_until: Cell<Option<Instant>>,
 }
 
 /// A place among the few calls that are next. Without a rate limit there is no line.
-pub type Place<'a> = Option<SemaphorePermit<'a>>;
+pub type Place = Option<OwnedSemaphorePermit>;
 
 impl Pace {
     pub fn new(calls_per_second: Option<f64>) -> Self {
         let places = calls_per_second.map_or(0.0, |rate| (rate * LINE_SECONDS).ceil());
         Self {
             interval: calls_per_second.map(|rate| Duration::from_secs_f64(1.0 / rate)),
-            line: Semaphore::new(places as usize),
-            second_line: Semaphore::new(places as usize),
+            line: Semaphore::new(places as usize).into(),
+            second_line: Semaphore::new(places as usize).into(),
             next_turn: Mutex::new(Instant::now()),
             held_until: Cell::new(None),
         }
@@ -59,18 +60,18 @@ impl Pace {
     }
 
     /// Waits until a turn is near, and nothing holds calls back.
-    pub async fn join_line(&self) -> Place<'_> {
+    pub async fn join_line(&self) -> Place {
         self.join(&self.line).await
     }
 
-    pub async fn join_second_line(&self) -> Place<'_> {
+    pub async fn join_second_line(&self) -> Place {
         self.join(&self.second_line).await
     }
 
-    async fn join<'a>(&self, line: &'a Semaphore) -> Place<'a> {
+    async fn join(&self, line: &Arc<Semaphore>) -> Place {
         let mut place = None;
         if self.is_limited() {
-            place = line.acquire().await.ok();
+            place = line.clone().acquire_owned().await.ok();
             let next_turn = *self.next_turn.lock().await;
             if next_turn > Instant::now() {
                 sleep_until(next_turn).await;

@@ -3,7 +3,6 @@
 //! A worker writes the journal and then reads the epoch. A rebuild writes the epoch and then reads
 //! the journal. So one of them always sees the other, and no call is unknown to a trusted store.
 
-use std::borrow::Cow;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -11,8 +10,8 @@ use futures_util::future::join_all;
 
 use super::{Current, KeyRepository};
 use crate::kafka::{KafkaError, Logs, Topic};
-use crate::payment::KeyId;
-use crate::protocol::{Batch, Entry, Epoch, Note, Record};
+use crate::protocol::machine::Receipt;
+use crate::protocol::{Batch, Entry, Epoch};
 
 const MOST_ENTRIES: usize = 8192;
 /// Well under Kafka's default limit on a record.
@@ -24,29 +23,20 @@ pub struct Request {
     entry: Vec<u8>,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct Receipt {
-    pub offset: u64,
-    /// Kafka's epoch, read after it had acknowledged the entry.
-    pub epoch: u64,
-}
-
 impl KeyRepository {
-    /// Steps 2 and 3: journal the record, then read the epoch.
-    pub fn journal(
+    pub fn push_entry(
         &self,
         current: &Current,
-        id: KeyId,
-        record: &Record,
-        note: Note<'_>,
-    ) -> impl Future<Output = Receipt> + use<> {
-        tracing::debug!(key = %id, state = record.stage(), "journalling");
-        let entry = Entry::Key {
-            id,
-            record: Cow::Borrowed(record),
-            note,
+        partition: u32,
+        entry: Vec<u8>,
+        respond: impl FnOnce(Receipt) + 'static,
+    ) {
+        let request = Request {
+            installation: current.epoch.installation,
+            partition,
+            entry,
         };
-        self.append(current, current.epoch.partition_of_key(id), &entry)
+        self.entries.push(request, respond);
     }
 
     pub(super) fn append(
@@ -60,11 +50,6 @@ impl KeyRepository {
             partition,
             entry: entry.encode(),
         })
-    }
-
-    /// An offset that the key's next entry cannot come before.
-    pub fn journal_position(&self, current: &Current, id: KeyId) -> u64 {
-        self.journal_ends.borrow()[current.epoch.partition_of_key(id) as usize]
     }
 
     pub(super) async fn read_journal_ends(&self, epoch: &Epoch) -> Vec<u64> {
@@ -90,8 +75,8 @@ impl KeyRepository {
                 .map(|(partition, batch)| self.append_record(partition, batch));
             let offsets = join_all(appends).await;
             let epoch = self.confirm().await;
-            for (responder, place) in responders.into_iter().zip(places) {
-                responder.send(Receipt {
+            for (respond, place) in responders.into_iter().zip(places) {
+                respond(Receipt {
                     offset: offsets[place],
                     epoch,
                 });

@@ -1,4 +1,4 @@
-//! Turns many tasks' requests into batches, by taking what is waiting.
+//! Turns many requests into batches, by taking what is waiting.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -7,20 +7,13 @@ use tokio::sync::{Notify, oneshot};
 
 const AMPLE_BATCH: usize = 256;
 
-/// Each task waits for its answer before it asks again, so the bound on tasks bounds the queue.
+/// Whoever asks waits for the answer before asking again, so the bound on them bounds the queue.
 pub struct Queue<Request, Response> {
-    waiting: RefCell<VecDeque<(Request, oneshot::Sender<Response>)>>,
+    waiting: RefCell<VecDeque<(Request, Responder<Response>)>>,
     arrived: Notify,
 }
 
-pub struct Responder<Response>(oneshot::Sender<Response>);
-
-impl<Response> Responder<Response> {
-    pub fn send(self, response: Response) {
-        // The asker may have stopped waiting.
-        let _ = self.0.send(response);
-    }
-}
+type Responder<Response> = Box<dyn FnOnce(Response)>;
 
 impl<Request, Response> Default for Queue<Request, Response> {
     fn default() -> Self {
@@ -31,15 +24,20 @@ impl<Request, Response> Default for Queue<Request, Response> {
     }
 }
 
-impl<Request, Response> Queue<Request, Response> {
-    /// Never ends if the queue's runner has stopped, since the worker is then stopping too.
-    pub fn ask(&self, request: Request) -> impl Future<Output = Response> + use<Request, Response> {
-        let (sender, receiver) = oneshot::channel();
+impl<Request, Response: 'static> Queue<Request, Response> {
+    pub fn push(&self, request: Request, respond: impl FnOnce(Response) + 'static) {
         let mut waiting = self.waiting.borrow_mut();
         if waiting.is_empty() {
             self.arrived.notify_one();
         }
-        waiting.push_back((request, sender));
+        waiting.push_back((request, Box::new(respond)));
+    }
+
+    /// Never ends if the queue's runner has stopped, since the worker is then stopping too.
+    pub fn ask(&self, request: Request) -> impl Future<Output = Response> + use<Request, Response> {
+        let (sender, receiver) = oneshot::channel();
+        // The asker may have stopped waiting.
+        self.push(request, |response| drop(sender.send(response)));
         async {
             match receiver.await {
                 Ok(response) => response,
@@ -60,9 +58,6 @@ impl<Request, Response> Queue<Request, Response> {
         }
         let mut waiting = self.waiting.borrow_mut();
         let count = waiting.len().min(most);
-        waiting
-            .drain(..count)
-            .map(|(request, sender)| (request, Responder(sender)))
-            .unzip()
+        waiting.drain(..count).unzip()
     }
 }

@@ -9,10 +9,10 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::time::{Instant, sleep};
 
 use super::journal::JournalReader;
-use super::{Current, KeyRepository, Seen, epochs, read_journal};
+use super::{Current, KeyRepository, epochs, read_journal};
 use crate::kafka::{KafkaError, Topic};
 use crate::payment::KeyId;
-use crate::protocol::{Checkpoint, Entry, Epoch, Floor, Fold, Record, Stored, merge, slot};
+use crate::protocol::{Checkpoint, Entry, Epoch, Floor, Fold, Record, Seen, Stored, merge, slot};
 use crate::store::{Expect, MAX_BATCH, Marker, Operation, Phase, SlotResult, StoreError, Write};
 
 /// Enough to keep the store busy while this thread decodes the next part of the journal.
@@ -105,7 +105,11 @@ impl KeyRepository {
     }
 
     pub async fn await_the_lock(&self) -> Result<(), StoreError> {
-        while !self.store.lock(self.worker_id, self.lease.duration).await? {
+        while !self
+            .store
+            .lock(self.worker_id, self.lease.get().duration)
+            .await?
+        {
             sleep(Duration::from_millis(100)).await;
         }
         Ok(())
@@ -115,8 +119,11 @@ impl KeyRepository {
     pub async fn holding_the_lock<T>(&self, work: impl Future<Output = T>) -> T {
         let extend = async {
             loop {
-                sleep(self.lease.renewal_period()).await;
-                let _best_effort = self.store.lock(self.worker_id, self.lease.duration).await;
+                sleep(self.lease.get().renewal_period()).await;
+                let _best_effort = self
+                    .store
+                    .lock(self.worker_id, self.lease.get().duration)
+                    .await;
             }
         };
         let output = tokio::select! {
@@ -337,7 +344,7 @@ impl Build<'_> {
         let leases = self
             .holders
             .iter()
-            .map(|worker| repository.lease.grant(*worker, now_ms));
+            .map(|worker| Operation::Write(repository.lease.get().grant(*worker, now_ms)));
         self.target
             .write(&floors.chain(leases).collect::<Vec<_>>())
             .await?;
@@ -364,7 +371,11 @@ impl Target<'_> {
             let mut ids = HashSet::with_capacity(round.len());
             let later: Vec<_> = round.extract_if(.., |(id, ..)| !ids.insert(*id)).collect();
             let writes = round.iter().map(|(id, record, there)| {
-                Operation::Write(record.replacing(*id, there.as_deref(), self.current))
+                Operation::Write(record.replacing(
+                    *id,
+                    there.as_deref(),
+                    self.current.epoch.windows,
+                ))
             });
             let results = self.write(&writes.collect::<Vec<_>>()).await?;
             let mut next_round = Vec::new();

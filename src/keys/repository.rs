@@ -9,10 +9,12 @@ use tokio::sync::Notify;
 use super::clock::{Clock, WallClock};
 use super::pauses::Switch;
 use super::queue::Queue;
-use super::{Current, Receipt, Swapped, epochs, journal, lease, scan, slots};
+use super::{Current, Swapped, epochs, journal, scan, slots};
 use crate::health::Health;
 use crate::kafka::Logs;
 use crate::payment::Mapping;
+use crate::protocol::machine::{Receipt, Scan};
+use crate::protocol::{Lease, Record};
 use crate::store::Store;
 
 /// What the books are kept on.
@@ -31,7 +33,7 @@ pub struct KeyRepository {
     pub clock: Clock,
     pub logs: Rc<dyn Logs>,
     pub worker_id: u64,
-    pub lease: lease::Lease,
+    pub lease: Cell<Lease>,
     pub switch: Switch,
     pub(super) store: Rc<dyn Store>,
     /// The epoch that the store is known to be built for. `None` while it is not trusted.
@@ -42,10 +44,10 @@ pub struct KeyRepository {
     /// The highest epoch that Kafka has reported.
     newest_epoch: Cell<u64>,
     /// For each journal partition, an offset that the next entry cannot come before.
-    pub(super) journal_ends: RefCell<Vec<u64>>,
+    pub journal_ends: RefCell<Vec<u64>>,
     pub(super) slots: Queue<slots::Request, Swapped>,
     pub(super) entries: Queue<journal::Request, Receipt>,
-    pub(super) scans: Queue<scan::Request, Option<crate::protocol::Record>>,
+    pub scans: Queue<Scan, Option<Box<Record>>>,
 }
 
 impl KeyRepository {
@@ -56,7 +58,7 @@ impl KeyRepository {
             clock: Clock::new(backends.wall_clock),
             logs: backends.logs,
             worker_id: backends.worker_id,
-            lease: lease::Lease::new(backends.lease),
+            lease: Cell::new(Lease::new(backends.lease)),
             switch: Switch::default(),
             store: backends.store,
             trust: RefCell::default(),
@@ -98,13 +100,6 @@ impl KeyRepository {
 
     pub fn trusted_now(&self) -> Option<Rc<Current>> {
         self.trust.borrow().clone()
-    }
-
-    /// Waits until the store is trusted for a later epoch than this one.
-    pub async fn epoch_after(&self, number: u64) {
-        while self.trusted().await.number <= number {
-            self.trust_changed.notified().await;
-        }
     }
 
     pub(super) fn set_trust(&self, current: Option<Rc<Current>>) {

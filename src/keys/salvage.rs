@@ -2,7 +2,7 @@
 
 use super::{Current, KeyRepository};
 use crate::protocol::slot::{self, Content};
-use crate::protocol::{Epoch, Note, Record};
+use crate::protocol::{Entry, Epoch, Note, Record};
 
 impl KeyRepository {
     /// Returns how many there were, or `None` if the store of the `earlier` epoch is lost too.
@@ -22,15 +22,17 @@ impl KeyRepository {
             }
         };
         self.walk(earlier, visit).await?;
-        self.read_journal_ends(epoch).await;
+        let ends = self.read_journal_ends(epoch).await;
         self.health.spawn(self.clone().append_batches());
         let next = Current {
             epoch: epoch.clone(),
             ..*earlier
         };
         let appends = records.iter_mut().map(|(id, record)| {
-            record.move_to_journal(self.journal_position(&next, *id));
-            self.journal(&next, *id, record, Note::None)
+            let (id, partition, note) = (*id, epoch.partition_of_key(*id), Note::None);
+            record.move_to_journal(ends[partition as usize]);
+            let record = std::borrow::Cow::Borrowed(&*record);
+            self.append(&next, partition, &Entry::Key { id, record, note })
         });
         Some(futures_util::future::join_all(appends).await.len())
     }

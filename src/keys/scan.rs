@@ -1,42 +1,19 @@
 //! Finds the first final of a key in the journal. It is the one that counts, whatever the store has.
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
 use std::rc::Rc;
 
 use super::{KeyRepository, read_journal};
 use crate::kafka::KafkaError;
 use crate::payment::KeyId;
+use crate::protocol::machine::Scan;
 use crate::protocol::{Entry, Epoch, Record};
 
 /// More than one, so that a long scan does not hold up the short ones.
 pub const AT_ONCE: usize = 3;
 const MOST_KEYS: usize = 4096;
 
-pub struct Request {
-    life: Life,
-    offsets: RangeInclusive<u64>,
-}
-
-/// A key, and the time of its first claim.
-type Life = (KeyId, u64);
-
 impl KeyRepository {
-    /// The first final of this record's life. There is none before `offsets`.
-    pub async fn first_final(
-        &self,
-        id: KeyId,
-        record: &Record,
-        offsets: RangeInclusive<u64>,
-    ) -> Option<Record> {
-        self.scans
-            .ask(Request {
-                life: (id, record.version.born_ms),
-                offsets,
-            })
-            .await
-    }
-
     pub(super) async fn scan_batches(self: Rc<Self>) {
         loop {
             let (requests, responders) = self.scans.take(MOST_KEYS).await;
@@ -45,8 +22,8 @@ impl KeyRepository {
                 .health
                 .retry_forever("read the journal", || self.scan(&current.epoch, &requests))
                 .await;
-            for (request, responder) in requests.iter().zip(responders) {
-                responder.send(finals[&request.life].clone());
+            for (request, respond) in requests.iter().zip(responders) {
+                respond(finals[&request.life].clone());
             }
         }
     }
@@ -54,8 +31,8 @@ impl KeyRepository {
     async fn scan(
         &self,
         epoch: &Epoch,
-        requests: &[Request],
-    ) -> Result<BTreeMap<Life, Option<Record>>, KafkaError> {
+        requests: &[Scan],
+    ) -> Result<BTreeMap<(KeyId, u64), Option<Box<Record>>>, KafkaError> {
         let mut finals: BTreeMap<_, _> = requests
             .iter()
             .map(|request| (request.life, None))
@@ -74,7 +51,7 @@ impl KeyRepository {
                     && record.as_final().is_some()
                     && let Some(first @ None) = finals.get_mut(&(id, record.version.born_ms))
                 {
-                    *first = Some(record.into_owned());
+                    *first = Some(Box::new(record.into_owned()));
                 }
             };
             while reader.visit(&mut note_final).await? {}

@@ -55,6 +55,15 @@ impl KeyRepository {
         })
     }
 
+    pub fn push_operation(
+        &self,
+        epoch: u64,
+        operation: Operation,
+        respond: impl FnOnce(Swapped) + 'static,
+    ) {
+        self.slots.push(Request { epoch, operation }, respond);
+    }
+
     /// Visits every lasting value, some perhaps twice. `None` if the store failed on the way.
     pub async fn walk(
         &self,
@@ -91,12 +100,12 @@ impl KeyRepository {
             let current = self.trusted().await;
             let mut operations = Vec::with_capacity(requests.len());
             let mut waiting = Vec::with_capacity(requests.len());
-            for (request, responder) in requests.into_iter().zip(responders) {
+            for (request, respond) in requests.into_iter().zip(responders) {
                 if request.epoch == current.number {
                     operations.push(request.operation);
-                    waiting.push(responder);
+                    waiting.push(respond);
                 } else {
-                    responder.send(Swapped::TooLate);
+                    respond(Swapped::TooLate);
                 }
             }
             let mut results = self
@@ -104,8 +113,8 @@ impl KeyRepository {
                 .await
                 .into_iter()
                 .flatten();
-            for responder in waiting {
-                responder.send(results.next().map_or(Swapped::TooLate, Swapped::Done));
+            for respond in waiting {
+                respond(results.next().map_or(Swapped::TooLate, Swapped::Done));
             }
         }
     }

@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::rebuild::RebuildError;
 use super::{Current, KeyRepository, epochs, read_current};
 use crate::health::{Backoff, Stall};
-use crate::store::StoreError;
+use crate::store::{Operation, StoreError};
 
 /// What this worker remembers of epochs that others began.
 #[derive(Default)]
@@ -29,9 +29,12 @@ impl KeyRepository {
             let current = self.regain_trust(&mut rivalry, &mut backoff).await;
             self.set_trust(Some(current.clone()));
             while self.trusted_now().is_some() {
-                if timeout(self.lease.renewal_period(), self.trust_changed.notified())
-                    .await
-                    .is_ok()
+                if timeout(
+                    self.lease.get().renewal_period(),
+                    self.trust_changed.notified(),
+                )
+                .await
+                .is_ok()
                 {
                     continue;
                 }
@@ -86,7 +89,12 @@ impl KeyRepository {
         let yields = rivalry
             .yield_until
             .is_some_and(|until| Instant::now() < until);
-        if yields || !self.store.lock(self.worker_id, self.lease.duration).await? {
+        if yields
+            || !self
+                .store
+                .lock(self.worker_id, self.lease.get().duration)
+                .await?
+        {
             return Ok(None);
         }
         let rebuild = async {
@@ -131,7 +139,7 @@ impl KeyRepository {
                 ));
             }
             rivalry.yield_until =
-                Some(Instant::now() + self.lease.duration * (1 << rivalry.rounds));
+                Some(Instant::now() + self.lease.get().duration * (1 << rivalry.rounds));
         }
         Ok(current)
     }
@@ -145,19 +153,17 @@ impl KeyRepository {
 
     async fn renew_lease(&self, current: &Current) -> Result<(), StoreError> {
         let asked_ms = self.clock.earliest_ms();
-        self.apply(
-            current.marker(),
-            &[self.lease.grant(self.worker_id, asked_ms)],
-        )
-        .await?;
-        self.lease.renewed(asked_ms, self.clock.latest_ms());
+        let grant = self.lease.get().grant(self.worker_id, asked_ms);
+        self.apply(current.marker(), &[Operation::Write(grant)])
+            .await?;
+        (self.lease).update(|lease| lease.renewed(asked_ms, self.clock.latest_ms()));
         Ok(())
     }
 
     /// A worker that writes nothing must still notice a new epoch or a deleted topic.
     pub(super) async fn watch_topics(self: Rc<Self>) {
         loop {
-            sleep(self.lease.duration / 2).await;
+            sleep(self.lease.get().duration / 2).await;
             self.confirm().await;
             if let Some(current) = self.trusted_now() {
                 self.check_topics().await;

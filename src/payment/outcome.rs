@@ -67,6 +67,11 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// Whether both say the same of the money, in whatever words.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        (self.status, &self.payment_id) == (other.status, &other.payment_id)
+    }
+
     pub fn because(status: Status, reason: impl Into<String>) -> Self {
         Self {
             status,

@@ -14,7 +14,7 @@ pub enum CallResult {
     Doubtful,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Breaker {
     failures_in_a_row: u32,
     /// The time between probes, while it is open.

@@ -3,8 +3,38 @@
 use serde::{Deserialize, Serialize};
 
 use super::format::are_plausible;
-use super::{Floor, SeenEnd, Stored, Windows};
+use super::{Floor, SeenEnd, Stored};
 use crate::payment::{KeyId, Mapping};
+
+const DAY_MS: u64 = 24 * 60 * 60 * 1000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Windows {
+    pub max_age_ms: u64,
+    pub retry_window_ms: u64,
+}
+
+impl Windows {
+    /// A retry may come `retry_window` after the outcome, and then wait `max_age` in Kafka.
+    pub fn lifetime_ms(self) -> u64 {
+        self.max_age_ms.saturating_add(self.retry_window_ms)
+    }
+
+    /// How far ahead of the store's clock a producer's may be.
+    pub fn future_tolerance_ms(self) -> u64 {
+        self.retry_window_ms
+    }
+
+    /// A rebuild reads back a lifetime, the tolerance and two checkpoint periods. The rest is margin.
+    pub fn least_retention_ms(self) -> u64 {
+        self.lifetime_ms().saturating_mul(3)
+    }
+
+    /// How often a checkpoint is written, and an open key journalled again.
+    pub fn checkpoint_period_ms(self) -> u64 {
+        (self.lifetime_ms() / 4).min(DAY_MS)
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Epoch {

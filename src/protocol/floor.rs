@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::Stored;
 use super::format::are_plausible;
-use super::{Stamp, Stored};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Floor {
@@ -19,6 +19,24 @@ pub struct Floor {
 impl Stored for Floor {
     fn is_sound(&self) -> bool {
         are_plausible([self.seen_end.at_ms])
+    }
+}
+
+/// A record's Kafka timestamp, by whose clock it was taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stamp {
+    Broker(u64),
+    Producer(u64),
+    /// Absent, zero or negative.
+    Missing,
+}
+
+impl Stamp {
+    pub fn ms(self) -> Option<u64> {
+        match self {
+            Self::Broker(ms) | Self::Producer(ms) => Some(ms),
+            Self::Missing => None,
+        }
     }
 }
 

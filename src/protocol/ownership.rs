@@ -1,11 +1,17 @@
 //! What makes sure that a key stays with one payment, before another is told `conflict`.
 
 use super::{Claimant, Open, Record, State, Version};
+use crate::payment::Fingerprint;
 
 /// A worker that has no lease, so that anyone may take a key from it.
 const NOBODY: u64 = 0;
 
 impl Record {
+    /// The payment that has the key, and the epoch of its claim.
+    pub(super) fn key_owner(&self) -> (Fingerprint, u64) {
+        (self.fingerprint, self.version.epoch)
+    }
+
     /// Whether a rebuild may yet give the key to another payment. A record that was never confirmed
     /// may have been missing from a later epoch, and a claim made there may still reach the journal.
     pub fn may_be_outranked(&self, epoch: u64) -> bool {
@@ -17,7 +23,7 @@ impl Record {
         !was_confirmed && self.version.epoch < epoch
     }
 
-    /// The same tenant, in a version that outranks all of earlier epochs. An open key looks as if
+    /// The same owner, in a version that outranks all of earlier epochs. An open key looks as if
     /// someone had taken it over and died, so its own delivery still decides on a resend.
     pub fn renewed(&self, epoch: u64, now_ms: u64) -> Self {
         let Some(open) = self.open() else {

@@ -14,6 +14,9 @@ use super::format::are_plausible;
 use super::{Stored, Windows};
 use crate::payment::{Command, Fingerprint, Outcome, ReturnAddress, Status, Subject};
 
+/// In the place of a gateway's identity. It is no worker's, so nobody may send the key.
+pub const EARLIER_CONSUMER: u64 = u64::MAX;
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Record {
     pub fingerprint: Fingerprint,

@@ -1,8 +1,12 @@
-//! Where things live in the store. A key's record lives at its id, whose seventh byte is never zero.
+//! Where things live in the store, and how they are written. A key's record lives at its id,
+//! whose seventh byte is never zero.
 
+use bytes::Bytes;
+
+use super::{FormatError, Record, Stored, Windows};
 use crate::payment::KeyId;
 
-type Slot = [u8; 16];
+pub type Slot = [u8; 16];
 
 /// Held by the one worker that looks after open keys.
 pub const RESOLVER: Slot = reserved(3, 0);
@@ -14,6 +18,66 @@ pub enum Content {
     Key(KeyId),
     Floor { partition: u32 },
     Other,
+}
+
+/// Takes effect if the slot holds what is expected, or already holds `value`, so it is safe to run
+/// twice. Either way the slot then has this expiry. An expiry in the past empties the slot.
+#[derive(Clone, Debug)]
+pub struct Write {
+    pub slot: Slot,
+    pub expect: Expect,
+    /// Never empty.
+    pub value: Bytes,
+    /// On the store's clock. Without one the value is lasting.
+    pub expires_ms: Option<u64>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Expect {
+    Absent,
+    /// Absent, while the store's clock is before this time.
+    AbsentBefore(u64),
+    Value(Bytes),
+    Anything,
+}
+
+/// A value with the exact bytes that the store has for it, which a later write is conditional on.
+#[derive(Clone, Debug)]
+pub struct Seen<Value = Record> {
+    pub value: Value,
+    pub bytes: Bytes,
+}
+
+impl<Value: Stored> Seen<Value> {
+    pub fn new(value: Value) -> Self {
+        Self {
+            bytes: value.encode(),
+            value,
+        }
+    }
+
+    pub fn decode(bytes: Bytes) -> Result<Self, FormatError> {
+        Value::decode(&bytes).map(|value| Self { value, bytes })
+    }
+
+    pub fn over(&self, slot: Slot, earlier: Option<&Self>, expires_ms: Option<u64>) -> Write {
+        let expect = earlier.map_or(Expect::Absent, |earlier| {
+            Expect::Value(earlier.bytes.clone())
+        });
+        Write {
+            slot,
+            expect,
+            value: self.bytes.clone(),
+            expires_ms,
+        }
+    }
+}
+
+impl Seen {
+    /// The write that puts this record in the place of `earlier`.
+    pub fn replacing(&self, id: KeyId, earlier: Option<&Self>, windows: Windows) -> Write {
+        self.over(id.0, earlier, self.value.expires_ms(windows))
+    }
 }
 
 /// Present while that worker is alive. One lease covers all its claims.

@@ -13,8 +13,7 @@ use bytes::Bytes;
 
 pub use self::memory::{MemoryStore, Snapshot};
 pub use self::redis::{RedisStore, Vitals};
-
-pub type Slot = [u8; 16];
+pub use crate::protocol::slot::{Expect, Slot, Write};
 
 /// The most operations that one call to [`Store::apply`] may carry.
 pub const MAX_BATCH: usize = 1024;
@@ -40,27 +39,6 @@ pub enum Phase {
 pub enum Operation {
     Read(Slot),
     Write(Write),
-}
-
-/// Takes effect if the slot holds what is expected, or already holds `value`, so it is safe to run
-/// twice. Either way the slot then has this expiry. An expiry in the past empties the slot.
-#[derive(Clone, Debug)]
-pub struct Write {
-    pub slot: Slot,
-    pub expect: Expect,
-    /// Never empty.
-    pub value: Bytes,
-    /// On the store's clock. Without one the value is lasting.
-    pub expires_ms: Option<u64>,
-}
-
-#[derive(Clone, Debug)]
-pub enum Expect {
-    Absent,
-    /// Absent, while the store's clock is before this time.
-    AbsentBefore(u64),
-    Value(Bytes),
-    Anything,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -6,39 +6,37 @@ use std::collections::hash_map::Entry;
 use bytes::Bytes;
 use foldhash::HashMap;
 
-/// For each record key that has a delivery under way, those that wait behind it.
-pub struct Lanes<Job>(HashMap<Bytes, VecDeque<Job>>);
-
-impl<Job> Default for Lanes<Job> {
-    fn default() -> Self {
-        Self(HashMap::default())
-    }
+#[derive(Default)]
+pub struct Lanes {
+    /// For each record key that has a delivery under way, the tasks that wait behind it.
+    lanes: HashMap<Bytes, VecDeque<u64>>,
+    pub waiting: usize,
 }
 
-impl<Job> Lanes<Job> {
-    /// Hands the job back if it may start now.
-    pub fn enter(&mut self, key: Option<Bytes>, job: Job) -> Option<Job> {
-        let Some(key) = key else { return Some(job) };
-        match self.0.entry(key) {
+impl Lanes {
+    /// Whether the task may start now.
+    pub fn enter(&mut self, key: &Option<Bytes>, task: u64) -> bool {
+        let Some(key) = key else { return true };
+        let is_first = match self.lanes.entry(key.clone()) {
             Entry::Occupied(mut lane) => {
-                lane.get_mut().push_back(job);
-                None
+                lane.get_mut().push_back(task);
+                false
             }
-            Entry::Vacant(lane) => {
-                lane.insert(VecDeque::new());
-                Some(job)
-            }
-        }
+            Entry::Vacant(lane) => lane.insert(VecDeque::new()).is_empty(),
+        };
+        self.waiting += usize::from(!is_first);
+        is_first
     }
 
-    /// The job that may start now that the one before it has finished.
-    pub fn leave(&mut self, key: Option<Bytes>) -> Option<Job> {
-        let Entry::Occupied(mut lane) = self.0.entry(key?) else {
+    /// The task that may start now that the one before it has finished.
+    pub fn leave(&mut self, key: Bytes) -> Option<u64> {
+        let Entry::Occupied(mut lane) = self.lanes.entry(key) else {
             return None;
         };
         let next = lane.get_mut().pop_front();
-        if next.is_none() {
-            lane.remove();
+        match next {
+            Some(_) => self.waiting -= 1,
+            None => drop(lane.remove()),
         }
         next
     }

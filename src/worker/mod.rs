@@ -1,40 +1,42 @@
-//! The pipeline from delivery to reply. It runs on one thread, inside a `LocalSet`.
-//!
-//! Start with `steps.rs`, which takes one command through the protocol.
+//! The shell that moves batches between the state machine and Kafka, Redis and the gateway. It runs
+//! on one thread, inside a `LocalSet`. Start with `table.rs`.
 
 pub mod admin;
-mod doubt;
-mod errand;
-mod gate;
-pub mod import;
+mod admission;
+mod calls;
+mod consumer;
+mod inbox;
 mod intake;
 mod lanes;
-pub mod operator;
+mod line;
 mod outbox;
 mod partition;
-mod refusal;
-mod resolver;
-mod settle;
-mod steps;
-mod waiting;
+mod sweeper;
+mod table;
 mod watch;
 
 use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use tokio::time::{Instant, timeout, timeout_at};
+use futures_util::FutureExt;
+use futures_util::future::join;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::gateway::{Abilities, Gateway};
+pub use table::Table;
+
+use crate::gateway::Gateway;
 use crate::health::{Health, Stopped};
 use crate::kafka::{Group, KafkaError, Publisher};
-use crate::keys::{Backends, Current, KeyRepository};
+use crate::keys::{Backends, KeyRepository};
 use crate::payment::Mapping;
-use crate::protocol::{Claimant, millis};
-use gate::Gate;
-use outbox::Outbox;
+use admission::Admission;
+use calls::Calls;
+use consumer::Consumer;
+use intake::Intake;
+use sweeper::Sweeper;
 
 /// Kept back from the grace period, for the last commit and for leaving the group.
 const LEAVING_SHARE: u32 = 8;
@@ -51,69 +53,41 @@ pub struct Parts {
     pub shutdown_grace: Duration,
 }
 
-struct Worker {
-    keys: Rc<KeyRepository>,
-    outbox: Rc<Outbox>,
-    gateway: Rc<dyn Gateway>,
-    mapping: Rc<Mapping>,
-    abilities: Abilities,
-    gate: Rc<Gate>,
-    concurrency: usize,
-    shutdown_grace: Duration,
-    tasks_so_far: Cell<u64>,
-    partitions_held: Cell<usize>,
-    /// Cancelled when no new work may be taken on.
-    closing: CancellationToken,
-    /// What a drain waits for.
-    work: TaskTracker,
-}
-
 /// Works until `stop` ends, then drains. The first epoch must exist.
 pub async fn run(
     parts: Parts,
     health: Rc<Health>,
     stop: impl Future<Output = ()>,
 ) -> Result<(), Stopped> {
-    let repository = KeyRepository::new(parts.backends, health.clone());
-    let mapping = Rc::new(parts.mapping);
-    repository.serve_only(mapping.clone());
-    repository.keep();
-    health.spawn(repository.clone().follow_pauses());
-    let gate = Rc::new(Gate::new(parts.concurrency, parts.gateway.pace()));
-    let watched = gate.clone();
-    let worker = Rc::new(Worker {
-        outbox: Outbox::start(parts.publisher, &repository, move || watched.is_crowded()),
-        keys: repository,
-        abilities: parts.gateway.abilities(),
-        gateway: parts.gateway,
-        mapping,
-        gate,
-        concurrency: parts.concurrency,
-        shutdown_grace: parts.shutdown_grace,
-        tasks_so_far: Cell::default(),
-        partitions_held: Cell::default(),
-        closing: CancellationToken::new(),
-        work: TaskTracker::new(),
-    });
-    health.spawn(worker.clone().resolve_for_ever());
-    health.spawn(worker.clone().count_open_keys_for_ever());
-    health.spawn(worker.clone().accept_partitions(parts.group.clone()));
+    // What a drain waits for.
+    let work = TaskTracker::new();
+    let consumer = Rc::new(start(&parts, &health));
+    let (calls, table) = (&consumer.calls, &consumer.intake.table);
+    let sweep = Sweeper::sweep_for_ever(table.clone(), work.clone());
+    let accept = accept_partitions(consumer.clone(), parts.group.clone(), work.clone());
+    let taking_on_work = (calls.closing.clone()).run_until_cancelled_owned(join(sweep, accept));
+    health.spawn(taking_on_work.map(drop));
 
     let stopped = health.guard(stop).await;
     tracing::info!("draining");
     let draining = health.stall();
     draining.quietly("draining");
     let deadline = Instant::now() + parts.shutdown_grace;
-    worker.closing.cancel();
-    worker.work.close();
-    let drained = timeout_at(
-        deadline - parts.shutdown_grace / LEAVING_SHARE,
-        worker.drain(),
-    )
-    .await;
+    calls.closing.cancel();
+    work.close();
+    let drain = async {
+        let drained = health.guard(work.wait()).await;
+        if drained.is_err() {
+            // Some deliveries will never end, but calls under way may still get their outcomes recorded.
+            calls.admission.await_calls(parts.concurrency).await;
+            let _some_stay = timeout(Duration::from_secs(1), work.wait()).await;
+        }
+        drained
+    };
+    let drained = timeout_at(deadline - parts.shutdown_grace / LEAVING_SHARE, drain).await;
     let last_moment = deadline - Duration::from_millis(100);
     let left = timeout_at(last_moment, parts.group.leave()).await;
-    let _out_of_time = timeout_at(last_moment, worker.outbox.await_copies()).await;
+    let _out_of_time = timeout_at(last_moment, table.outbox.await_copies()).await;
     stopped?;
     drop(draining);
     let stalls = health.stalls().join("; ");
@@ -130,59 +104,52 @@ pub async fn run(
     }
 }
 
-impl Worker {
-    async fn accept_partitions(self: Rc<Self>, group: Rc<dyn Group>) {
-        let accept = async {
-            loop {
-                let assignment = match group.assigned().await {
-                    Ok(assignment) => assignment,
-                    Err(KafkaError::Unavailable(cause)) => {
-                        self.keys
-                            .health
-                            .transient_stall(format!("cannot consume: {cause}"));
-                        tokio::time::sleep(Duration::from_millis(200)).await;
-                        continue;
-                    }
-                    Err(cause) => return self.keys.health.halt(cause).await,
-                };
-                self.spawn(self.clone().serve(assignment));
+fn start(parts: &Parts, health: &Rc<Health>) -> Consumer {
+    let keys = KeyRepository::new(parts.backends.clone(), health.clone());
+    let mapping = Rc::new(parts.mapping.clone());
+    keys.serve_only(mapping.clone());
+    keys.keep();
+    health.spawn(keys.clone().follow_pauses());
+    health.spawn(watch::count_open_keys_for_ever(keys.clone()));
+    let (publisher, gateway) = (parts.publisher.clone(), parts.gateway.clone());
+    let calls = Rc::new(Calls {
+        keys: keys.clone(),
+        abilities: gateway.abilities(),
+        admission: Admission::new(keys.clone(), publisher, gateway, parts.concurrency),
+        line: Default::default(),
+        closing: CancellationToken::new(),
+    });
+    let outbox = calls.admission.outbox.clone();
+    let table = Table::start(keys.clone(), outbox, Some(calls.clone()));
+    let (admitting, inbox) = (calls.clone(), table.inbox.clone());
+    health.spawn(async move {
+        let admit = (admitting.line).admit_for_ever(&admitting.admission, &inbox);
+        join(admit, admitting.line.end_brief_waits(&inbox)).await;
+    });
+    let intake = Intake {
+        table,
+        mapping,
+        concurrency: parts.concurrency,
+        partitions_held: Cell::default(),
+    };
+    Consumer {
+        keys,
+        calls,
+        intake,
+        shutdown_grace: parts.shutdown_grace,
+    }
+}
+
+async fn accept_partitions(consumer: Rc<Consumer>, group: Rc<dyn Group>, work: TaskTracker) {
+    let health = &consumer.keys.health;
+    loop {
+        match group.assigned().await {
+            Ok(assignment) => health.spawn(work.track_future(consumer.clone().serve(assignment))),
+            Err(KafkaError::Unavailable(cause)) => {
+                health.transient_stall(format!("cannot consume: {cause}"));
+                sleep(Duration::from_millis(200)).await;
             }
-        };
-        self.closing.run_until_cancelled(accept).await;
-    }
-
-    async fn drain(&self) -> Result<(), Stopped> {
-        let drained = self.keys.health.guard(self.work.wait()).await;
-        if drained.is_err() {
-            // Some tasks will never end, but calls under way may still get their outcomes recorded.
-            self.gate.await_calls(self.concurrency).await;
-            let _some_stay = timeout(Duration::from_secs(1), self.work.wait()).await;
-        }
-        drained
-    }
-
-    fn spawn(&self, task: impl Future<Output = ()> + 'static) {
-        self.keys.health.spawn(self.work.track_future(task));
-    }
-
-    fn new_task(&self) -> u64 {
-        self.tasks_so_far.replace(self.tasks_so_far.get() + 1)
-    }
-
-    /// How long a claim may wait for a gateway slot: for the call ahead of it, and a little more.
-    fn patience(&self) -> Duration {
-        self.abilities.timeout + self.keys.lease.duration
-    }
-
-    fn claimant(&self, task: u64, current: &Current) -> Claimant {
-        Claimant {
-            worker: self.keys.worker_id,
-            task,
-            epoch: current.number,
-            now_ms: self.keys.clock.earliest_ms(),
-            patience_ms: millis(self.patience()),
-            gateway: self.abilities.identity,
-            deduplicates_for_ms: self.abilities.deduplicates_for.map(millis),
+            Err(cause) => return health.halt(cause).await,
         }
     }
 }

@@ -11,8 +11,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::health::{Health, STALL_AFTER};
 use crate::kafka::{KafkaError, Outgoing, Publisher, Topic};
-use crate::keys::KeyRepository;
-use crate::keys::Queue;
+use crate::keys::{KeyRepository, Queue};
 use crate::payment::{Message, ReturnAddress, Status, dead_letter, reply};
 
 const MOST_RECORDS: usize = 4096;
@@ -57,23 +56,20 @@ impl Outbox {
         value: Bytes,
         to: &ReturnAddress,
         replayed: bool,
-    ) -> impl Future<Output = ()> + use<> {
+        done: impl FnOnce(()) + 'static,
+    ) {
         self.health.metrics.count_reply(status, replayed);
         let message = reply::message(value, to, &self.command_topic, replayed);
         if let Some(caller) = to.caller() {
             self.publisher.copy(&message, caller);
         }
-        self.records.ask(Outgoing {
-            topic: Topic::Replies,
-            message,
-        })
+        let topic = Topic::Replies;
+        self.records.push(Outgoing { topic, message }, done);
     }
 
-    pub fn dead_letter(&self, message: Message) -> impl Future<Output = ()> + use<> {
-        self.records.ask(Outgoing {
-            topic: Topic::DeadLetters,
-            message,
-        })
+    pub fn dead_letter(&self, message: Message, done: impl FnOnce(()) + 'static) {
+        let topic = Topic::DeadLetters;
+        self.records.push(Outgoing { topic, message }, done);
     }
 
     /// Before the process ends, since nothing else waits for the copies to callers' topics.
@@ -114,9 +110,7 @@ impl Outbox {
                 self.stuck.set(false);
                 self.freed.notify_waiters();
             }
-            responders
-                .into_iter()
-                .for_each(|responder| responder.send(()));
+            responders.into_iter().for_each(|respond| respond(()));
         }
     }
 

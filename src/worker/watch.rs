@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::Worker;
+use super::calls::Calls;
 use crate::kafka::Topic;
+use crate::keys::KeyRepository;
 use crate::protocol::Record;
 use crate::protocol::slot::{self, Content};
 
@@ -16,67 +17,61 @@ const PERIOD: Duration = Duration::from_secs(2);
 const REST_FACTOR: u32 = 20;
 const LONGEST_REST: Duration = Duration::from_secs(60);
 
-impl Worker {
-    /// Every worker counts for itself, so the numbers depend on no other worker's life or role.
-    pub(super) async fn count_open_keys_for_ever(self: Rc<Self>) {
-        let metrics = &self.keys.health.metrics;
-        loop {
-            let current = self.keys.trusted().await;
-            let began = Instant::now();
-            // A walk may meet a key twice.
-            let mut keys = BTreeMap::new();
-            let note = async |slot, bytes| {
-                if let Content::Key(id) = slot::content(slot)
-                    && let Some(seen) = self.keys.decode::<Record>(slot, Some(bytes)).await
-                    && let Some(open) = seen.value.open()
-                {
-                    keys.insert(id, (open.status(), seen.value.version.born_ms));
-                }
-            };
-            if self.keys.walk(&current, note).await.is_some() {
-                for status in ["claimed", "unknown", "pending"] {
-                    let count = keys.values().filter(|(its, _)| *its == status).count();
-                    metrics.set_open_keys(status, count);
-                }
-                let now_ms = self.keys.clock.earliest_ms();
-                let ages_ms = keys
-                    .values()
-                    .map(|(_, born_ms)| now_ms.saturating_sub(*born_ms));
-                metrics.set_oldest_open_key(ages_ms.max());
+/// Every worker counts for itself, so the numbers depend on no other worker's life or role.
+pub async fn count_open_keys_for_ever(keys: Rc<KeyRepository>) {
+    let metrics = &keys.health.metrics;
+    loop {
+        let current = keys.trusted().await;
+        let began = Instant::now();
+        // A walk may meet a key twice.
+        let mut open_keys = BTreeMap::new();
+        let note = async |slot, bytes| {
+            if let Content::Key(id) = slot::content(slot)
+                && let Some(seen) = keys.decode::<Record>(slot, Some(bytes)).await
+                && let Some(open) = seen.value.open()
+            {
+                open_keys.insert(id, (open.status(), seen.value.version.born_ms));
             }
-            drop(keys);
-            sleep((began.elapsed() * REST_FACTOR).clamp(PERIOD, LONGEST_REST)).await;
+        };
+        if keys.walk(&current, note).await.is_some() {
+            for status in ["claimed", "unknown", "pending"] {
+                let count = open_keys.values().filter(|(its, _)| *its == status).count();
+                metrics.set_open_keys(status, count);
+            }
+            let now_ms = keys.clock.earliest_ms();
+            let ages_ms = open_keys
+                .values()
+                .map(|(_, born_ms)| now_ms.saturating_sub(*born_ms));
+            metrics.set_oldest_open_key(ages_ms.max());
         }
+        drop(open_keys);
+        sleep((began.elapsed() * REST_FACTOR).clamp(PERIOD, LONGEST_REST)).await;
     }
+}
 
-    /// Asks the broker for the end, since a partition that is not fetched learns nothing of it.
-    /// One that stands still is a stall, even if no step has a failure to report.
-    pub(super) async fn watch_lag(
-        &self,
-        partition: u32,
-        mut end: u64,
-        unfinished: impl Fn() -> u64,
-    ) {
-        let health = &self.keys.health;
-        let mut moved = (unfinished(), Instant::now());
-        let mut stall = None;
-        loop {
-            let offset = unfinished();
-            health
-                .metrics
-                .set_lag(partition, end.saturating_sub(offset));
-            if offset >= end || offset != moved.0 || health.is_paused() {
-                moved = (offset, Instant::now());
-                stall.take();
-            } else if moved.1.elapsed() > 2 * self.patience() {
-                stall
-                    .get_or_insert_with(|| health.stall())
-                    .because(format_args!(
-                        "partition {partition} does not get past offset {offset}"
-                    ));
-            }
-            sleep(PERIOD).await;
-            end = (self.keys.logs.end(Topic::Commands, partition).await).unwrap_or(end);
+/// Asks the broker for the end, since a partition that is not fetched learns nothing of it.
+/// One that stands still is a stall, even if no step has a failure to report.
+pub async fn watch_lag(calls: &Calls, partition: u32, mut end: u64, unfinished: impl Fn() -> u64) {
+    let (keys, health) = (&calls.keys, &calls.keys.health);
+    let patience = calls.abilities.patience(keys.lease.get().duration);
+    let mut moved = (unfinished(), Instant::now());
+    let mut stall = None;
+    loop {
+        let offset = unfinished();
+        health
+            .metrics
+            .set_lag(partition, end.saturating_sub(offset));
+        if offset >= end || offset != moved.0 || health.is_paused() {
+            moved = (offset, Instant::now());
+            stall.take();
+        } else if moved.1.elapsed() > 2 * patience {
+            stall
+                .get_or_insert_with(|| health.stall())
+                .because(format_args!(
+                    "partition {partition} does not get past offset {offset}"
+                ));
         }
+        sleep(PERIOD).await;
+        end = (keys.logs.end(Topic::Commands, partition).await).unwrap_or(end);
     }
 }

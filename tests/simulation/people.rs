@@ -7,10 +7,10 @@ use payonce::health::Stopped;
 use payonce::kafka::Topic;
 use payonce::keys::{Current, KeyRepository};
 use payonce::payment::{KeyId, Status};
+use payonce::protocol::machine::{Decision, Finding, Operator};
 use payonce::protocol::{Epoch, Origin};
 use payonce::store::Store;
-use payonce::worker::operator::{Decision, Finding, Operator};
-use payonce::worker::{self, Parts};
+use payonce::worker::{self, Parts, Table};
 
 use crate::kafka::INSTALLATION;
 use crate::plan::LANDS_WITHIN_MS;
@@ -158,12 +158,15 @@ impl World {
         };
         self.launch(role, async move |link: Link| {
             let repository = KeyRepository::new(link.backends(), link.process.health.clone());
-            repository.keep();
-            let operator = Operator::new(repository.clone(), Rc::new(link.clone()));
-            let resolution = repository
-                .health
-                .guard(operator.resolve(id, &decision))
-                .await;
+            let table = Table::without_gateway(repository, Rc::new(link.clone()));
+            let resolve = table.resolve(
+                id,
+                Operator {
+                    decision,
+                    judged: None,
+                },
+            );
+            let resolution = table.keys.health.guard(resolve).await;
             link.world.log(format_args!(
                 "p{} resolved: {resolution:?}",
                 link.process.number

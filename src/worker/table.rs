@@ -1,0 +1,364 @@
+//! The shell around the state machine: a table of machines, and one task that hands each its event
+//! and queues the action that comes out. It decides nothing.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use foldhash::HashMap;
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+use super::admission::ClaimPermit;
+use super::calls::{Calls, FirstCall};
+use super::inbox::{Inbox, Input};
+use super::outbox::Outbox;
+use super::partition::{Partition, Share};
+use crate::health::Stopped;
+use crate::kafka::Publisher;
+use crate::keys::{Current, KeyRepository, Swapped};
+use crate::payment::KeyId;
+use crate::protocol::Record;
+use crate::protocol::machine::{
+    Action, Alert, Context, Ending, Event, Import, KeyMachine, Operator, Party, Resolution,
+};
+use crate::store::{Operation, SlotResult};
+
+pub struct Table {
+    pub keys: Rc<KeyRepository>,
+    pub outbox: Rc<Outbox>,
+    pub(super) inbox: Rc<Inbox>,
+    /// Absent in a person's command.
+    calls: Option<Rc<Calls>>,
+    rows: RefCell<HashMap<u64, Box<Row>>>,
+    tasks_so_far: Cell<u64>,
+}
+
+struct Row {
+    machine: KeyMachine,
+    owner: Owner,
+    permit: Option<ClaimPermit>,
+}
+
+enum Owner {
+    Partition(Rc<Partition>, Share),
+    Caller(oneshot::Sender<Ending>),
+}
+
+impl Table {
+    /// For parties that never call the gateway. It starts to keep the store trusted.
+    pub fn without_gateway(keys: Rc<KeyRepository>, publisher: Rc<dyn Publisher>) -> Rc<Self> {
+        keys.keep();
+        let outbox = Outbox::start(publisher, &keys, || false);
+        Self::start(keys, outbox, None)
+    }
+
+    pub(super) fn start(
+        keys: Rc<KeyRepository>,
+        outbox: Rc<Outbox>,
+        calls: Option<Rc<Calls>>,
+    ) -> Rc<Self> {
+        let table = Rc::new(Self {
+            keys,
+            outbox,
+            inbox: Rc::default(),
+            calls,
+            rows: RefCell::default(),
+            tasks_so_far: Cell::default(),
+        });
+        table.keys.health.spawn(table.clone().step_for_ever());
+        table
+    }
+
+    pub async fn resolve(&self, id: KeyId, operator: Operator) -> Resolution {
+        let ending = self.run(id, operator, Event::Done).await;
+        self.outbox.await_copies().await;
+        match ending {
+            Ending::Resolved(resolution) => resolution,
+            _ => unreachable!("an operator's decision ends in a resolution"),
+        }
+    }
+
+    /// `None` once the outcome is recorded. Otherwise the record that the key had, which is left alone.
+    pub async fn import(&self, import: Import) -> Option<Box<Record>> {
+        match self.run(import.command.id, import, Event::Done).await {
+            Ending::NotImported(found) => Some(found),
+            _ => None,
+        }
+    }
+
+    /// Takes the party through the key's machine, to its end.
+    pub(super) async fn run(&self, id: KeyId, party: impl Party + 'static, start: Event) -> Ending {
+        let (task, (sender, ending)) = (self.new_task(), oneshot::channel());
+        self.insert(task, id, Box::new(party), Owner::Caller(sender));
+        self.inbox.push(task, start);
+        ending.await.expect("the table keeps a row until it ends")
+    }
+
+    /// `start` counts only for the first in a lane. For those behind, what it holds would be stale.
+    pub(super) fn deliver(
+        &self,
+        (id, party): (KeyId, Box<dyn Party>),
+        start: Event,
+        (partition, share): (Rc<Partition>, Share),
+    ) {
+        let task = self.new_task();
+        if partition.enter(task, &share) {
+            self.inbox.push(task, start);
+        }
+        self.insert(task, id, party, Owner::Partition(partition, share));
+    }
+
+    /// Ends the partition's deliveries that hold no claim. The others end once they hold none.
+    pub(super) fn give_up(&self, partition: &Partition) {
+        partition.progress.borrow_mut().is_given_up = true;
+        let mut rows = self.rows.borrow_mut();
+        let mut ended = Vec::from_iter(rows.extract_if(|_, row| row.is_to_be_dropped()));
+        // The order of a hash map would keep a simulation from replaying.
+        ended.sort_unstable_by_key(|(task, _)| *task);
+        (ended.into_iter()).for_each(|(_, row)| self.finish(*row, Ending::Unanswered));
+        self.calls().line.retain(|task| rows.contains_key(task));
+    }
+
+    fn new_task(&self) -> u64 {
+        self.tasks_so_far.replace(self.tasks_so_far.get() + 1)
+    }
+
+    fn insert(&self, task: u64, id: KeyId, party: Box<dyn Party>, owner: Owner) {
+        let row = Row {
+            machine: KeyMachine::new(id, task, party),
+            owner,
+            permit: None,
+        };
+        self.rows.borrow_mut().insert(task, Box::new(row));
+    }
+
+    fn calls(&self) -> &Rc<Calls> {
+        self.calls.as_ref().expect("only a worker's parties call")
+    }
+
+    async fn step_for_ever(self: Rc<Self>) {
+        let mut current = self.keys.trusted().await;
+        let (mut inputs, mut held_back) = (Vec::new(), Vec::new());
+        loop {
+            tokio::select! {
+                biased;
+                _ = self.keys.trusted(), if !held_back.is_empty() => inputs.append(&mut held_back),
+                () = self.inbox.take(&mut inputs) => {}
+            }
+            let trusted = self.keys.trusted_now();
+            let held_back = trusted.is_none().then_some(&mut held_back);
+            current = trusted.unwrap_or(current);
+            self.step_all(&mut inputs, &current, held_back);
+        }
+    }
+
+    /// With `held_back` the store is not trusted, and inputs that need it go there.
+    fn step_all(
+        &self,
+        inputs: &mut Vec<(u64, Input)>,
+        current: &Current,
+        mut held_back: Option<&mut Vec<(u64, Input)>>,
+    ) {
+        let (keys, calls, now) = (&self.keys, self.calls.as_deref(), Instant::now());
+        let breaker = calls.map(|calls| *calls.admission.breaker.borrow());
+        let (journal_ends, latest_ms) = (keys.journal_ends.borrow(), keys.clock.latest_ms());
+        let shared = Context {
+            epoch_number: current.number,
+            epoch: &current.epoch,
+            earliest_ms: keys.clock.earliest_ms(),
+            latest_ms,
+            worker: keys.worker_id,
+            lease: keys.lease.get(),
+            journal_ends: &journal_ends,
+            command_topic: &self.outbox.command_topic,
+            gateway: calls.map(|calls| calls.abilities).unwrap_or_default(),
+            breaker: &breaker.unwrap_or_default(),
+            may_call: keys.switch.allows(latest_ms),
+            is_closing: calls.is_some_and(|calls| calls.closing.is_cancelled()),
+            partition: None,
+            alert: None,
+        };
+        let mut rows = self.rows.borrow_mut();
+        for (task, input) in inputs.drain(..) {
+            let Some(row) = rows.get_mut(&task) else {
+                continue;
+            };
+            if let Some(held_back) = held_back.as_mut().filter(|_| row.machine.needs_the_store()) {
+                held_back.push((task, input));
+                continue;
+            }
+            let (action, alert) = row.step(input, &shared);
+            alert.inspect(|alert| self.raise(alert));
+            let ending = match self.carry_out(action, task, row, current, now) {
+                Some(ending) => ending,
+                None if row.is_to_be_dropped() => Ending::Unanswered,
+                None => continue,
+            };
+            self.finish(*rows.remove(&task).expect("it was just stepped"), ending);
+        }
+    }
+
+    /// Queues the action, so that its event will reach the inbox.
+    fn carry_out(
+        &self,
+        action: Action,
+        task: u64,
+        row: &mut Row,
+        current: &Current,
+        now: Instant,
+    ) -> Option<Ending> {
+        let (keys, inbox, id) = (&self.keys, &self.inbox, row.machine.id());
+        let done = || inbox.callback(task, |()| Event::Done);
+        match action {
+            Action::Read(slot) => {
+                let read = Operation::Read(slot);
+                keys.push_operation(current.number, read, inbox.callback(task, stored));
+            }
+            Action::Write { epoch, write } => {
+                keys.push_operation(epoch, Operation::Write(write), inbox.callback(task, stored));
+            }
+            Action::Journal { partition, entry } => {
+                let journalled = inbox.callback(task, Event::Journalled);
+                keys.push_entry(current, partition, entry, journalled);
+            }
+            Action::FindFirstFinal(scan) => {
+                (keys.scans).push(scan, inbox.callback(task, Event::FirstFinal))
+            }
+            // A duplicate must not wait in a slow line.
+            Action::Admit { is_brief: true } if self.calls().admission.pace.is_limited() => {
+                inbox.push(task, Event::Done);
+            }
+            Action::Admit { is_brief } => self.calls().line.join(task, is_brief, now),
+            Action::Call {
+                command,
+                right,
+                is_first,
+            } => {
+                let permit = row.permit.as_mut().expect("a first claim was admitted");
+                let call = FirstCall {
+                    command,
+                    right,
+                    place: permit.place.take(),
+                    is_probe: permit.is_probe(),
+                    is_first,
+                };
+                let partition = row.partition().clone();
+                let is_wanted = move || partition.progress.borrow().lets_calls_begin();
+                self.spawn(task, async move |calls| calls.call(call, is_wanted).await);
+            }
+            Action::Resend {
+                saved,
+                right,
+                after,
+                someone_waits,
+            } => self.spawn(task, async move |calls| {
+                (calls.resend((id, &saved), right, after, someone_waits)).await
+            }),
+            Action::LookUp { saved, payment_id } => self.spawn(task, async move |calls| {
+                Event::LookedUp(calls.look_up((id, &saved), payment_id.as_deref()).await)
+            }),
+            Action::SaveFloor(offset) => {
+                let partition = row.partition();
+                if partition.saved_floor.borrow().value.forbids(offset) {
+                    inbox.push(task, Event::Done);
+                } else {
+                    partition.awaiting_save.borrow_mut().push((task, offset));
+                    partition.save_wanted.notify_one();
+                }
+            }
+            Action::DeadLetter(letter) => self.outbox.dead_letter(letter, done()),
+            Action::Reply {
+                status,
+                value,
+                to,
+                is_replay,
+            } => {
+                if let Owner::Partition(partition, _) = &row.owner {
+                    let step = if is_replay { 1 } else { -1 };
+                    (partition.lead_of_duplicates).update(|lead| lead.saturating_add(step));
+                }
+                self.outbox.reply(status, value, &to, is_replay, done());
+            }
+            Action::Sleep(pause) => inbox.wake_after(task, pause),
+            Action::StopUnreadable(slot, error) => keys.health.fail(keys.unreadable(slot, &error)),
+            Action::StopLost(offset) => keys.health.fail(Stopped(format!(
+                "the journal lost the outcome of key {id} at offset {offset}"
+            ))),
+            Action::Finish(ending) => return Some(ending),
+        }
+        None
+    }
+
+    fn spawn(&self, task: u64, work: impl AsyncFnOnce(&Calls) -> Event + 'static) {
+        let (calls, inbox) = (self.calls().clone(), self.inbox.clone());
+        (self.keys.health).spawn(async move { inbox.push(task, work(&calls).await) });
+    }
+
+    fn finish(&self, row: Row, ending: Ending) {
+        match row.owner {
+            Owner::Caller(sender) => drop(sender.send(ending)),
+            Owner::Partition(partition, share) => {
+                if let Some(next) = partition.leave(share, matches!(ending, Ending::Done)) {
+                    self.inbox.push(next, Event::Done);
+                }
+            }
+        }
+    }
+
+    fn raise(&self, alert: &Alert) {
+        let health = &self.keys.health;
+        match alert {
+            Alert::StoreIsFull => self.keys.report_full(),
+            Alert::Contradiction => drop(health.metrics.contradictions.inc()),
+            Alert::Backlog { partition } => health.transient_stall(format!(
+                "partition {partition} holds a backlog that waited longer than max_age. Raise keys.max_age and run \
+                 `payonce rebuild` to run it, or run `payonce rebuild --expire-backlog` to answer it `expired`"
+            )),
+        }
+    }
+}
+
+impl Row {
+    fn step(&mut self, input: Input, shared: &Context<'_>) -> (Action, Option<Alert>) {
+        let event = match input {
+            Input::Event(event) => event,
+            Input::Permit(permit) => {
+                self.permit = Some(permit);
+                Event::Admitted
+            }
+        };
+        let mut progress = match &self.owner {
+            Owner::Partition(partition, _) => Some(partition.progress.borrow_mut()),
+            Owner::Caller(_) => None,
+        };
+        let mut context = Context {
+            partition: progress.as_deref_mut(),
+            alert: None,
+            ..*shared
+        };
+        let action = self.machine.step(event, &mut context);
+        self.permit.take_if(|_| !self.machine.is_admitted());
+        (action, context.alert)
+    }
+
+    fn partition(&self) -> &Rc<Partition> {
+        match &self.owner {
+            Owner::Partition(partition, _) => partition,
+            Owner::Caller(_) => unreachable!("only a delivery asks this"),
+        }
+    }
+
+    fn is_to_be_dropped(&self) -> bool {
+        self.machine.may_be_dropped()
+            && matches!(&self.owner, Owner::Partition(it, _) if it.progress.borrow().is_given_up)
+    }
+}
+
+fn stored(swapped: Swapped) -> Event {
+    match swapped {
+        Swapped::Done(SlotResult::Written) => Event::Written,
+        Swapped::Done(SlotResult::Found(bytes)) => Event::Found(bytes),
+        Swapped::Done(SlotResult::Full) => Event::Full,
+        Swapped::TooLate => Event::TooLate,
+    }
+}
