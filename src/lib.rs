@@ -7,8 +7,12 @@
 //! Both take the [`Settings`] that the `payonce` command takes.
 
 #![warn(missing_docs)]
-// The standard macros panic on a closed pipe. `cli::output` does not.
+// The standard macros panic on a closed pipe. `cli::output` and `stderr` do not.
 #![warn(clippy::print_stdout, clippy::print_stderr)]
+
+// First, so that the modules below get its `eprintln!`.
+#[macro_use]
+mod stderr;
 
 mod client;
 mod entry_name;
@@ -39,6 +43,8 @@ pub mod input;
 pub mod kafka;
 #[doc(hidden)]
 pub mod keys;
+#[doc(hidden)]
+pub mod operations;
 #[doc(hidden)]
 pub mod payment;
 #[doc(hidden)]

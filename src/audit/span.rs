@@ -6,7 +6,7 @@ use super::AuditError;
 use super::report::timestamp;
 use crate::config::Misconfigured;
 use crate::input::time;
-use crate::kafka::{Cluster, Logs, Topic};
+use crate::kafka::{Admin, Logs, Topic};
 
 /// One end of a range. The first is included and the last is not.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -77,7 +77,7 @@ pub struct Span {
 
 /// One span for each partition of the topic.
 pub async fn fix_span(
-    cluster: &Cluster,
+    cluster: &dyn Admin,
     logs: &dyn Logs,
     topic: Topic,
     from: &Bound,
@@ -94,8 +94,8 @@ pub async fn fix_span(
         .ok_or_else(|| Misconfigured(format!("there is no topic {name}")))?
         .partitions;
     let (firsts, lasts) = (
-        offsets(cluster, topic, from, partitions).await?,
-        offsets(cluster, topic, to, partitions).await?,
+        offsets(cluster, (topic, name), from, partitions).await?,
+        offsets(cluster, (topic, name), to, partitions).await?,
     );
     let mut spans = Vec::new();
     for (partition, wanted) in (0..).zip(firsts.into_iter().zip(lasts)) {
@@ -122,8 +122,8 @@ pub async fn fix_span(
 }
 
 async fn offsets(
-    cluster: &Cluster,
-    topic: Topic,
+    cluster: &dyn Admin,
+    (topic, name): (Topic, &str),
     bound: &Bound,
     partitions: u32,
 ) -> Result<Vec<Option<u64>>, AuditError> {
@@ -141,12 +141,7 @@ async fn offsets(
         Bound::Offsets(named) => {
             let mut offsets = vec![None; partitions as usize];
             for (partition, offset) in named {
-                let missing = || {
-                    Misconfigured(format!(
-                        "{} has no partition {partition}",
-                        cluster.topic(topic)
-                    ))
-                };
+                let missing = || Misconfigured(format!("{name} has no partition {partition}"));
                 *offsets.get_mut(*partition as usize).ok_or_else(missing)? = Some(*offset);
             }
             offsets

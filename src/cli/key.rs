@@ -6,8 +6,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 use jiff::Timestamp;
 
-use super::Exit;
-use super::output::Stdout;
+use super::output::{Exit, Stdout};
 use crate::input::{self, Filled};
 
 #[derive(clap::Args)]

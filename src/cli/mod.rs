@@ -1,10 +1,5 @@
-//! Arguments, wiring and exit codes.
+//! Arguments, servers and exit codes.
 
-// First, so that the modules below get its `eprintln!`.
-#[macro_use]
-mod output;
-
-mod completions;
 mod dead_letters;
 mod demo;
 mod doctor;
@@ -13,29 +8,25 @@ mod init;
 mod inspect;
 mod key;
 mod list;
+mod options;
+mod output;
 mod pause;
 mod publish;
 mod rebuild;
-mod remap;
 mod replay;
-mod report;
 mod resolve;
-mod resolve_all;
 mod rewind;
-mod run;
 mod sandbox;
 mod serve;
 mod verify;
-mod wiring;
 
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 
-use clap::{Parser, Subcommand};
-use tokio::signal::unix::{SignalKind, signal};
+use clap::{CommandFactory, Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
-pub(crate) use self::run::work;
+use self::output::Exit;
 use crate::audit::AuditError;
 use crate::config::{LogFormat, LogSettings, Misconfigured, Settings};
 
@@ -61,7 +52,11 @@ enum Action {
     /// Show duplicates, a conflict and a timeout in one process, with nothing else installed
     Demo,
     /// Run the worker
-    Run(run::Arguments),
+    Run {
+        /// Stop once the group has committed every record that the topic holds now
+        #[arg(long)]
+        until_drained: bool,
+    },
     /// Take payments over HTTP, with an Idempotency-Key header
     Serve,
     /// Create the topics and the first epoch
@@ -97,7 +92,10 @@ enum Action {
     /// Serve a gateway to try things on, with its own ledger
     Sandbox(sandbox::Arguments),
     /// Print the script that completes these commands in a shell
-    Completions(completions::Arguments),
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
 }
 
 pub fn main() -> ! {
@@ -124,16 +122,6 @@ fn is_misuse(error: &anyhow::Error) -> bool {
         )
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Exit {
-    Fine = 0,
-    /// A failure or a finding.
-    Failed = 1,
-    Misused = 2,
-    /// Nothing is wrong in what could be seen, but not everything could.
-    Incomplete = 3,
-}
-
 fn execute(arguments: Arguments) -> anyhow::Result<Exit> {
     let settings = || {
         let settings = Settings::load(arguments.config.as_deref())?;
@@ -147,7 +135,12 @@ fn execute(arguments: Arguments) -> anyhow::Result<Exit> {
         match arguments.action {
             // It reads no settings, and logs nothing: the worker would warn of the faults that it stages.
             Action::Demo => demo::execute().await,
-            Action::Run(arguments) => run::execute(arguments, &settings()?).await,
+            Action::Run { until_drained } => {
+                let (settings, stop) = (settings()?, options::stop_signal()?);
+                let gateway = crate::gateway::open(&settings.gateway)?;
+                crate::operations::run::work(&settings, gateway, until_drained, stop).await?;
+                Ok(Exit::Fine)
+            }
             Action::Serve => serve::execute(&settings()?).await,
             Action::Init(arguments) => init::execute(arguments, &settings()?).await,
             Action::Doctor(arguments) => doctor::execute(arguments, settings()).await,
@@ -164,7 +157,12 @@ fn execute(arguments: Arguments) -> anyhow::Result<Exit> {
             Action::Replay(arguments) => replay::execute(arguments, &settings()?).await,
             Action::Verify(arguments) => verify::execute(*arguments, &settings()?).await,
             Action::Key(arguments) => key::execute(arguments),
-            Action::Completions(arguments) => completions::execute(arguments),
+            Action::Completions { shell } => {
+                // The generator panics if a write fails, as it does on a full disk.
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Arguments::command(), "payonce", &mut script);
+                Ok(output::Stdout.write_all(&script).map(|()| Exit::Fine)?)
+            }
             Action::Sandbox(arguments) => {
                 settings()?;
                 sandbox::execute(arguments).await
@@ -192,16 +190,4 @@ fn start_logging(settings: &LogSettings) -> Result<(), Misconfigured> {
         LogFormat::Json => logs.json().flatten_event(true).init(),
     }
     Ok(())
-}
-
-/// Catches SIGTERM and SIGINT from now on. The future ends at the first of them.
-fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
 }

@@ -1,4 +1,4 @@
-//! The only way to standard output and standard error. A reader that leaves early, as `head` does,
+//! The only way to standard output, and the exit codes. A reader that leaves early, as `head` does,
 //! is no failure: the command finishes its work unheard, and keeps its exit code.
 
 #![allow(clippy::disallowed_methods)]
@@ -7,12 +7,37 @@ use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-/// Hides the standard macro, which panics if the write fails. There is nowhere to report that.
-macro_rules! eprintln {
-    ($($text:tt)*) => {{
-        use std::io::Write as _;
-        let _nobody_reads_it = writeln!(std::io::stderr(), $($text)*);
-    }};
+use serde::Serialize;
+
+pub use crate::audit::wording::{cell, escaped, table};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Exit {
+    Fine = 0,
+    /// A failure or a finding.
+    Failed = 1,
+    Misused = 2,
+    /// Nothing is wrong in what could be seen, but not everything could.
+    Incomplete = 3,
+}
+
+impl Exit {
+    pub fn fine_if(is_fine: bool) -> Self {
+        if is_fine { Self::Fine } else { Self::Failed }
+    }
+}
+
+/// Prints the report as one line of JSON, or else as `for_people` words it.
+pub fn print<Report: Serialize>(
+    report: &Report,
+    json: bool,
+    for_people: impl FnOnce(&Report) -> String,
+) -> io::Result<()> {
+    let text = match json {
+        true => serde_json::to_string(report)?,
+        false => for_people(report),
+    };
+    Stdout::line(text.trim_end())
 }
 
 static IS_CLOSED: AtomicBool = AtomicBool::new(false);

@@ -1,17 +1,14 @@
-//! `payonce pause` and `payonce resume`. They need Kafka alone.
+//! `payonce pause` and `payonce resume`.
 
-use anyhow::Context;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::Exit;
-use super::report::{self, escaped};
-use super::resolve::{text, user_name};
-use super::wiring::Wiring;
+use super::options::{text, user_name};
+use super::output::{Exit, escaped, print};
+use crate::audit::report::timestamp;
 use crate::config::Settings;
-use crate::kafka::Topic;
-use crate::keys::PauseLog;
-use crate::protocol::{PauseCommand, Stored};
+use crate::operations::{Servers, pause};
+use crate::protocol::PauseCommand;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -26,7 +23,7 @@ pub struct Arguments {
     json: bool,
 }
 
-/// The order in force, which is another's if they gave one meanwhile.
+/// The command in force, which is another's if they gave one meanwhile.
 #[derive(Serialize)]
 struct Report {
     paused: bool,
@@ -40,34 +37,20 @@ pub async fn execute(
     arguments: Arguments,
     settings: &Settings,
 ) -> anyhow::Result<Exit> {
-    let wiring = Wiring::new(settings)?;
-    let logs = wiring.logs();
-    wiring.current().await?;
-    PauseLog::check_partition(logs).await?;
-    let order = PauseCommand {
+    let servers = Servers::new(settings)?;
+    let ours = PauseCommand {
         paused,
         who: arguments.by.unwrap_or_else(user_name),
         reason: arguments.reason,
-        at_ms: (wiring.backends.wall_clock)(),
+        at_ms: (servers.backends.wall_clock)(),
     };
-    let unsure = "Kafka may or may not have the order: run this again";
-    let append = logs.append(Topic::Epochs, PauseCommand::PARTITION, order.encode());
-    let mut orders = PauseLog {
-        count: append.await.context(unsure)? + 1,
-        last: None,
-    };
-    if paused {
-        tokio::time::sleep(PauseCommand::READING_LASTS).await;
-        orders = orders.refreshed(logs).await.context(unsure)?;
-    }
-    // A resume in between gave workers a new reading, even if another pause came after it.
-    let was_overtaken = orders.last.is_some();
-    let order = orders.last.unwrap_or(order);
+    let later = pause::give(&servers, &ours).await?;
+    let (was_overtaken, command) = (later.is_some(), later.unwrap_or(ours));
     let sentence = match (was_overtaken, paused) {
         (true, _) => format!(
             "{} {} calls meanwhile. To be sure that none can begin, run this again.",
-            order.who,
-            if order.paused { "paused" } else { "resumed" }
+            command.who,
+            if command.paused { "paused" } else { "resumed" }
         ),
         (false, true) => format!(
             "Paused. No worker can begin a call now. Calls under way end within {} (gateway.timeout).",
@@ -76,14 +59,11 @@ pub async fn execute(
         (false, false) => "Resumed. Workers call again within a second.".into(),
     };
     let report = Report {
-        paused: order.paused,
-        by: order.who,
-        reason: order.reason,
-        at: report::time(order.at_ms),
+        paused: command.paused,
+        by: command.who,
+        reason: command.reason,
+        at: timestamp(command.at_ms),
     };
-    report::print(&report, arguments.json, |_| escaped(&sentence))?;
-    Ok(match was_overtaken {
-        true => Exit::Failed,
-        false => Exit::Fine,
-    })
+    print(&report, arguments.json, |_| escaped(&sentence))?;
+    Ok(Exit::fine_if(!was_overtaken))
 }

@@ -1,180 +1,30 @@
-//! `payonce rebuild`: a new epoch on an operator's word.
+//! `payonce rebuild`.
 
-use std::rc::Rc;
-use std::time::Duration;
-
-use anyhow::ensure;
-
-use super::init::{Start, check_retention, origin, usable_journal};
-use super::output::Stdout;
-use super::wiring::Wiring;
-use super::{Exit, remap};
-use crate::config::{Misconfigured, Settings};
-use crate::kafka::{Commit, Topic};
-use crate::keys::{Current, KeyRepository, Rebuilt, read_epochs};
-use crate::protocol::{Epoch, Floor, Windows};
+use super::output::{Exit, print};
+use crate::config::Settings;
+use crate::operations::Servers;
+use crate::operations::rebuild::{Options, rebuild};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Answer a backlog that waited longer than max_age with `expired`, rather than hold it
-    #[arg(long)]
-    expire_backlog: bool,
-    /// Let keys.max_age or keys.retry_window be shorter than in the current epoch
-    #[arg(long)]
-    shorten_windows: bool,
-    /// Take over a command topic that was created again, at its earliest or latest offsets
-    #[arg(long, value_name = "FROM")]
-    new_command_topic: Option<Start>,
-    /// Go on without the journal's history. No command published or created before now will run
-    #[arg(long, conflicts_with = "new_command_topic")]
-    accept_lost_journal: bool,
-    /// Adopt the `commands` settings that find the key and the account, once no retry of an earlier key can come
-    #[arg(long, conflicts_with_all = ["new_command_topic", "accept_lost_journal"])]
-    new_key_mapping: bool,
+    #[command(flatten)]
+    options: Options,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
 }
 
 pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Result<Exit> {
-    let wiring = Wiring::new(settings)?;
-    let repository = wiring.repository();
-    let Rebuilt {
-        current,
-        records,
-        took,
-    } = wiring
-        .patiently(async {
-            repository.await_the_lock().await?;
-            repository
-                .holding_the_lock(rebuild(&arguments, settings, &wiring, &repository))
-                .await
-        })
-        .await?;
-    let seconds = took.as_secs_f64();
-    if arguments.json {
-        Stdout::line(
-            serde_json::json!({ "epoch": current.number, "records": records, "seconds": seconds }),
-        )?;
-    } else {
-        Stdout::line(format!(
-            "Epoch {}: restored {records} records to {} in {seconds:.1} s.",
-            current.number, current.epoch.store
-        ))?;
-    }
+    let built = rebuild(&Servers::new(settings)?, settings, &arguments.options).await?;
+    let (epoch, records, seconds) = (
+        built.current.number,
+        built.records,
+        built.took.as_secs_f64(),
+    );
+    let report = serde_json::json!({ "epoch": epoch, "records": records, "seconds": seconds });
+    let store = built.current.epoch.store;
+    print(&report, arguments.json, |_| {
+        format!("Epoch {epoch}: restored {records} records to {store} in {seconds:.1} s.")
+    })?;
     Ok(Exit::Fine)
-}
-
-async fn rebuild(
-    arguments: &Arguments,
-    settings: &Settings,
-    wiring: &Wiring,
-    repository: &Rc<KeyRepository>,
-) -> anyhow::Result<Rebuilt> {
-    let earlier = wiring.current().await?;
-    repository.check_ownership(repository.survey().await?, &earlier.epoch)?;
-    let now_ms = repository.clock.earliest_ms();
-    let windows = settings.keys.windows();
-    check_shortening(earlier.epoch.windows, windows, arguments.shorten_windows)?;
-    let mut epoch = earlier
-        .successor("payonce rebuild".into(), now_ms)
-        .with_windows(windows);
-    epoch.store = repository.store_name();
-    if arguments.expire_backlog {
-        epoch.expire_backlog_before_ms = now_ms;
-    }
-    if arguments.new_key_mapping {
-        remap::adopt(wiring, &earlier, &mut epoch, &settings.commands).await?;
-    }
-    if let Some(from) = arguments.new_command_topic {
-        take_new_command_topic(wiring, repository, &mut epoch, from).await?;
-    } else if arguments.accept_lost_journal {
-        accept_lost_journal(wiring, repository, &earlier, &mut epoch).await?;
-    } else if windows != earlier.epoch.windows && repository.journal_serves(&earlier.epoch).await? {
-        check_retention(wiring, windows).await?;
-        ensure!(
-            repository.journal_serves(&epoch).await?,
-            "the journal is sound, but does not reach back as far as these windows need. Raise them by less, or \
-             wait until it holds that much"
-        );
-    }
-    Ok(repository.rebuild(epoch).await?)
-}
-
-/// A settings file that merely leaves the windows out must not make payonce forget keys sooner.
-fn check_shortening(earlier: Windows, wanted: Windows, allowed: bool) -> Result<(), Misconfigured> {
-    let text = |ms| humantime::format_duration(Duration::from_millis(ms));
-    for (setting, earlier_ms, wanted_ms) in [
-        ("keys.max_age", earlier.max_age_ms, wanted.max_age_ms),
-        (
-            "keys.retry_window",
-            earlier.retry_window_ms,
-            wanted.retry_window_ms,
-        ),
-    ] {
-        if wanted_ms < earlier_ms && !allowed {
-            return Err(Misconfigured(format!(
-                "{setting} is {} here and {} in the current epoch. Set it as it was, or add --shorten-windows",
-                text(wanted_ms),
-                text(earlier_ms)
-            )));
-        }
-    }
-    Ok(())
-}
-
-async fn take_new_command_topic(
-    wiring: &Wiring,
-    repository: &KeyRepository,
-    epoch: &mut Epoch,
-    from: Start,
-) -> anyhow::Result<()> {
-    wiring.require_stopped_group().await?;
-    wiring.cluster.create_missing_topics().await?;
-    epoch.origin = origin(wiring, repository, &[], Some(from)).await?;
-    let (_, epochs) = read_epochs(wiring.logs()).await?;
-    let is_known = epochs
-        .iter()
-        .any(|(_, earlier)| earlier.origin.topic_id == epoch.origin.topic_id);
-    ensure!(
-        !(is_known && matches!(from, Start::Earliest)),
-        "the command topic is one that payonce has answered, and running it from the start would charge again"
-    );
-    // The old topic's commits mean nothing here.
-    let commit = |floor: &Floor| Commit {
-        offset: floor.offset,
-        tag: epoch.commit_tag(),
-    };
-    Ok(wiring
-        .cluster
-        .commit(&epoch.origin.floors.iter().map(commit).collect::<Vec<_>>())
-        .await?)
-}
-
-async fn accept_lost_journal(
-    wiring: &Wiring,
-    repository: &Rc<KeyRepository>,
-    earlier: &Current,
-    epoch: &mut Epoch,
-) -> anyhow::Result<()> {
-    ensure!(
-        !repository.journal_serves(&earlier.epoch).await?,
-        "the journal is sound, so its history is kept: leave out --accept-lost-journal"
-    );
-    wiring.require_stopped_group().await?;
-    wiring.cluster.create_missing_topics().await?;
-    check_retention(wiring, epoch.windows).await?;
-    epoch.origin = origin(wiring, repository, &[], Some(Start::Latest)).await?;
-    epoch.forgotten_before_ms = epoch.origin.at_ms;
-    epoch.journal_id = usable_journal(wiring).await?.0;
-    let extents = wiring.extents(Topic::Journal).await?;
-    epoch.journal_from = extents.into_iter().map(|extent| extent.end).collect();
-    match repository.salvage(earlier, epoch).await {
-        Some(count) => eprintln!("Redis still had {count} open keys, and they are kept."),
-        None => eprintln!("Redis is lost too, so keys that were open are forgotten."),
-    }
-    eprintln!(
-        "A retry of a forgotten key runs again if it has no created_at, or one that is later than now."
-    );
-    Ok(())
 }

@@ -9,10 +9,8 @@ use indicatif::ProgressBar;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::Exit;
-use super::output::Stdout;
-use super::report::{escaped, progress_bar, table};
-use super::verify::RangeArguments;
+use super::options::RangeArguments;
+use super::output::{Exit, Stdout, escaped, table};
 use crate::audit::replay::{
     Covered, MOST_KEYS, Parsed, Replay, ReplayPrediction, ReplayResult, Summary,
 };
@@ -20,6 +18,7 @@ use crate::config::{Misconfigured, Settings};
 use crate::input::commands::spelled_out;
 use crate::kafka::Cluster;
 use crate::payment::{Kind, Money};
+use crate::stderr::progress_bar;
 use crate::store::RedisStore;
 
 const BUFFER_BYTES: usize = 64 << 10;

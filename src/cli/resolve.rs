@@ -1,19 +1,18 @@
-//! `payonce resolve`: settles one open key on a person's word.
+//! `payonce resolve`: one key on a person's word, or all by a ledger.
 
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::Exit;
-use super::inspect::NamedKey;
-use super::report::{self, describe, escaped};
-use super::resolve_all::{self, Word};
-use super::wiring::Wiring;
+use super::options::{NamedKey, text, user_name};
+use super::output::{Exit, cell, escaped, print, table};
+use crate::audit::report::timestamp;
 use crate::config::Settings;
+use crate::kafka::Cluster;
+use crate::operations::Servers;
+use crate::operations::resolve::{self, ByLedger, Line, Word};
+use crate::operations::wording::describe;
 use crate::payment::Status;
-use crate::protocol::machine::{Decision, Finding, Operator, Resolution};
-
-/// The journal keeps these texts, and a reply carries the payment id.
-const LONGEST_TEXT_BYTES: usize = 4096;
+use crate::protocol::machine::{Decision, Finding, Resolution};
 
 #[derive(clap::Args)]
 #[command(
@@ -46,15 +45,7 @@ pub struct Arguments {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    all: resolve_all::Arguments,
-}
-
-pub fn text(text: &str) -> Result<String, String> {
-    let text = text.trim();
-    match text.len() {
-        1..=LONGEST_TEXT_BYTES => Ok(text.into()),
-        _ => Err(format!("it must have 1 to {LONGEST_TEXT_BYTES} bytes")),
-    }
+    all: ByLedger,
 }
 
 #[derive(Serialize)]
@@ -74,9 +65,10 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
             not_charged: arguments.not_charged,
             who,
             reason: arguments.reason,
-            json: arguments.json,
         };
-        return resolve_all::execute(arguments.all, word, settings).await;
+        let report = resolve::resolve_by_ledger(arguments.all, word, settings).await?;
+        print(&report, arguments.json, for_people)?;
+        return Ok(Exit::fine_if(report.left == 0));
     };
     let lands_within = settings.gateway.lands_within;
     let decision = Decision {
@@ -91,11 +83,11 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
         who,
         reason: (arguments.reason).unwrap_or_else(|| "found at the gateway".into()),
     };
-    let wiring = Wiring::new(settings)?;
-    wiring.current().await?;
-    let (table, judged) = (wiring.table()?, None);
-    let resolve = async { Ok(table.resolve(key.id(), Operator { decision, judged }).await) };
-    let resolution = wiring.patiently(resolve).await?;
+    let (servers, publisher) = (
+        Servers::new(settings)?,
+        Cluster::new(settings)?.publisher()?,
+    );
+    let resolution = resolve::resolve(&servers, publisher, key.id(), decision).await?;
 
     let (result, outcome, allowed_from, sentence) = match &resolution {
         Resolution::Settled(outcome) => {
@@ -112,7 +104,7 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
             ("no_record", None, None, sentence.into())
         }
         Resolution::TooSoon { until_ms } => {
-            let until = report::time(until_ms.saturating_add(999) / 1000 * 1000);
+            let until = timestamp(until_ms.saturating_add(999) / 1000 * 1000);
             let sentence = format!(
                 "Not changed. A call may still be booked until {until} (gateway.lands_within). Look at the gateway again after that."
             );
@@ -126,16 +118,39 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
         payment_id: outcome.and_then(|outcome| outcome.payment_id.as_deref()),
         allowed_from,
     };
-    report::print(&report, arguments.json, |_| escaped(&sentence))?;
-    Ok(match resolution {
-        Resolution::Settled(_) => Exit::Fine,
-        _ => Exit::Failed,
-    })
+    print(&report, arguments.json, |_| escaped(&sentence))?;
+    Ok(Exit::fine_if(result == "settled"))
 }
 
-/// A container often has no USER, and there the user's number is all that is known.
-pub fn user_name() -> String {
-    let name = std::env::var("USER").ok().and_then(|name| text(&name).ok());
-    // SAFETY: it takes no argument and cannot fail.
-    name.unwrap_or_else(|| format!("uid {}", unsafe { libc::getuid() }))
+fn for_people(report: &resolve::Report) -> String {
+    if report.keys.is_empty() {
+        return "No open keys.".into();
+    }
+    let row = |line: &Line| {
+        let unnamed = || format!("(gateway key {})", line.gateway_key);
+        [
+            cell(line.account.as_ref()),
+            line.idempotency_key.clone().unwrap_or_else(unnamed),
+            cell(line.payment.money),
+            match line.status.filter(|_| line.is_settled()) {
+                Some(status) => status.to_string(),
+                None => "not settled".into(),
+            },
+            cell(line.detail.as_ref().or(line.payment_id.as_ref())),
+        ]
+    };
+    let head = ["ACCOUNT", "KEY", "AMOUNT", "RESULT", "DETAIL"].map(String::from);
+    let keys = table(std::iter::once(head).chain(report.keys.iter().map(row)));
+    let warnings = report
+        .warnings
+        .iter()
+        .map(|warning| format!("\n{}\n", escaped(warning)));
+    let keys = keys + &warnings.collect::<String>();
+    let resolve::Report { settled, left, .. } = report;
+    match report.dry_run {
+        true => format!(
+            "{keys}\nDry run: nothing was changed. Would settle: {settled}. Would leave: {left}."
+        ),
+        false => format!("{keys}\nSettled: {settled}. Left: {left}."),
+    }
 }

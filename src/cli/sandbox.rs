@@ -7,8 +7,7 @@ use std::time::Duration;
 
 use humantime::parse_duration;
 
-use super::Exit;
-use super::output::Stdout;
+use super::output::{Exit, Stdout};
 use crate::config::Misconfigured;
 use crate::sandbox::{Behaviour, Call, Options, Sandbox, Tls};
 
@@ -99,7 +98,7 @@ impl Faults {
 }
 
 pub async fn execute(arguments: Arguments) -> anyhow::Result<Exit> {
-    let stopped = super::stop_signal()?;
+    let stopped = super::options::stop_signal()?;
     let script = arguments.faults.script()?;
     let tls = arguments.tls_certificate.zip(arguments.tls_key);
     let sandbox = Sandbox::start(Options {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::ensure;
 use tokio_util::sync::CancellationToken;
 
-use super::Exit;
+use super::output::Exit;
 use crate::client::{Client, ClientError};
 use crate::config::{Misconfigured, ServeSettings, Settings};
 use crate::http_api::{Accounts, Capacity, Door, Lookup, Server};
@@ -18,7 +18,7 @@ use crate::store::RedisStore;
 const CONNECT_PAUSE: Duration = Duration::from_secs(1);
 
 pub async fn execute(settings: &Settings) -> anyhow::Result<Exit> {
-    let mut stop = pin!(super::stop_signal()?);
+    let mut stop = pin!(super::options::stop_signal()?);
     let serve = &settings.serve;
     serve.check()?;
     let accounts = Accounts::new(&serve.tokens)?;

@@ -5,14 +5,15 @@ use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::Exit;
-use super::report;
+use super::options::RangeArguments;
+use super::output::{Exit, print};
 use crate::audit::compare::{Request, Scope};
 use crate::audit::ledger::LedgerOptions;
 use crate::audit::report::{Report, Verdict};
-use crate::audit::{Bound, csv, html, terminal};
+use crate::audit::{csv, html, terminal};
 use crate::config::{Misconfigured, Settings};
 use crate::input::time;
+use crate::stderr::progress_bar;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -43,16 +44,6 @@ pub struct Arguments {
     ledger_options: LedgerOptions,
 }
 
-#[derive(clap::Args)]
-pub struct RangeArguments {
-    /// The first command: `earliest`, a time (UTC if it has no zone), or offsets as in 0:120,1:80
-    #[arg(long, value_name = "WHERE", default_value = "earliest")]
-    pub from: Bound,
-    /// Where to stop, not included: `latest`, a time, or offsets
-    #[arg(long, value_name = "WHERE", default_value = "latest")]
-    pub to: Bound,
-}
-
 pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Result<Exit> {
     let (page, sheet) = (arguments.html.as_deref(), arguments.csv.as_deref());
     check_outputs(page.into_iter().chain(sheet), &arguments.ledger)?;
@@ -66,13 +57,13 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
         reads_replies: true,
     };
     let scope = Scope::fix(&request, settings).await?;
-    let progress = report::progress_bar("verifying", scope.steps())?;
+    let progress = progress_bar("verifying", scope.steps())?;
     let found = scope.verify(settings, arguments.allow_repeated_references, &|steps| {
         progress.inc(steps)
     })?;
     drop(progress);
     // A full disk or a closed pipe must not cost the other forms of the report.
-    let printed = report::print(&found, arguments.json, terminal::render);
+    let printed = print(&found, arguments.json, terminal::render);
     let page_saved = save(page, "report", |mut file| {
         file.write_all(html::render(&found).as_bytes())
     });

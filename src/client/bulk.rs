@@ -4,7 +4,7 @@ use std::task::Poll;
 
 use futures_util::future::{Either, ready};
 
-use crate::kafka::{Cluster, KafkaError, Outgoing, Publisher, Topic};
+use crate::kafka::{Admin, Cluster, KafkaError, Outgoing, Publisher, Topic};
 use crate::payment::{Mapping, Message};
 
 /// Marked as plain, so that a worker with a `[commands]` mapping reads it too.

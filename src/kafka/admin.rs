@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::time::{Duration, Instant};
 
+use async_trait::async_trait;
 use futures_util::future::try_join_all;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext};
@@ -15,7 +16,7 @@ use super::client::{self, REQUEST_TIMEOUT, RETRY_PAUSE, Reporter};
 use super::cluster::Cluster;
 use super::names::Name;
 use super::rights::{Right, Role};
-use super::{KafkaError, Topic};
+use super::{Admin, Commit, KafkaError, Neighbour, Topic};
 
 /// Kafka's own default.
 const COMMAND_LIMIT_BYTES: u32 = 1_048_588;
@@ -24,13 +25,6 @@ const ROOMY_LIMIT_BYTES: u32 = 8 << 20;
 /// How long new topics, or a new cluster's group coordinator, may take to come up.
 const SETTLING_PATIENCE: Duration = Duration::from_secs(15);
 const BROKER_DEFAULT: i32 = -1;
-
-/// A group's committed offset in one partition, with its metadata.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Commit {
-    pub offset: u64,
-    pub tag: String,
-}
 
 impl Cluster {
     pub(super) fn planned_partitions(&self, topic: Topic) -> u32 {
@@ -94,105 +88,6 @@ impl Cluster {
         acls + &format!("group {}: {}\n", self.group, list(role.on_group()))
     }
 
-    /// Returns once every partition of every topic has a leader that answers.
-    pub async fn create_missing_topics(&self) -> Result<(), KafkaError> {
-        let probe = self.probe()?;
-        let mut missing = Vec::new();
-        for topic in self.topics.all() {
-            let name = self.topics.name(topic);
-            if probe.describe(name).await?.is_none() {
-                missing.push((
-                    name.clone(),
-                    self.planned_partitions(topic),
-                    self.planned_settings(topic),
-                ));
-            }
-        }
-        if !missing.is_empty() {
-            self.administer(async move |admin| create(admin, &missing).await)
-                .await?;
-        }
-        retry_while_starting(async || {
-            for topic in self.topics.all() {
-                let name = self.topics.name(topic);
-                let partitions = 0..probe.partitions(name).await?;
-                try_join_all(partitions.map(|partition| probe.end(name, partition))).await?;
-            }
-            Ok(())
-        })
-        .await
-    }
-
-    pub async fn topic_settings(
-        &self,
-        topic: Topic,
-    ) -> Result<BTreeMap<String, String>, KafkaError> {
-        let topic = self.topics.name(topic).clone();
-        self.administer(async move |admin| {
-            (settings_of(admin, ResourceSpecifier::Topic(topic.as_str())).await).map_err(|reason| {
-                unavailable(format_args!("reading the settings of {topic}"), reason)
-            })
-        })
-        .await
-    }
-
-    pub async fn group_is_live(&self) -> Result<bool, KafkaError> {
-        let probe = self.probe()?;
-        retry_while_starting(async || probe.has_members(&self.group).await).await
-    }
-
-    /// The group's commit in each partition of the command topic.
-    pub async fn committed(&self) -> Result<Vec<Option<Commit>>, KafkaError> {
-        let partitions = self
-            .probe()?
-            .partitions(self.topics.name(Topic::Commands))
-            .await?;
-        retry_while_starting(async || {
-            self.as_outsider(move |consumer, topic| read_commits(consumer, topic, 0..partitions))
-                .await
-        })
-        .await
-    }
-
-    /// Sets the commits of partitions 0, 1 and so on. Kafka refuses while the group has members.
-    pub async fn commit(&self, commits: &[Commit]) -> Result<(), KafkaError> {
-        if commits.is_empty() {
-            return Ok(());
-        }
-        // This also waits for a new cluster's coordinator.
-        self.committed().await?;
-        let commits = commits.to_vec();
-        self.as_outsider(move |consumer, topic| {
-            let failed = |reason: &dyn Display| {
-                unavailable(format_args!("committing offsets of {topic}"), reason)
-            };
-            commit_list(topic, (0..).zip(commits.iter().cloned()))
-                .and_then(|list| consumer.commit(&list, CommitMode::Sync))
-                .map_err(|error| failed(&error))?;
-            // librdkafka reports success if any one partition was committed.
-            let kept = read_commits(consumer, topic, 0..commits.len() as u32)?;
-            let complete = kept.into_iter().eq(commits.into_iter().map(Some));
-            complete
-                .then_some(())
-                .ok_or_else(|| failed(&"Kafka kept only some of them"))
-        })
-        .await
-    }
-
-    /// Where a reader has to stop for now: at the first open transaction, or else at the end.
-    pub async fn committed_end(&self, topic: Topic, partition: u32) -> Result<u64, KafkaError> {
-        self.probe()?
-            .committed_end(self.topics.name(topic), partition)
-            .await
-    }
-
-    /// For each partition, the first record stamped at or after this time, or else the end.
-    pub async fn offsets_at(&self, topic: Topic, time_ms: u64) -> Result<Vec<u64>, KafkaError> {
-        let (probe, name) = (self.probe()?, self.topics.name(topic));
-        let partitions = 0..probe.partitions(name).await?;
-        try_join_all(partitions.map(|partition| probe.at(name, partition, time_ms))).await
-    }
-
     /// An admin client blocks in places, its destructor among them.
     pub(super) async fn administer<T: Send + 'static>(
         &self,
@@ -221,6 +116,108 @@ impl Cluster {
         (tokio::time::timeout(SETTLING_PATIENCE, call).await).map_err(|_| {
             unavailable(format_args!("asking for group {}", self.group), "no answer")
         })?
+    }
+}
+
+#[async_trait(?Send)]
+impl Admin for Cluster {
+    fn group_name(&self) -> &str {
+        self.group.as_str()
+    }
+
+    async fn neighbours(&self) -> Result<Vec<Neighbour>, KafkaError> {
+        self.find_neighbours().await
+    }
+
+    async fn create_missing_topics(&self) -> Result<(), KafkaError> {
+        let probe = self.probe()?;
+        let mut missing = Vec::new();
+        for topic in self.topics.all() {
+            let name = self.topics.name(topic);
+            if probe.describe(name).await?.is_none() {
+                missing.push((
+                    name.clone(),
+                    self.planned_partitions(topic),
+                    self.planned_settings(topic),
+                ));
+            }
+        }
+        if !missing.is_empty() {
+            self.administer(async move |admin| create(admin, &missing).await)
+                .await?;
+        }
+        retry_while_starting(async || {
+            for topic in self.topics.all() {
+                let name = self.topics.name(topic);
+                let partitions = 0..probe.partitions(name).await?;
+                try_join_all(partitions.map(|partition| probe.end(name, partition))).await?;
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    async fn topic_settings(&self, topic: Topic) -> Result<BTreeMap<String, String>, KafkaError> {
+        let topic = self.topics.name(topic).clone();
+        self.administer(async move |admin| {
+            (settings_of(admin, ResourceSpecifier::Topic(topic.as_str())).await).map_err(|reason| {
+                unavailable(format_args!("reading the settings of {topic}"), reason)
+            })
+        })
+        .await
+    }
+
+    async fn group_is_live(&self) -> Result<bool, KafkaError> {
+        let probe = self.probe()?;
+        retry_while_starting(async || probe.has_members(&self.group).await).await
+    }
+
+    async fn committed(&self) -> Result<Vec<Option<Commit>>, KafkaError> {
+        let partitions = self
+            .probe()?
+            .partitions(self.topics.name(Topic::Commands))
+            .await?;
+        retry_while_starting(async || {
+            self.as_outsider(move |consumer, topic| read_commits(consumer, topic, 0..partitions))
+                .await
+        })
+        .await
+    }
+
+    async fn commit(&self, commits: &[Commit]) -> Result<(), KafkaError> {
+        if commits.is_empty() {
+            return Ok(());
+        }
+        // This also waits for a new cluster's coordinator.
+        self.committed().await?;
+        let commits = commits.to_vec();
+        self.as_outsider(move |consumer, topic| {
+            let failed = |reason: &dyn Display| {
+                unavailable(format_args!("committing offsets of {topic}"), reason)
+            };
+            commit_list(topic, (0..).zip(commits.iter().cloned()))
+                .and_then(|list| consumer.commit(&list, CommitMode::Sync))
+                .map_err(|error| failed(&error))?;
+            // librdkafka reports success if any one partition was committed.
+            let kept = read_commits(consumer, topic, 0..commits.len() as u32)?;
+            let complete = kept.into_iter().eq(commits.into_iter().map(Some));
+            complete
+                .then_some(())
+                .ok_or_else(|| failed(&"Kafka kept only some of them"))
+        })
+        .await
+    }
+
+    async fn committed_end(&self, topic: Topic, partition: u32) -> Result<u64, KafkaError> {
+        self.probe()?
+            .committed_end(self.topics.name(topic), partition)
+            .await
+    }
+
+    async fn offsets_at(&self, topic: Topic, time_ms: u64) -> Result<Vec<u64>, KafkaError> {
+        let (probe, name) = (self.probe()?, self.topics.name(topic));
+        let partitions = 0..probe.partitions(name).await?;
+        try_join_all(partitions.map(|partition| probe.at(name, partition, time_ms))).await
     }
 }
 

@@ -49,10 +49,6 @@ impl Cluster {
         self.topics.name(topic).as_str()
     }
 
-    pub fn group_name(&self) -> &str {
-        self.group.as_str()
-    }
-
     pub(super) fn probe(&self) -> Result<&Probe, KafkaError> {
         if let Some(probe) = self.probe.get() {
             return Ok(probe);

@@ -21,15 +21,14 @@ mod reply_copier;
 mod rights;
 mod tail;
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 
-pub use self::admin::Commit;
 pub use self::cluster::Cluster;
 pub use self::mock::MockBroker;
-pub use self::neighbours::Neighbour;
 pub use self::rights::{Replicas, Right, Role, Sight};
 pub use self::tail::Tail;
 use crate::payment::{Caller, Message};
@@ -174,4 +173,44 @@ pub enum Revocation {
     Orderly,
     /// Another worker may have the partition already.
     Lost,
+}
+
+/// A group's committed offset in one partition, with its metadata.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Commit {
+    pub offset: u64,
+    pub tag: String,
+}
+
+pub struct Neighbour {
+    pub group: String,
+    pub is_live: bool,
+}
+
+/// Setting topics up, and moving a group that is stopped.
+#[async_trait(?Send)]
+pub trait Admin {
+    fn group_name(&self) -> &str;
+
+    /// The other groups with a commit by payonce on the command topic, as far as our rights let us see.
+    async fn neighbours(&self) -> Result<Vec<Neighbour>, KafkaError>;
+
+    /// Returns once every partition of every topic has a leader that answers.
+    async fn create_missing_topics(&self) -> Result<(), KafkaError>;
+
+    async fn topic_settings(&self, topic: Topic) -> Result<BTreeMap<String, String>, KafkaError>;
+
+    async fn group_is_live(&self) -> Result<bool, KafkaError>;
+
+    /// The group's commit in each partition of the command topic.
+    async fn committed(&self) -> Result<Vec<Option<Commit>>, KafkaError>;
+
+    /// Sets the commits of partitions 0, 1 and so on. Kafka refuses while the group has members.
+    async fn commit(&self, commits: &[Commit]) -> Result<(), KafkaError>;
+
+    /// Where a reader has to stop for now: at the first open transaction, or else at the end.
+    async fn committed_end(&self, topic: Topic, partition: u32) -> Result<u64, KafkaError>;
+
+    /// For each partition, the first record stamped at or after this time, or else the end.
+    async fn offsets_at(&self, topic: Topic, time_ms: u64) -> Result<Vec<u64>, KafkaError>;
 }

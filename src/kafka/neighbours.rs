@@ -4,21 +4,13 @@ use futures_util::{StreamExt, stream};
 use rdkafka::consumer::Consumer;
 
 use super::client::{self, REQUEST_TIMEOUT};
-use super::{Cluster, Commit, KafkaError};
+use super::{Admin, Cluster, KafkaError, Neighbour};
+use crate::protocol::Epoch;
 
 const GROUPS_AT_ONCE: usize = 8;
 
-pub struct Neighbour {
-    pub group: String,
-    pub is_live: bool,
-}
-
 impl Cluster {
-    /// The other groups that have such a commit on the command topic, as far as our rights let us see.
-    pub async fn neighbours(
-        &self,
-        is_wanted: impl Fn(&Commit) -> bool,
-    ) -> Result<Vec<Neighbour>, KafkaError> {
+    pub(super) async fn find_neighbours(&self) -> Result<Vec<Neighbour>, KafkaError> {
         let properties = self.properties.clone();
         let groups: Vec<String> = client::off_thread(move || {
             let consumer = properties.outsider()?;
@@ -38,7 +30,7 @@ impl Cluster {
                 .for_group(&group)
                 .filter(|_| group != self.group_name())?;
             let commits = other.committed().await.ok()?;
-            commits.iter().flatten().any(&is_wanted).then_some(())?;
+            (commits.iter().flatten()).find(|commit| Epoch::is_commit_tag(&commit.tag))?;
             Some(Neighbour {
                 is_live: other.group_is_live().await.ok()?,
                 group,

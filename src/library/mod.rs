@@ -145,7 +145,8 @@ impl<E: Effect> Launch<E> {
             },
         });
         let tasks = LocalSet::new();
-        let work = crate::cli::work(&self.settings, gateway, false, self.stopping.cancelled());
+        let work =
+            crate::operations::run::work(&self.settings, gateway, false, self.stopping.cancelled());
         let result = tasks.block_on(&runtime, work).map_err(|error| {
             let text = format!("{error:#}");
             match error.is::<Misconfigured>() {

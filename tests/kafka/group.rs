@@ -1,6 +1,6 @@
 //! Consuming, committing and rebalancing.
 
-use payonce::kafka::{Commit, Group, KafkaError, MockBroker, Revocation};
+use payonce::kafka::{Admin, Commit, Group, KafkaError, MockBroker, Revocation};
 use rdkafka::admin::NewPartitions;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 

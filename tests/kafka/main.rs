@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use payonce::config::Settings;
-use payonce::kafka::{Assignment, Cluster, Delivery, Logs, Outgoing, Topic};
+use payonce::kafka::{Admin, Assignment, Cluster, Delivery, Logs, Outgoing, Topic};
 use payonce::payment::Message;
 use rdkafka::admin::{AdminClient, AdminOptions};
 use rdkafka::client::DefaultClientContext;

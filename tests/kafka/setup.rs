@@ -1,6 +1,6 @@
 //! Settings, topics, and the offsets of a stopped group.
 
-use payonce::kafka::{Commit, MockBroker};
+use payonce::kafka::{Admin, Commit, MockBroker};
 
 use super::*;
 

@@ -6,7 +6,7 @@ use crate::audit::ledger::{Ledger, LedgerOptions};
 use crate::audit::proof::Terms;
 use crate::audit::{AuditError, Bound, Span, fix_span};
 use crate::config::Settings;
-use crate::kafka::{Cluster, KafkaError, Logs, Topic};
+use crate::kafka::{Admin, Cluster, KafkaError, Logs, Topic};
 use crate::keys::system_clock;
 use crate::keys::{Current, read_current};
 use crate::protocol::{Epoch, millis};

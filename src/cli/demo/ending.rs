@@ -7,14 +7,14 @@ use std::path::Path;
 use anyhow::ensure;
 use clap::Parser;
 
-use super::say;
 use super::stage::Stage;
 use crate::audit::Bound;
 use crate::audit::replay::{Replay, ReplayResult};
-use crate::cli::{Exit, replay, verify};
+use crate::cli::output::{Exit, Stdout};
+use crate::cli::{replay, verify};
 
 pub async fn replay(stage: &Stage) -> anyhow::Result<()> {
-    let store = stage.wiring.backends.store.clone();
+    let store = stage.servers.backends.store.clone();
     let whole = Replay::fix(&stage.settings, store, &Bound::Earliest, &Bound::Latest).await?;
     let to_the_end = whole.run(None, |_, _| ControlFlow::<Infallible>::Continue(()));
     let ControlFlow::Continue(summary) = to_the_end.await?;
@@ -22,11 +22,11 @@ pub async fn replay(stage: &Stage) -> anyhow::Result<()> {
         !summary.results.contains_key(&ReplayResult::WouldRun),
         "a record would run again"
     );
-    say(&format!(
+    Stdout::line(&format!(
         "\n6. `payonce replay` says what each of the {} records would get now. None would run.",
         summary.records
     ))?;
-    Ok(replay::result_lines(&summary).try_for_each(|line| say(&line))?)
+    Ok(replay::result_lines(&summary).try_for_each(|line| Stdout::line(&line))?)
 }
 
 #[derive(Parser)]
@@ -37,7 +37,7 @@ struct VerifyLine {
 
 /// Runs the command itself, so the verdict, the words and the exit code are those that a user gets.
 pub async fn verify(stage: &Stage, ledger: &Path, report: &Path) -> anyhow::Result<Exit> {
-    say("\n7. `payonce verify` checks all of that against the gateway's own ledger.\n")?;
+    Stdout::line("\n7. `payonce verify` checks all of that against the gateway's own ledger.\n")?;
     let word = Path::new;
     let line = [
         word("verify"),

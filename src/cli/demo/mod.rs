@@ -9,8 +9,7 @@ use std::io;
 use anyhow::{bail, ensure};
 use serde_json::{Value, json};
 
-use super::Exit;
-use super::output::Stdout;
+use super::output::{Exit, Stdout};
 use crate::client::Reply;
 use crate::payment::{Money, Status};
 use crate::sandbox::{Behaviour, Hold, Options, Sandbox};
@@ -34,7 +33,7 @@ pub async fn execute() -> anyhow::Result<Exit> {
         caller: stage.caller().await?,
         sandbox: &sandbox,
     };
-    let health = stage.wiring.health.clone();
+    let health = stage.servers.health.clone();
     let tell_and_check = async {
         story.tell().await?;
         stage.await_commits().await?;

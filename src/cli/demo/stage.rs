@@ -7,14 +7,14 @@ use anyhow::Context;
 use serde_json::Value;
 use tokio::time::timeout;
 
-use crate::cli::init::{origin, usable_journal};
-use crate::cli::run::await_drained;
-use crate::cli::wiring::Wiring;
 use crate::client::{Client, ClientError, Intent, Reply, Sent};
 use crate::config::Settings;
 use crate::gateway;
 use crate::kafka::{Cluster, MockBroker};
 use crate::keys::{Backends, system_clock};
+use crate::operations::Servers;
+use crate::operations::init::{origin, usable_journal};
+use crate::operations::run::await_drained;
 use crate::protocol::Epoch;
 use crate::sandbox::Sandbox;
 use crate::store::MemoryStore;
@@ -23,8 +23,9 @@ use crate::worker::Parts;
 const PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct Stage {
-    pub wiring: Wiring,
+    pub servers: Servers,
     pub settings: Settings,
+    cluster: Rc<Cluster>,
     _broker: MockBroker,
 }
 
@@ -40,7 +41,7 @@ impl Stage {
         settings.gateway.timeout = Duration::from_millis(1500);
         settings.keys.lease = Duration::from_secs(2);
         let broker = MockBroker::start(&mut settings)?;
-        let cluster = Cluster::new(&settings)?;
+        let cluster = Rc::new(Cluster::new(&settings)?);
         let backends = Backends {
             store: Rc::new(MemoryStore::new(&settings.name, system_clock())),
             logs: cluster.logs()?,
@@ -48,26 +49,27 @@ impl Stage {
             worker_id: 1,
             lease: settings.keys.lease,
         };
-        let wiring = Wiring {
-            cluster,
+        let servers = Servers {
+            admin: cluster.clone(),
             backends,
             health: Rc::default(),
         };
-        wiring
-            .patiently(begin_first_epoch(&wiring, &settings))
+        servers
+            .patiently(begin_first_epoch(&servers, &settings))
             .await?;
         Ok(Self {
-            wiring,
+            servers,
             settings,
+            cluster,
             _broker: broker,
         })
     }
 
     pub fn worker_parts(&self) -> anyhow::Result<Parts> {
         Ok(Parts {
-            backends: self.wiring.backends.clone(),
-            group: self.wiring.cluster.join(Duration::from_secs(1))?,
-            publisher: self.wiring.cluster.publisher()?,
+            backends: self.servers.backends.clone(),
+            group: self.cluster.join(Duration::from_secs(1))?,
+            publisher: self.cluster.publisher()?,
             gateway: gateway::open(&self.settings.gateway)?,
             mapping: self.settings.commands.clone(),
             concurrency: self.settings.gateway.concurrency,
@@ -76,7 +78,7 @@ impl Stage {
     }
 
     pub async fn await_commits(&self) -> anyhow::Result<()> {
-        let drained = await_drained(&self.wiring.cluster, self.wiring.logs());
+        let drained = await_drained(&*self.cluster, self.servers.logs());
         (timeout(PATIENCE, drained).await).context("the worker did not commit")
     }
 
@@ -86,17 +88,17 @@ impl Stage {
 }
 
 /// `init` without its checks for earlier work, which need an admin API that the mock lacks.
-async fn begin_first_epoch(wiring: &Wiring, settings: &Settings) -> anyhow::Result<()> {
-    let repository = wiring.repository();
+async fn begin_first_epoch(servers: &Servers, settings: &Settings) -> anyhow::Result<()> {
+    let repository = servers.repository();
     repository.survey().await?;
-    let (journal_id, partitions) = usable_journal(wiring).await?;
+    let (journal_id, partitions) = usable_journal(servers).await?;
     let epoch = Epoch::first(
         uuid::Uuid::new_v4().as_u128(),
         repository.store_name(),
         settings.keys.windows(),
         journal_id,
         partitions,
-        origin(wiring, &repository, &[], None).await?,
+        origin(servers, &repository, &[], None).await?,
     );
     repository.rebuild(epoch).await?;
     Ok(())

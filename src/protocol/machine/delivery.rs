@@ -417,7 +417,7 @@ impl Delivery {
     }
 
     fn command(&self) -> &Rc<Command> {
-        (self.command.as_ref().ok()).expect("an invalid record is refused at once")
+        (self.command.as_ref()).expect("an invalid record is refused at once")
     }
 
     fn return_address(&self) -> ReturnAddress {

@@ -10,16 +10,14 @@ use jiff::Timestamp;
 use serde::Serialize;
 use tokio::time::timeout;
 
-use super::{Arguments, source_of};
-use crate::cli::Exit;
-use crate::cli::inspect::{CLOCK_MARGIN_MS, read_entries};
-use crate::cli::report::{self, BadRows, table};
-use crate::cli::wiring::Wiring;
-use crate::config::Misconfigured;
+use crate::config::{Misconfigured, Settings};
 use crate::input::{InputError, Row, Rows};
-use crate::kafka::{Delivery, Outgoing, Topic};
+use crate::kafka::{Cluster, Delivery, Outgoing, Topic};
+use crate::operations::Servers;
+use crate::operations::inspect::{CLOCK_MARGIN_MS, read_entries};
 use crate::payment::{Command, Header, KeyId, Mapping, Message, Source, dead_letter};
 use crate::protocol::{Entry, Epoch, State};
+use crate::stderr::BadRows;
 
 const COLUMNS: [&str; 4] = ["letter", "source", "value", "headers"];
 /// They are held in memory.
@@ -41,33 +39,33 @@ struct Mended {
 }
 
 #[derive(Serialize)]
-struct Report {
-    dry_run: bool,
-    published: usize,
-    left_out: Vec<LeftOut>,
+pub struct Report {
+    pub dry_run: bool,
+    pub published: usize,
+    pub left_out: Vec<LeftOut>,
 }
 
 #[derive(Serialize)]
-struct LeftOut {
-    line: u64,
-    account: String,
-    idempotency_key: String,
-    cause: &'static str,
+pub struct LeftOut {
+    pub line: u64,
+    pub account: String,
+    pub idempotency_key: String,
+    pub cause: &'static str,
 }
 
 pub async fn publish(
-    wiring: &Wiring,
-    mapping: &Mapping,
+    servers: &Servers,
+    settings: &Settings,
     path: &Path,
-    arguments: &Arguments,
-) -> anyhow::Result<Exit> {
-    let letters = check(wiring, mapping, path).await;
+    dry_run: bool,
+) -> anyhow::Result<Report> {
+    let letters = check(servers, &settings.commands, path).await;
     let letters =
         letters.with_context(|| format!("nothing from {} was published", path.display()))?;
-    let epoch = wiring.current().await?.epoch;
+    let epoch = servers.current().await?.epoch;
     let now_ms = Timestamp::now().as_millisecond().unsigned_abs();
     let young_from_ms = now_ms.saturating_sub(epoch.windows.max_age_ms);
-    let used = used_keys(wiring, &epoch, &letters, young_from_ms).await?;
+    let used = used_keys(servers, &epoch, &letters, young_from_ms).await?;
     let (mut records, mut left_out) = (Vec::new(), Vec::new());
     for Mended {
         line,
@@ -94,27 +92,21 @@ pub async fn publish(
             cause,
         });
     }
-    if !arguments.dry_run {
-        let sent = send(wiring, &records).await;
+    if !dry_run {
+        let sent = send(settings, &records).await;
         sent.context(
             "some letters may not have been published: it is safe to publish the same file again",
         )?;
     }
-    let report = Report {
-        dry_run: arguments.dry_run,
+    Ok(Report {
+        dry_run,
         published: records.len(),
         left_out,
-    };
-    report::print(&report, arguments.json, for_people)?;
-    Ok(if report.left_out.is_empty() {
-        Exit::Fine
-    } else {
-        Exit::Failed
     })
 }
 
-async fn send(wiring: &Wiring, records: &[Outgoing]) -> anyhow::Result<()> {
-    let publisher = wiring.cluster.publisher()?;
+async fn send(settings: &Settings, records: &[Outgoing]) -> anyhow::Result<()> {
+    let publisher = Cluster::new(settings)?.publisher()?;
     for batch in records.chunks(PUBLISHED_AT_ONCE) {
         let results = timeout(PATIENCE, publisher.publish(batch)).await;
         results
@@ -126,11 +118,11 @@ async fn send(wiring: &Wiring, records: &[Outgoing]) -> anyhow::Result<()> {
 }
 
 /// Joins each row with its letter, and reads the result as a worker would. They keep the file's order.
-async fn check(wiring: &Wiring, mapping: &Mapping, path: &Path) -> anyhow::Result<Vec<Mended>> {
+async fn check(servers: &Servers, mapping: &Mapping, path: &Path) -> anyhow::Result<Vec<Mended>> {
     let mut bad_rows = BadRows::default();
     let mut mendings = read_file(path, &mut bad_rows)?;
     let mut mended = Vec::new();
-    for (partition, extent) in (0..).zip(wiring.extents(Topic::DeadLetters).await?) {
+    for (partition, extent) in (0..).zip(servers.extents(Topic::DeadLetters).await?) {
         let place = |offset| Source { partition, offset };
         let mut wanted = mendings
             .range(place(extent.start)..place(extent.end))
@@ -139,7 +131,7 @@ async fn check(wiring: &Wiring, mapping: &Mapping, path: &Path) -> anyhow::Resul
             continue;
         };
         let last = wanted.next_back().unwrap_or(first);
-        let mut reader = wiring
+        let mut reader = servers
             .logs()
             .read(Topic::DeadLetters, partition, first..last + 1);
         while let Some(letters) = reader.next().await? {
@@ -252,7 +244,7 @@ impl Mending {
 /// A key's record may expire while a letter that came late in its life is still young enough to run.
 /// So this asks the journal, back to where any record began that a young letter could have met.
 async fn used_keys(
-    wiring: &Wiring,
+    servers: &Servers,
     epoch: &Epoch,
     letters: &[Mended],
     young_from_ms: u64,
@@ -277,36 +269,11 @@ async fn used_keys(
                 used.insert(id);
             }
         };
-        read_entries(wiring, epoch, partition, (Some(since_ms), None), note).await?;
+        read_entries(servers, epoch, partition, (Some(since_ms), None), note).await?;
     }
     Ok(used)
 }
 
-fn for_people(report: &Report) -> String {
-    let verb = if report.dry_run {
-        "Would publish"
-    } else {
-        "Published"
-    };
-    let summary = format!(
-        "{verb}: {}. Left out: {}.",
-        report.published,
-        report.left_out.len()
-    );
-    if report.left_out.is_empty() {
-        return summary;
-    }
-    let row = |letter: &LeftOut| {
-        [
-            letter.line.to_string(),
-            letter.account.clone(),
-            letter.idempotency_key.clone(),
-            letter.cause.into(),
-        ]
-    };
-    let head = ["LINE", "ACCOUNT", "KEY", "LEFT OUT BECAUSE"].map(String::from);
-    format!(
-        "{}\n{summary}",
-        table(std::iter::once(head).chain(report.left_out.iter().map(row)))
-    )
+pub(super) fn source_of(letter: &Message) -> Option<String> {
+    Source::named_in(letter).map(|Source { partition, offset }| format!("{partition}/{offset}"))
 }

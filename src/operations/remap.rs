@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 
-use super::wiring::Wiring;
+use super::Servers;
 use crate::audit::{Bound, fix_span};
 use crate::kafka::Topic;
 use crate::keys::{Current, read_journal};
@@ -15,7 +15,7 @@ use crate::protocol::{Entry, Epoch};
 const UNTRUSTED: &str = "Redis is not trusted, so it cannot say which keys have run: run a plain `payonce rebuild` first";
 
 pub async fn adopt(
-    wiring: &Wiring,
+    servers: &Servers,
     earlier: &Current,
     epoch: &mut Epoch,
     mapping: &Mapping,
@@ -24,15 +24,15 @@ pub async fn adopt(
     if epoch.key_recipe == earlier.epoch.key_recipe {
         return Ok(());
     }
-    wiring.require_stopped_group().await?;
-    let checked = wiring.backends.store.apply(earlier.marker(), &[]).await;
+    servers.require_stopped_group().await?;
+    let checked = servers.backends.store.apply(earlier.marker(), &[]).await;
     let now_ms = checked.context(UNTRUSTED)?.now_ms;
-    require_no_open_key(wiring, earlier).await?;
-    let Some(last_outcome_ms) = last_outcome_ms(wiring, &earlier.epoch).await? else {
+    require_no_open_key(servers, earlier).await?;
+    let Some(last_outcome_ms) = last_outcome_ms(servers, &earlier.epoch).await? else {
         return Ok(());
     };
     ensure!(
-        is_drained(wiring).await?,
+        is_drained(servers).await?,
         "the command topic has unanswered records, which may be retries. Pause the producers, and run \
          `payonce run --until-drained` with the earlier settings"
     );
@@ -49,10 +49,10 @@ pub async fn adopt(
 }
 
 /// A walk of the store meets only the keys that are open, or whose outcome is yet to be told.
-async fn require_no_open_key(wiring: &Wiring, current: &Current) -> anyhow::Result<()> {
+async fn require_no_open_key(servers: &Servers, current: &Current) -> anyhow::Result<()> {
     let mut has_open_key = false;
     let note = async |slot, _| has_open_key |= matches!(slot::content(slot), Content::Key(_));
-    let walked = wiring.repository().walk(current, note).await;
+    let walked = servers.repository().walk(current, note).await;
     walked.context(UNTRUSTED)?;
     ensure!(
         !has_open_key,
@@ -63,7 +63,7 @@ async fn require_no_open_key(wiring: &Wiring, current: &Current) -> anyhow::Resu
 }
 
 /// `None` if the journal has no outcome.
-async fn last_outcome_ms(wiring: &Wiring, epoch: &Epoch) -> anyhow::Result<Option<u64>> {
+async fn last_outcome_ms(servers: &Servers, epoch: &Epoch) -> anyhow::Result<Option<u64>> {
     let mut last_ms = None;
     let mut note = |_: &_, entry| {
         if let Entry::Key { record, .. } = entry
@@ -72,16 +72,16 @@ async fn last_outcome_ms(wiring: &Wiring, epoch: &Epoch) -> anyhow::Result<Optio
             last_ms = last_ms.max(Some(record.version.born_ms + settled.aging_after_ms));
         }
     };
-    let extents = wiring.extents(Topic::Journal).await?;
+    let extents = servers.extents(Topic::Journal).await?;
     for (partition, offsets) in (0..).zip(extents) {
-        let mut reader = read_journal(wiring.logs(), epoch, partition, offsets);
+        let mut reader = read_journal(servers.logs(), epoch, partition, offsets);
         while reader.visit(&mut note).await? {}
     }
     Ok(last_ms)
 }
 
-async fn is_drained(wiring: &Wiring) -> anyhow::Result<bool> {
+async fn is_drained(servers: &Servers) -> anyhow::Result<bool> {
     let (from, to) = (&Bound::Earliest, &Bound::Latest);
-    let spans = fix_span(&wiring.cluster, wiring.logs(), Topic::Commands, from, to).await?;
-    Ok(super::run::has_committed(&wiring.cluster, &spans).await?)
+    let spans = fix_span(&*servers.admin, servers.logs(), Topic::Commands, from, to).await?;
+    Ok(super::run::has_committed(&*servers.admin, &spans).await?)
 }

@@ -10,26 +10,15 @@ use std::time::Duration;
 
 use humantime::format_duration;
 
-use self::findings::{Findings, Level};
-use super::{Exit, report};
+use self::findings::{CORRECT_THE_SETTING, Findings};
+pub use self::findings::{Level, Report};
 use crate::config::{Misconfigured, Settings};
 use crate::kafka::Cluster;
 
 /// Each request has a shorter limit of its own. This is for a cluster that fails halfway.
 const KAFKA_PATIENCE: Duration = Duration::from_secs(15);
-const CORRECT_THE_SETTING: &str = "correct it in the settings file or the environment";
 
-#[derive(clap::Args)]
-pub struct Arguments {
-    /// Print the findings as JSON
-    #[arg(long)]
-    json: bool,
-}
-
-pub async fn execute(
-    arguments: Arguments,
-    settings: Result<Settings, Misconfigured>,
-) -> anyhow::Result<Exit> {
+pub async fn diagnose(settings: Result<Settings, Misconfigured>) -> Report {
     let findings = Findings::default();
     match settings {
         Ok(settings) => examine(&settings, &findings).await,
@@ -39,9 +28,7 @@ pub async fn execute(
             format!("{CORRECT_THE_SETTING}, and run this again: no server was checked"),
         ),
     }
-    let report = findings.into_report();
-    report::print(&report, arguments.json, findings::Report::for_people)?;
-    Ok(if report.ok { Exit::Fine } else { Exit::Failed })
+    findings.into_report()
 }
 
 async fn examine(settings: &Settings, findings: &Findings) {
@@ -53,7 +40,7 @@ async fn examine(settings: &Settings, findings: &Findings) {
         let checks = topics::examine(&cluster, settings, findings);
         let checked = tokio::time::timeout(KAFKA_PATIENCE, checks).await;
         checked.unwrap_or_else(|_| {
-            topics::unreachable(findings, "Kafka did not answer every question in time");
+            findings::unreachable(findings, "Kafka did not answer every question in time");
             None
         })
     };

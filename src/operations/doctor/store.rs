@@ -2,8 +2,7 @@
 
 use indicatif::HumanBytes;
 
-use super::CORRECT_THE_SETTING;
-use super::findings::{Findings, Level};
+use super::findings::{CORRECT_THE_SETTING, Findings, Level};
 use crate::config::Settings;
 use crate::keys::Current;
 use crate::store::{Marker, Phase, RedisStore, Store, StoreError, Vitals};

@@ -1,7 +1,6 @@
 //! Words what the gateway's URLs answered.
 
-use super::CORRECT_THE_SETTING;
-use super::findings::{Findings, Level};
+use super::findings::{CORRECT_THE_SETTING, Findings, Level};
 use crate::config::GatewaySettings;
 use crate::gateway::{self, Reach};
 

@@ -13,7 +13,7 @@ pub async fn examine(
     findings: &Findings,
 ) -> Option<Current> {
     let failed = |error: KafkaError| match error {
-        KafkaError::Unavailable(_) => super::topics::unreachable(findings, error),
+        KafkaError::Unavailable(_) => super::findings::unreachable(findings, error),
         _ => findings.fail(
             "epoch",
             error,

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use futures_util::future::join_all;
 
-use super::findings::{Findings, Level};
-use crate::cli::init::retention_faults;
+use super::findings::{Findings, Level, unreachable};
 use crate::config::Settings;
-use crate::kafka::{Cluster, KafkaError, Replicas, Right, Role, Sight, Topic};
+use crate::kafka::{Admin, Cluster, KafkaError, Replicas, Right, Role, Sight, Topic};
 use crate::keys::Current;
+use crate::operations::init::retention_faults;
 use crate::protocol::Windows;
 
 const TOPICS: [Topic; 5] = [
@@ -70,15 +70,6 @@ pub async fn examine(
         current
     };
     tokio::join!(topics, examine_other_rights(cluster, settings, findings)).0
-}
-
-pub fn unreachable(findings: &Findings, cause: impl ToString) {
-    findings.fail(
-        "kafka",
-        cause,
-        "check kafka.brokers, the TLS and SASL settings in kafka.properties, and that the brokers \
-         are up. The log on standard error has the client's own reason",
-    );
 }
 
 fn answered<T>(answer: Result<T, KafkaError>, findings: &Findings) -> Option<T> {

@@ -6,11 +6,11 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 
 use anyhow::{Context, bail};
 
-use crate::cli::report::BadRows;
 use crate::client::{Spool, Spooled};
 use crate::input::commands::{self, BadRow, COLUMNS, Draft};
 use crate::input::{InputError, Rows};
 use crate::payment::Mapping;
+use crate::stderr::BadRows;
 
 const BATCH_BYTES: usize = 256 * 1024;
 const BATCHES_AHEAD: usize = 8;

@@ -1,10 +1,10 @@
-//! What the checks found, and how it is shown.
+//! What the checks found.
 
 use std::cell::RefCell;
 
 use serde::Serialize;
 
-use crate::cli::report::table;
+pub const CORRECT_THE_SETTING: &str = "correct it in the settings file or the environment";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -20,9 +20,9 @@ pub enum Level {
 #[derive(Serialize)]
 pub struct Finding {
     pub level: Level,
-    check: &'static str,
-    found: String,
-    remedy: Option<String>,
+    pub check: &'static str,
+    pub found: String,
+    pub remedy: Option<String>,
 }
 
 /// Shared, so that a check which is cut short keeps what it found until then.
@@ -77,25 +77,11 @@ pub struct Report {
     pub findings: Vec<Finding>,
 }
 
-impl Report {
-    pub fn for_people(&self) -> String {
-        let rows = self.findings.iter().flat_map(|finding| {
-            let level = match finding.level {
-                Level::Ok => "ok",
-                Level::Note => "note",
-                Level::Warning => "warning",
-                Level::Failure => "FAILURE",
-            };
-            let remedy = (finding.remedy.iter())
-                .map(|remedy| [String::new(), String::new(), format!("-> {remedy}")]);
-            std::iter::once([level.into(), finding.check.into(), finding.found.clone()])
-                .chain(remedy)
-        });
-        let count = |level| self.findings.iter().filter(|it| it.level == level).count();
-        let (failures, warnings) = (count(Level::Failure), count(Level::Warning));
-        format!(
-            "{}\nFailures: {failures}. Warnings: {warnings}.",
-            table(rows)
-        )
-    }
+pub fn unreachable(findings: &Findings, cause: impl ToString) {
+    findings.fail(
+        "kafka",
+        cause,
+        "check kafka.brokers, the TLS and SASL settings in kafka.properties, and that the brokers \
+         are up. The log on standard error has the client's own reason",
+    );
 }

@@ -1,64 +1,43 @@
 //! `payonce dead-letters`: lists refused records, and writes them to a file to be mended.
 
-mod mended;
+pub mod mended;
 
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Context;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::Exit;
-use super::report::{self, cell, table};
-use super::wiring::Wiring;
-use crate::config::Settings;
-use crate::input::time;
+use self::mended::source_of;
+use crate::audit::report::timestamp;
 use crate::kafka::{Delivery, Topic};
-use crate::payment::{Mapping, Message, Source, dead_letter};
+use crate::operations::Servers;
+use crate::payment::{Mapping, Message, dead_letter};
 
 const MOST_LISTED: usize = 1000;
 
-#[derive(clap::Args)]
-pub struct Arguments {
-    /// Only those that were refused at or after this time
-    #[arg(long, value_name = "TIME", value_parser = time::parse_ms)]
-    since: Option<u64>,
-    /// Also write them to this new file, as JSON Lines, to be mended
-    #[arg(long, value_name = "FILE")]
-    export: Option<PathBuf>,
-    /// Publish the mended letters of this file to the command topic
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["since", "export"])]
-    publish: Option<PathBuf>,
-    /// Say what would be published, and publish nothing
-    #[arg(long, requires = "publish")]
-    dry_run: bool,
-    /// Print the result as JSON
-    #[arg(long)]
-    json: bool,
-}
-
 #[derive(Serialize)]
-struct Report {
-    count: u64,
+pub struct Report {
+    pub count: u64,
     /// The latest, oldest first.
-    letters: Vec<Letter>,
+    pub letters: Vec<Letter>,
 }
 
 #[derive(Serialize)]
-struct Letter {
+pub struct Letter {
     /// Its partition and offset among the dead letters.
-    letter: String,
-    refused_at: Option<Timestamp>,
-    source: Option<String>,
-    account: Option<String>,
-    idempotency_key: Option<String>,
-    status: Option<String>,
-    reason: Option<String>,
+    pub letter: String,
+    pub refused_at: Option<Timestamp>,
+    pub source: Option<String>,
+    pub account: Option<String>,
+    pub idempotency_key: Option<String>,
+    pub status: Option<String>,
+    pub reason: Option<String>,
 }
 
 /// Nothing but `headers` and `value` can be mended, so nothing else here looks like a command's field.
@@ -71,28 +50,30 @@ struct Exported<'a> {
     value: Box<RawValue>,
 }
 
-pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Result<Exit> {
-    let wiring = Wiring::new(settings)?;
-    if let Some(path) = &arguments.publish {
-        return mended::publish(&wiring, &settings.commands, path, &arguments).await;
-    }
-    let mut extents = wiring.extents(Topic::DeadLetters).await?;
-    if let Some(since_ms) = arguments.since {
-        let starts = wiring
-            .cluster
+/// With `export`, it also writes them to that file.
+pub async fn list(
+    servers: &Servers,
+    mapping: &Mapping,
+    since_ms: Option<u64>,
+    export: Option<&Path>,
+) -> anyhow::Result<Report> {
+    let mut extents = servers.extents(Topic::DeadLetters).await?;
+    if let Some(since_ms) = since_ms {
+        let starts = servers
+            .admin
             .offsets_at(Topic::DeadLetters, since_ms)
             .await?;
         for (extent, start) in extents.iter_mut().zip(starts) {
             extent.start = start;
         }
     }
-    let mut export = arguments.export.as_deref().map(create).transpose()?;
+    let mut export = export.map(create).transpose()?;
     let (mut count, mut latest) = (0, BTreeMap::new());
     for (partition, extent) in (0..).zip(extents) {
-        let mut reader = wiring.logs().read(Topic::DeadLetters, partition, extent);
+        let mut reader = servers.logs().read(Topic::DeadLetters, partition, extent);
         while let Some(records) = reader.next().await? {
             for record in records {
-                let letter = Letter::of(partition, &record, &settings.commands);
+                let letter = Letter::of(partition, &record, mapping);
                 if let Some(file) = &mut export {
                     writeln!(file, "{}", letter.exported(&record.message)?)?;
                 }
@@ -106,8 +87,7 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
     }
     export.as_mut().map_or(Ok(()), Write::flush)?;
     let letters = latest.into_values().collect();
-    report::print(&Report { count, letters }, arguments.json, for_people)?;
-    Ok(Exit::Fine)
+    Ok(Report { count, letters })
 }
 
 /// An existing file may hold someone's mending, and the new one will hold payment details.
@@ -122,10 +102,6 @@ fn create(path: &Path) -> anyhow::Result<BufWriter<File>> {
     })?))
 }
 
-fn source_of(letter: &Message) -> Option<String> {
-    Source::named_in(letter).map(|Source { partition, offset }| format!("{partition}/{offset}"))
-}
-
 impl Letter {
     fn of(partition: u32, record: &Delivery, mapping: &Mapping) -> Self {
         let header =
@@ -136,7 +112,7 @@ impl Letter {
         };
         Self {
             letter: format!("{partition}/{}", record.offset),
-            refused_at: record.stamp.ms().map(report::time),
+            refused_at: record.stamp.ms().map(timestamp),
             source: source_of(&record.message),
             account,
             idempotency_key,
@@ -166,27 +142,4 @@ impl Letter {
             value: value?,
         })
     }
-}
-
-fn for_people(report: &Report) -> String {
-    if report.count == 0 {
-        return "No dead letters.".into();
-    }
-    let row = |letter: &Letter| {
-        [
-            letter.letter.clone(),
-            cell(letter.refused_at.map(|at| format!("{at:.0}"))),
-            cell(letter.account.as_ref()),
-            cell(letter.idempotency_key.as_ref()),
-            cell(letter.status.as_ref()),
-            cell(letter.reason.as_ref()),
-        ]
-    };
-    let head = ["LETTER", "REFUSED", "ACCOUNT", "KEY", "STATUS", "REASON"].map(String::from);
-    let letters = table(std::iter::once(head).chain(report.letters.iter().map(row)));
-    format!(
-        "{letters}\nThe latest {} of {}.",
-        report.letters.len(),
-        report.count
-    )
 }

@@ -6,33 +6,18 @@ use std::time::Duration;
 
 use tokio::net::TcpListener;
 
-use super::Exit;
+use super::Servers;
 use super::init::initialise;
-use super::wiring::Wiring;
 use crate::audit::{Bound, Span, fix_span};
 use crate::config::Settings;
-use crate::gateway::{self, Gateway};
+use crate::gateway::Gateway;
 use crate::health::Backoff;
-use crate::kafka::{Cluster, KafkaError, Logs, Topic};
+use crate::kafka::{Admin, Cluster, KafkaError, Logs, Topic};
 use crate::keys::{Current, RebuildError};
 use crate::store::StoreError;
 use crate::worker::{self, Parts};
 
 const COMMIT_POLL_PERIOD: Duration = Duration::from_millis(250);
-
-#[derive(clap::Args)]
-pub struct Arguments {
-    /// Stop once the group has committed every record that the topic holds now
-    #[arg(long)]
-    until_drained: bool,
-}
-
-pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Result<Exit> {
-    let stop = super::stop_signal()?;
-    let gateway = gateway::open(&settings.gateway)?;
-    work(settings, gateway, arguments.until_drained, stop).await?;
-    Ok(Exit::Fine)
-}
 
 /// Starts a worker, and drains it once `stop` ends. It must run inside a `LocalSet`.
 pub async fn work(
@@ -42,12 +27,13 @@ pub async fn work(
     stop: impl Future<Output = ()>,
 ) -> anyhow::Result<()> {
     let mut stop = pin!(stop);
-    let wiring = Wiring::new(settings)?;
-    let publisher = wiring.cluster.publisher()?;
-    start_admin(settings, &wiring).await;
+    let cluster = Rc::new(Cluster::new(settings)?);
+    let servers = Servers::on(cluster.clone(), settings, Cluster::logs)?;
+    let publisher = cluster.publisher()?;
+    start_admin(settings, &servers).await;
 
     let current = tokio::select! {
-        current = wiring.health.guard(await_first_epoch(&wiring, settings)) => current??,
+        current = servers.health.guard(await_first_epoch(&servers, settings)) => current??,
         () = &mut stop => return Ok(()),
     };
     if current.epoch.windows != settings.keys.windows() {
@@ -55,10 +41,10 @@ pub async fn work(
             "keys.max_age or keys.retry_window differs from the epoch's, which stays in force until `payonce rebuild`"
         );
     }
-    let logs = wiring.backends.logs.clone();
+    let logs = servers.backends.logs.clone();
     let drained = async {
         match until_drained {
-            true => await_drained(&wiring.cluster, &*logs).await,
+            true => await_drained(&*cluster, &*logs).await,
             false => std::future::pending().await,
         }
     };
@@ -70,19 +56,19 @@ pub async fn work(
     };
     let parts = Parts {
         // A rebalance waits this long for calls under way. The next owner waits for any that are left.
-        group: wiring.cluster.join(Duration::from_secs(5))?,
-        backends: wiring.backends,
+        group: cluster.join(Duration::from_secs(5))?,
+        backends: servers.backends,
         publisher,
         gateway,
         mapping: settings.commands.clone(),
         concurrency: settings.gateway.concurrency,
         shutdown_grace: settings.shutdown_grace,
     };
-    Ok(worker::run(parts, wiring.health, stop).await?)
+    Ok(worker::run(parts, servers.health, stop).await?)
 }
 
 /// Waits until the group has committed the ends that the command topic has now, through any outage.
-pub async fn await_drained(cluster: &Cluster, logs: &dyn Logs) {
+pub async fn await_drained(cluster: &dyn Admin, logs: &dyn Logs) {
     let (from, to) = (&Bound::Earliest, &Bound::Latest);
     let spans = poll(async || {
         Ok(Some(
@@ -93,7 +79,7 @@ pub async fn await_drained(cluster: &Cluster, logs: &dyn Logs) {
     poll(async || Ok(has_committed(cluster, &spans).await?.then_some(()))).await;
 }
 
-pub async fn has_committed(cluster: &Cluster, spans: &[Span]) -> Result<bool, KafkaError> {
+pub async fn has_committed(cluster: &dyn Admin, spans: &[Span]) -> Result<bool, KafkaError> {
     let commits = cluster.committed().await?;
     Ok(spans.iter().all(|span| {
         let commit = commits
@@ -114,11 +100,11 @@ async fn poll<T>(look: impl AsyncFn() -> anyhow::Result<Option<T>>) -> T {
     }
 }
 
-async fn start_admin(settings: &Settings, wiring: &Wiring) {
+async fn start_admin(settings: &Settings, servers: &Servers) {
     match TcpListener::bind(settings.admin.listen).await {
         Ok(listener) => {
             tracing::info!(address = %listener.local_addr().unwrap_or(settings.admin.listen), "admin listening");
-            tokio::task::spawn_local(worker::admin::serve(listener, wiring.health.clone()));
+            tokio::task::spawn_local(worker::admin::serve(listener, servers.health.clone()));
         }
         // A second worker on one machine should still take payments.
         Err(error) => tracing::warn!(
@@ -129,12 +115,12 @@ async fn start_admin(settings: &Settings, wiring: &Wiring) {
 }
 
 /// Does what `init` does, and waits for servers that are not there yet.
-async fn await_first_epoch(wiring: &Wiring, settings: &Settings) -> anyhow::Result<Current> {
-    let stall = wiring.health.stall();
+async fn await_first_epoch(servers: &Servers, settings: &Settings) -> anyhow::Result<Current> {
+    let stall = servers.health.stall();
     stall.quietly("starting");
     let mut backoff = Backoff::between(Duration::from_millis(100), Duration::from_secs(2));
     loop {
-        match initialise(wiring, settings, None).await {
+        match initialise(servers, settings, None, uuid::Uuid::new_v4()).await {
             Err(error) if may_pass(&error) => stall.because(error),
             result => return result,
         }

@@ -1,15 +1,15 @@
-//! `payonce resolve --ledger`: settles every open key that a ledger speaks for.
+//! Settles one open key on a person's word, or every one that a ledger speaks for.
 
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::Context;
 use futures_util::{StreamExt, stream};
 use serde::Serialize;
 
-use super::Exit;
-use super::report::{self, Payment, cell, describe, escaped, table};
-use super::wiring::Wiring;
+use super::Servers;
+use super::wording::{Payment, describe};
 use crate::audit::Bound;
 use crate::audit::compare::{Request, Scope};
 use crate::audit::ledger::LedgerOptions;
@@ -17,9 +17,11 @@ use crate::audit::open_keys::Proofs;
 use crate::audit::proof::{Obstacle, Proof};
 use crate::config::{Misconfigured, Settings};
 use crate::input::time;
+use crate::kafka::{Cluster, Publisher};
 use crate::payment::{KeyId, Status};
 use crate::protocol::machine::{Decision, Finding, Judged, Operator, Resolution};
 use crate::protocol::{Open, Record};
+use crate::stderr::progress_bar;
 use crate::worker::Table;
 
 /// Keys that are settled together share their writes, and their reads of the journal.
@@ -28,7 +30,7 @@ const STRIPE_MARGIN_MS: u64 = 60_000;
 
 #[derive(clap::Args)]
 #[group(skip)]
-pub struct Arguments {
+pub struct ByLedger {
     /// Settle all open keys by the gateway's ledger, as JSON Lines or CSV. Give several files if need be
     #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with = "stripe_ledger")]
     ledger: Vec<PathBuf>,
@@ -45,52 +47,63 @@ pub struct Arguments {
     ledger_options: LedgerOptions,
 }
 
-/// What both forms of `resolve` are told.
+/// What a person says of the ledger.
 pub struct Word {
     pub not_charged: bool,
     pub who: String,
     pub reason: Option<String>,
-    pub json: bool,
 }
 
 #[derive(Serialize)]
-struct Report<'a> {
-    dry_run: bool,
-    settled: usize,
-    left: usize,
+pub struct Report {
+    pub dry_run: bool,
+    pub settled: usize,
+    pub left: usize,
     /// Ways in which the ledger seems to be misread, each with the option to try.
-    warnings: Vec<String>,
-    keys: Vec<Line<'a>>,
+    pub warnings: Vec<String>,
+    pub keys: Vec<Line>,
 }
 
 #[derive(Serialize)]
-struct Line<'a> {
-    idempotency_key: Option<&'a str>,
-    account: Option<&'a str>,
-    gateway_key: String,
+pub struct Line {
+    pub idempotency_key: Option<String>,
+    pub account: Option<String>,
+    pub gateway_key: String,
     #[serde(flatten)]
-    payment: Payment,
+    pub payment: Payment,
     /// `settled`, `left`, `already_final` or `changed`.
-    result: &'static str,
-    status: Option<Status>,
-    payment_id: Option<String>,
-    cause: Option<Obstacle>,
-    detail: Option<String>,
+    pub result: &'static str,
+    pub status: Option<Status>,
+    pub payment_id: Option<String>,
+    pub cause: Option<Obstacle>,
+    pub detail: Option<String>,
 }
 
-pub async fn execute(
-    arguments: Arguments,
+pub async fn resolve(
+    servers: &Servers,
+    publisher: Rc<dyn Publisher>,
+    id: KeyId,
+    decision: Decision,
+) -> anyhow::Result<Resolution> {
+    servers.current().await?;
+    let (table, judged) = (servers.table(publisher), None);
+    let resolve = table.resolve(id, Operator { decision, judged });
+    servers.patiently(async { Ok(resolve.await) }).await
+}
+
+pub async fn resolve_by_ledger(
+    arguments: ByLedger,
     word: Word,
     settings: &Settings,
-) -> anyhow::Result<Exit> {
+) -> anyhow::Result<Report> {
     if arguments.ledger.is_empty() && !arguments.ledger_options.stripe_ledger {
         Err(Misconfigured("give a KEY, or --ledger FILE".into()))?;
     }
     if word.reason.is_none() && !arguments.dry_run {
         Err(Misconfigured("give a --reason, or --dry-run".into()))?;
     }
-    let wiring = Wiring::new(settings)?;
-    let (keys, now_ms) = wiring
+    let servers = Servers::new(settings)?;
+    let (keys, now_ms) = servers
         .open_keys(|id, record, _| record.open().map(|_| (id, record.clone())))
         .await?;
     let lands_within = settings.gateway.lands_within;
@@ -107,7 +120,7 @@ pub async fn execute(
         reads_replies: false,
     };
     let scope = Scope::fix(&request, settings).await?;
-    let progress = report::progress_bar("reading", scope.steps())?;
+    let progress = progress_bar("reading", scope.steps())?;
     let Proofs {
         proofs,
         misreadings,
@@ -119,31 +132,26 @@ pub async fn execute(
     let lines: Vec<_> = if arguments.dry_run {
         judged.map(|(key, proof)| Line::of(key, &proof)).collect()
     } else {
-        let table = wiring.table()?;
-        let progress = report::progress_bar("resolving", keys.len() as u64)?;
+        let table = servers.table(Cluster::new(settings)?.publisher()?);
+        let progress = progress_bar("resolving", keys.len() as u64)?;
         let settling = stream::iter(judged)
             .map(|(key, proof)| settle(&table, key, proof, &word, lands_within))
             .buffer_unordered(KEYS_AT_ONCE)
             .inspect(|_| progress.inc(1));
-        let settled = wiring.patiently(async { Ok(settling.collect().await) });
+        let settled = servers.patiently(async { Ok(settling.collect().await) });
         (settled.await)
             .context("some keys may be settled already, and it is safe to run this again")?
     };
-    let report = Report::new(lines, misreadings, arguments.dry_run);
-    report::print(&report, word.json, for_people)?;
-    Ok(match report.left {
-        0 => Exit::Fine,
-        _ => Exit::Failed,
-    })
+    Ok(Report::new(lines, misreadings, arguments.dry_run))
 }
 
-async fn settle<'a>(
+async fn settle(
     table: &Table,
-    key @ (id, judged): &'a (KeyId, Record),
+    key @ (id, judged): &(KeyId, Record),
     proof: Result<Proof, Obstacle>,
     word: &Word,
     lands_within: Duration,
-) -> Line<'a> {
+) -> Line {
     let line = Line::of(key, &proof);
     let finding = match proof {
         Ok(Proof::Charged { payment_id }) => Finding::Charged { payment_id },
@@ -182,8 +190,8 @@ async fn settle<'a>(
     }
 }
 
-impl<'a> Line<'a> {
-    fn of((id, record): &'a (KeyId, Record), proof: &Result<Proof, Obstacle>) -> Self {
+impl Line {
+    fn of((id, record): &(KeyId, Record), proof: &Result<Proof, Obstacle>) -> Self {
         let subject = record
             .open()
             .and_then(Open::saved_command)
@@ -196,8 +204,8 @@ impl<'a> Line<'a> {
             Err(obstacle) => (None, None, Some(*obstacle)),
         };
         Self {
-            idempotency_key: subject.map(|subject| &*subject.key),
-            account: subject.map(|subject| &*subject.account),
+            idempotency_key: subject.map(|subject| subject.key.clone()),
+            account: subject.map(|subject| subject.account.clone()),
             gateway_key: id.to_string(),
             payment: Payment::of(subject),
             result: if cause.is_some() { "left" } else { "settled" },
@@ -208,15 +216,21 @@ impl<'a> Line<'a> {
         }
     }
 
-    fn is_settled(&self) -> bool {
+    pub fn is_settled(&self) -> bool {
         self.result == "settled"
     }
 }
 
-impl<'a> Report<'a> {
+impl Report {
     /// What needs a person comes last, where a terminal still shows it.
-    fn new(mut keys: Vec<Line<'a>>, warnings: Vec<String>, dry_run: bool) -> Self {
-        keys.sort_by_key(|line| (!line.is_settled(), line.account, line.idempotency_key));
+    fn new(mut keys: Vec<Line>, warnings: Vec<String>, dry_run: bool) -> Self {
+        keys.sort_by_cached_key(|it| {
+            (
+                !it.is_settled(),
+                it.account.clone(),
+                it.idempotency_key.clone(),
+            )
+        });
         let settled = keys.partition_point(Line::is_settled);
         Self {
             dry_run,
@@ -225,38 +239,5 @@ impl<'a> Report<'a> {
             warnings,
             keys,
         }
-    }
-}
-
-fn for_people(report: &Report<'_>) -> String {
-    if report.keys.is_empty() {
-        return "No open keys.".into();
-    }
-    let row = |line: &Line<'_>| {
-        let unnamed = || format!("(gateway key {})", line.gateway_key);
-        [
-            cell(line.account),
-            line.idempotency_key.map_or_else(unnamed, String::from),
-            cell(line.payment.money),
-            match line.status.filter(|_| line.is_settled()) {
-                Some(status) => status.to_string(),
-                None => "not settled".into(),
-            },
-            cell(line.detail.as_ref().or(line.payment_id.as_ref())),
-        ]
-    };
-    let head = ["ACCOUNT", "KEY", "AMOUNT", "RESULT", "DETAIL"].map(String::from);
-    let keys = table(std::iter::once(head).chain(report.keys.iter().map(row)));
-    let warnings = report
-        .warnings
-        .iter()
-        .map(|warning| format!("\n{}\n", escaped(warning)));
-    let keys = keys + &warnings.collect::<String>();
-    let Report { settled, left, .. } = report;
-    match report.dry_run {
-        true => format!(
-            "{keys}\nDry run: nothing was changed. Would settle: {settled}. Would leave: {left}."
-        ),
-        false => format!("{keys}\nSettled: {settled}. Left: {left}."),
     }
 }

@@ -1,4 +1,4 @@
-//! Turns settings into connections, for the commands that need Kafka and Redis.
+//! An operation's way to Kafka and Redis.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -9,7 +9,7 @@ use tokio::time::sleep;
 
 use crate::config::Settings;
 use crate::health::Health;
-use crate::kafka::{Cluster, Description, KafkaError, Logs, Topic};
+use crate::kafka::{Admin, Cluster, Description, KafkaError, Logs, Publisher, Topic};
 use crate::keys::{Backends, system_clock};
 use crate::keys::{Current, KeyRepository, read_current};
 use crate::payment::KeyId;
@@ -23,27 +23,31 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const UNTRUSTED: &str = "Redis is not trusted, so a list could miss keys. Wait for a worker to rebuild it, \
                          or run `payonce rebuild`";
 
-pub struct Wiring {
-    pub cluster: Cluster,
+pub struct Servers {
+    pub admin: Rc<dyn Admin>,
     pub backends: Backends,
     pub health: Rc<Health>,
 }
 
-impl Wiring {
+impl Servers {
     pub fn new(settings: &Settings) -> anyhow::Result<Self> {
-        Self::with(settings, Cluster::logs)
+        Self::on(Cluster::new(settings)?.into(), settings, Cluster::logs)
     }
 
     /// It needs no right to write.
     pub fn to_read(settings: &Settings) -> anyhow::Result<Self> {
-        Self::with(settings, Cluster::logs_to_read)
+        Self::on(
+            Cluster::new(settings)?.into(),
+            settings,
+            Cluster::logs_to_read,
+        )
     }
 
-    fn with(
+    pub fn on(
+        cluster: Rc<Cluster>,
         settings: &Settings,
         logs: fn(&Cluster) -> Result<Rc<dyn Logs>, KafkaError>,
     ) -> anyhow::Result<Self> {
-        let cluster = Cluster::new(settings)?;
         let backends = Backends {
             store: Rc::new(RedisStore::new(&settings.name, &settings.redis)?),
             logs: logs(&cluster)?,
@@ -52,7 +56,7 @@ impl Wiring {
             lease: settings.keys.lease,
         };
         Ok(Self {
-            cluster,
+            admin: cluster,
             backends,
             health: Rc::default(),
         })
@@ -66,9 +70,12 @@ impl Wiring {
         KeyRepository::new(self.backends.clone(), self.health.clone())
     }
 
-    pub fn table(&self) -> anyhow::Result<Rc<Table>> {
-        let publisher = self.cluster.publisher()?;
-        Ok(Table::without_gateway(self.repository(), publisher))
+    pub fn topic(&self, topic: Topic) -> &str {
+        self.logs().name(topic)
+    }
+
+    pub fn table(&self, publisher: Rc<dyn Publisher>) -> Rc<Table> {
+        Table::without_gateway(self.repository(), publisher)
     }
 
     pub async fn current(&self) -> anyhow::Result<Current> {
@@ -138,10 +145,10 @@ impl Wiring {
     }
 
     pub async fn require_stopped_group(&self) -> anyhow::Result<()> {
-        if self.cluster.group_is_live().await? {
+        if self.admin.group_is_live().await? {
             bail!(
                 "the consumer group {} has live members: stop them first",
-                self.cluster.group_name()
+                self.admin.group_name()
             );
         }
         Ok(())

@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::bail;
+use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use indicatif::ProgressBar;
 use tokio::time::timeout;
 
-use super::{announce, await_kafka, print_lines};
-use crate::cli::Exit;
-use crate::cli::report::progress_bar;
+use super::send::{announce, await_kafka};
 use crate::client::{Client, ClientError, Intent, Reply, Sent, Spooled};
 use crate::payment::Status;
+use crate::stderr::progress_bar;
 
 /// Publishing runs this far ahead of the replies. The client has room for these, the open keys
 /// that are followed, and a batch of the smallest commands.
@@ -21,12 +21,14 @@ const MOST_UNANSWERED: usize = Client::CAPACITY / 2;
 const MOST_FOLLOWED: usize = Client::CAPACITY / 4;
 const LINES_AT_ONCE: usize = 4096;
 
+/// Returns whether every reply was an ordinary one.
 pub async fn send_and_wait(
     client: &Client,
     mut commands: Spooled,
     topic: &str,
     patience: Duration,
-) -> anyhow::Result<Exit> {
+    show: fn(&[Bytes]) -> std::io::Result<()>,
+) -> anyhow::Result<bool> {
     let total = commands.remaining();
     let mut tally = Tally::new(progress_bar("replies", total as u64)?);
     let mut waits = FuturesUnordered::new();
@@ -74,8 +76,7 @@ pub async fn send_and_wait(
                 }
                 next = waits.next().now_or_never().flatten();
             }
-            let lines = lines.iter().map(|line| &line[..]);
-            tally.progress.suspend(|| print_lines(lines))?;
+            tally.progress.suspend(|| show(&lines))?;
             tally.progress.set_position(tally.answered as u64);
         }
         if is_last {
@@ -125,7 +126,7 @@ impl Tally {
         }
     }
 
-    fn summarize(mut self, total: usize) -> anyhow::Result<Exit> {
+    fn summarize(mut self, total: usize) -> anyhow::Result<bool> {
         drop(self.progress);
         if self.answered < total {
             bail!(
@@ -145,9 +146,6 @@ impl Tally {
                 Status::Succeeded | Status::Declined | Status::Pending
             )
         };
-        Ok(match self.statuses.keys().all(is_ordinary) {
-            true => Exit::Fine,
-            false => Exit::Failed,
-        })
+        Ok(self.statuses.keys().all(is_ordinary))
     }
 }

@@ -1,0 +1,19 @@
+//! What operators can do to an installation, with the rules that keep each step safe.
+
+pub mod dead_letters;
+pub mod doctor;
+pub mod import;
+pub mod init;
+pub mod inspect;
+pub mod list;
+pub mod pause;
+pub mod publish;
+pub mod rebuild;
+mod remap;
+pub mod resolve;
+pub mod rewind;
+pub mod run;
+mod servers;
+pub mod wording;
+
+pub use servers::Servers;
