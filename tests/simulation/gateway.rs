@@ -122,6 +122,16 @@ impl World {
         (now_ms < row.booked_ms + self.plan.deduplicates_for_ms?).then(|| row.outcome(now_ms))
     }
 
+    /// A charge by the consumer before payonce, under a key of its own that the gateway has forgotten.
+    pub fn book_elsewhere(&self, id: KeyId, subject: &Subject) -> Outcome {
+        self.book(id, subject);
+        let mut rows = self.bank.rows.borrow_mut();
+        let row = rows.get_mut(&id).unwrap();
+        (row.status, row.booked_ms, row.pending_until_ms) = (Status::Succeeded, 0, 0);
+        self.history.borrow_mut().ledger.last_mut().unwrap().status = row.status;
+        row.outcome(self.now_ms())
+    }
+
     fn book(&self, id: KeyId, subject: &Subject) -> Outcome {
         if let Some(outcome) = self.remembered(id) {
             return outcome;
@@ -212,6 +222,9 @@ impl Gateway for Link {
             }
             if !may_send() {
                 return refusal("not sent", false);
+            }
+            if world.operators.promises_no_call.get() {
+                world.complain(format!("{} was called during a pause", request.id));
             }
             // A resend that the gateway recognises runs nothing, even if it crosses the final reply.
             if world.remembered(request.id).is_none() {

@@ -1,13 +1,16 @@
 //! The consumer group: who has which partition, and what is committed.
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
 use async_trait::async_trait;
-use payonce::kafka::{Assignment, Fetched, Group, KafkaError, Position, Revocation, Topic};
+use payonce::kafka::{
+    self, Admin, Assignment, Fetched, Group, KafkaError, Neighbour, Position, Revocation, Topic,
+};
 use tokio::sync::Notify;
 
+use crate::faults::Step;
 use crate::history::{Commit, Source};
 use crate::plan::Plan;
 use crate::process::{Link, Process};
@@ -165,6 +168,86 @@ impl Group for Link {
     }
 }
 
+#[async_trait(?Send)]
+impl Admin for Link {
+    fn group_name(&self) -> &str {
+        "payonce"
+    }
+
+    async fn neighbours(&self) -> Result<Vec<Neighbour>, KafkaError> {
+        Ok(Vec::new())
+    }
+
+    async fn create_missing_topics(&self) -> Result<(), KafkaError> {
+        Ok(())
+    }
+
+    async fn topic_settings(&self, _: Topic) -> Result<BTreeMap<String, String>, KafkaError> {
+        Ok(BTreeMap::new())
+    }
+
+    async fn group_is_live(&self) -> Result<bool, KafkaError> {
+        (self.ask_kafka(Step::ReadEnd, |link| !link.world.workers().is_empty())).await
+    }
+
+    async fn committed(&self) -> Result<Vec<Option<kafka::Commit>>, KafkaError> {
+        let read = |link: &Self| {
+            let tag = String::new;
+            let commit = |seat: &Seat| {
+                Some(kafka::Commit {
+                    offset: seat.committed.get()?,
+                    tag: tag(),
+                })
+            };
+            link.world.coordinator.seats.iter().map(commit).collect()
+        };
+        self.ask_kafka(Step::ReadEnd, read).await
+    }
+
+    async fn commit(&self, commits: &[kafka::Commit]) -> Result<(), KafkaError> {
+        let offsets = Vec::from_iter(commits.iter().map(|commit| commit.offset));
+        let commit = move |link: &Self| {
+            if !link.world.workers().is_empty() {
+                return Err(KafkaError::Unavailable("the group has members".into()));
+            }
+            (0..)
+                .zip(offsets)
+                .for_each(|(partition, offset)| link.set_commit(partition, offset));
+            Ok(())
+        };
+        self.ask_kafka(Step::JournalUpkeep, commit).await?
+    }
+
+    async fn committed_end(&self, topic: Topic, partition: u32) -> Result<u64, KafkaError> {
+        Ok(self.world.topics.log(topic, partition).end())
+    }
+
+    async fn offsets_at(&self, topic: Topic, time_ms: u64) -> Result<Vec<u64>, KafkaError> {
+        let offset = |partition| {
+            let records = self.world.topics.log(topic, partition).records.borrow();
+            records.partition_point(|record| record.stamp.ms() < Some(time_ms)) as u64
+        };
+        Ok((0..self.world.plan.command_partitions)
+            .map(offset)
+            .collect())
+    }
+}
+
+impl Link {
+    fn set_commit(&self, partition: u32, offset: u64) {
+        let Link { world, process } = self;
+        let seat = &world.coordinator.seats[partition as usize];
+        if seat.committed.replace(Some(offset)) != Some(offset) {
+            world.log(format_args!(
+                "p{} commits {partition}/{offset}",
+                process.number
+            ));
+            let (next, at_ms) = (Source { partition, offset }, world.now_ms());
+            (world.history.borrow_mut().commits).push(Commit { next, at_ms });
+        }
+    }
+}
+
 struct Consumer {
     link: Link,
     tenure: Rc<Tenure>,
@@ -209,17 +292,8 @@ impl Assignment for Consumer {
         let seat = &world.coordinator.seats[partition as usize];
         let is_ours =
             (seat.tenure.borrow().as_ref()).is_some_and(|tenure| Rc::ptr_eq(tenure, &self.tenure));
-        if is_ours && process.runs() && seat.committed.replace(Some(offset)) != Some(offset) {
-            world.log(format_args!(
-                "p{} commits {partition}/{offset}",
-                process.number
-            ));
-            let (next, at_ms) = (Source { partition, offset }, world.now_ms());
-            world
-                .history
-                .borrow_mut()
-                .commits
-                .push(Commit { next, at_ms });
+        if is_ours && process.runs() {
+            self.link.set_commit(partition, offset);
         }
     }
 

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use payonce::kafka::{Delivery, Description, KafkaError, Logs, Outgoing, Publisher, Reader, Topic};
 use payonce::payment::Message;
-use payonce::protocol::{Batch, Checkpoint, Entry, Epoch, Record, Stamp, Stored};
+use payonce::protocol::{Batch, Checkpoint, Entry, Epoch, PauseCommand, Record, Stamp, Stored};
 
 use crate::faults::Step;
 use crate::history::{DeadLetter, Reply, Source};
@@ -73,6 +73,19 @@ impl Topics {
         self.log(Topic::Epochs, 0).end()
     }
 
+    pub fn pause_count(&self) -> u64 {
+        self.log(Topic::Epochs, PauseCommand::PARTITION).end()
+    }
+
+    pub fn is_paused(&self) -> bool {
+        let records = self
+            .log(Topic::Epochs, PauseCommand::PARTITION)
+            .records
+            .borrow();
+        let last = records.last().and_then(|it| it.message.value.as_ref());
+        last.is_some_and(|value| PauseCommand::decode(value).unwrap().paused)
+    }
+
     /// The epoch in force, which the last record is not if it is void.
     pub fn epoch(&self) -> Epoch {
         let records = self.log(Topic::Epochs, 0).records.borrow();
@@ -135,7 +148,7 @@ fn unanswered() -> KafkaError {
 }
 
 impl Link {
-    async fn ask_kafka<T: 'static>(
+    pub async fn ask_kafka<T: 'static>(
         &self,
         step: Step,
         effect: impl FnOnce(&Self) -> T + 'static,
@@ -194,7 +207,7 @@ impl Logs for Link {
             _ => None,
         });
         let step = match topic {
-            Topic::Epochs => Step::BeginEpoch,
+            Topic::Epochs if partition == 0 => Step::BeginEpoch,
             _ => changes.max().unwrap_or(Step::JournalUpkeep),
         };
         self.ask_kafka(step, move |Self { world, process }| {
@@ -205,9 +218,10 @@ impl Logs for Link {
             let offset =
                 (world.topics.log(topic, partition)).push(Stamp::Broker(world.now_ms()), message);
             let number = process.number;
-            if topic == Topic::Epochs {
+            if step == Step::BeginEpoch {
                 world.log(format_args!("p{number} begins epoch {}", offset + 1));
             }
+            (world.operators.promises_no_call).update(|it| it && world.topics.is_paused());
             for entry in entries {
                 match entry {
                     Entry::Key { id, record, .. } => {

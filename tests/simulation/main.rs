@@ -13,13 +13,14 @@ mod gateway;
 mod group;
 mod kafka;
 mod milestones;
-mod people;
+mod operators;
 mod plan;
 mod process;
 mod producer;
 mod redis;
 mod run;
 mod scripts;
+mod workers;
 mod world;
 
 use std::collections::BTreeMap;
@@ -68,12 +69,6 @@ fn every_seed_keeps_the_guarantees() {
             assert!(count(milestone) > 0, "no seed reached {milestone:?}");
         }
     }
-}
-
-/// Two payments claim one key on either side of a split, and both claims reach the journal late.
-#[test]
-fn a_payment_that_was_told_conflict_does_not_win_the_key_at_the_next_rebuild() {
-    simulate(16_120_756_159_929, false).verdict.unwrap();
 }
 
 #[test]

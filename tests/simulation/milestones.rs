@@ -46,6 +46,11 @@ milestones! {
     RejectedCommandFails,
     UnfitCommandFails,
     OperatorRecordsADecline,
+    OperatorRewinds,
+    RewindStopsAtAnUnansweredRecord,
+    OperatorPauses,
+    ImportedKeyIsRetried,
+    ImportIsRunAgain,
 }
 
 struct Build {

@@ -21,8 +21,13 @@ use crate::world::{World, sleep_ms};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Worker,
+    /// Or `init`.
     Rebuild,
-    Resolve { id: KeyId, says_charged: bool },
+    Resolve {
+        id: KeyId,
+        says_charged: bool,
+    },
+    Other,
 }
 
 pub struct Process {

@@ -32,6 +32,30 @@ pub struct Producer {
     pub orders: RefCell<Vec<Order>>,
 }
 
+impl Order {
+    pub fn body(&self, amount: u64) -> String {
+        let mut body = serde_json::json!({
+            "idempotency_key": self.key.idempotency_key,
+            "account": ACCOUNT,
+            "type": "charge",
+            "amount": amount,
+            "currency": "USD",
+        });
+        for (name, time_ms) in [
+            ("created_at", self.created_ms),
+            ("execute_before", self.execute_before_ms),
+        ] {
+            if let Some(time_ms) = time_ms {
+                body[name] = jiff::Timestamp::from_millisecond(time_ms as i64)
+                    .unwrap()
+                    .to_string()
+                    .into();
+            }
+        }
+        body.to_string()
+    }
+}
+
 impl Producer {
     pub fn ids(&self) -> Vec<KeyId> {
         self.orders.borrow().iter().map(|order| order.id).collect()
@@ -74,20 +98,27 @@ impl World {
     }
 
     pub fn plain_order(&self, partition: u32) -> Order {
-        let idempotency_key = format!(
-            "00000000-0000-4000-8000-{:012}",
-            self.producer.orders.borrow().len()
-        );
+        let number = self.producer.orders.borrow().len();
+        self.order_with_key(format!("00000000-0000-4000-8000-{number:012}"), partition)
+    }
+
+    pub fn next_source(&self, partition: u32) -> Source {
+        let offset = self.topics.log(Topic::Commands, partition).end();
+        Source { partition, offset }
+    }
+
+    pub fn is_in_retry_window(&self, order: &Order) -> bool {
+        self.now_ms() < order.published_ms + self.plan.windows.retry_window_ms
+    }
+
+    pub fn order_with_key(&self, idempotency_key: String, partition: u32) -> Order {
         Order {
             id: KeyId::of(ACCOUNT, &idempotency_key),
             key: Key {
                 account: ACCOUNT.into(),
                 idempotency_key,
             },
-            source: Source {
-                partition,
-                offset: self.topics.log(Topic::Commands, partition).end(),
-            },
+            source: self.next_source(partition),
             published_ms: self.now_ms(),
             created_ms: None,
             execute_before_ms: None,
@@ -101,7 +132,7 @@ impl World {
     }
 
     pub fn retry(&self, order: &Order) {
-        let is_in_window = self.now_ms() < order.published_ms + self.plan.windows.retry_window_ms;
+        let is_in_window = self.is_in_retry_window(order);
         if self.is_stormy.get() && (is_in_window || order.created_ms.is_some()) {
             let amount = if is_in_window && self.one_in(8) {
                 200
@@ -120,24 +151,6 @@ impl World {
     }
 
     pub fn publish_order(&self, order: &Order, partition: u32, amount: u64) {
-        let mut body = serde_json::json!({
-            "idempotency_key": order.key.idempotency_key,
-            "account": ACCOUNT,
-        "type": "charge",
-            "amount": amount,
-            "currency": "USD",
-        });
-        for (name, time_ms) in [
-            ("created_at", order.created_ms),
-            ("execute_before", order.execute_before_ms),
-        ] {
-            if let Some(time_ms) = time_ms {
-                body[name] = jiff::Timestamp::from_millisecond(time_ms as i64)
-                    .unwrap()
-                    .to_string()
-                    .into();
-            }
-        }
         let payment = Payment {
             amount: Some(amount),
             currency: Some("USD".into()),
@@ -146,7 +159,7 @@ impl World {
         self.publish(
             partition,
             order.record_key.clone(),
-            body.to_string(),
+            order.body(amount),
             Some((order.key.clone(), payment)),
         );
     }

@@ -41,7 +41,7 @@ pub fn play(
     let world = World::new(plan, random, is_traced, &tasks);
     world.log(format_args!("{:?}", world.plan));
     let ended = tasks.block_on(&runtime, async {
-        world.rebuild(world.first_epoch());
+        world.init();
         sleep_ms(TICK_MS).await;
         trouble(&world).await;
         world.calm().await
@@ -107,6 +107,7 @@ impl World {
             let is_quiet = self
                 .living(|process| !process.runs() || process.role != Role::Worker)
                 .is_empty();
+            let is_quiet = is_quiet && self.operators.jobs.get() == 0 && !self.topics.is_paused();
             if is_quiet && self.all_work_has_ended().is_ok() {
                 return Ok(());
             }
@@ -126,10 +127,12 @@ impl World {
 
     async fn tick(self: &Rc<Self>) {
         if !self.stands_still.get() {
-            if self.workers().len() < self.plan.workers {
+            let is_short_handed = self.workers().len() < self.plan.workers;
+            if is_short_handed && !self.operators.keeps_workers_down.get() {
                 self.start_worker();
             }
             self.coordinate();
+            self.resume_if_paused();
             // An alert outlives its cause by a moment.
             if self.one_in(12) {
                 self.heed_alerts();

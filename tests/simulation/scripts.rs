@@ -271,7 +271,7 @@ fn a_key_that_was_parked_after_its_final_is_never_told_as_unknown() {
         world.strike(After(Journal(Park)), &[Crash]).await;
 
         world.clock.jump(2 * WINDOWS.lifetime_ms());
-        world.rebuild(world.next_epoch());
+        world.rebuild();
         world.wait_ms(1000).await;
         assert_eq!(world.servers.record(id).unwrap().stage(), "unknown");
         assert!(world.history.borrow().replies.is_empty());
@@ -332,7 +332,7 @@ async fn bar_a_record_that_runs(world: &Rc<World>, death: Moment) -> KeyId {
     // The bar lands, and nobody is left who knows that the record had no reply.
     first.thaw();
     world.strike(After(JournalUpkeep), &[Crash, Flush]).await;
-    world.rebuild(world.next_epoch());
+    world.rebuild();
     world.wait_ms(3000).await;
     let floor = world.servers.store().peek(slot::floor(0)).unwrap();
     assert!(Floor::decode(&floor).unwrap().refused.contains(&0));

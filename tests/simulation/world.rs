@@ -17,6 +17,7 @@ use crate::group::Coordinator;
 use crate::history::History;
 use crate::kafka::Topics;
 use crate::milestones::Witness;
+use crate::operators::Operators;
 use crate::plan::Plan;
 use crate::process::Process;
 use crate::producer::Producer;
@@ -50,6 +51,7 @@ pub struct World {
     pub servers: Servers,
     pub bank: Bank,
     pub producer: Producer,
+    pub operators: Operators,
     pub witness: RefCell<Witness>,
     pub history: RefCell<History>,
     pub processes: RefCell<Vec<Rc<Process>>>,
@@ -77,6 +79,7 @@ impl World {
             servers: Servers::new(&clock),
             bank: Bank::default(),
             producer: Producer::default(),
+            operators: Operators::default(),
             witness: RefCell::default(),
             history: RefCell::default(),
             processes: RefCell::default(),
