@@ -69,6 +69,32 @@ pub fn is_rounded_by_spreadsheet(text: &str) -> bool {
     text.contains('+') && text.contains('E') && text.replace(',', ".").parse::<f64>().is_ok()
 }
 
+/// What a tool seems to have done to a key or an account. A JSON string is taken as it is written.
+pub(super) fn garbling(value: Value<'_>) -> Option<&'static str> {
+    let text = match value {
+        Value::Json(json) if json.starts_with('"') => return None,
+        Value::Cell(text) | Value::Json(text) => text,
+    };
+    let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+    let is_invisible = |letter| matches!(letter, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}');
+    let has_zero_fraction = (text.split_once('.'))
+        .is_some_and(|(whole, fraction)| is_digits(whole) && matches!(fraction, "0" | "00"));
+    if !text.is_ascii() && text.contains(is_invisible) {
+        Some("has a byte order mark, a zero-width space or another invisible character")
+    } else if has_zero_fraction || (text.contains("e+") && text.parse::<f64>().is_ok()) {
+        Some("looks like a whole number that a tool such as pandas has written as a fraction")
+    } else if text.starts_with("=\"") || text.strip_prefix('\'').is_some_and(is_digits) {
+        Some("is wrapped as a spreadsheet marks text, as in =\"00123\" or '00123")
+    } else if text
+        .split_once(", ")
+        .is_some_and(|(first, rest)| rest.split(", ").all(|it| it == first))
+    {
+        Some("is a list of one text, as when a proxy joins a repeated header")
+    } else {
+        None
+    }
+}
+
 /// Splits an object as programs write it by the million: no spaces, no escapes, and only strings,
 /// digits and nulls. Any other line is left to the JSON parser.
 pub(super) fn plain_members(line: &str) -> Option<Fields<'_>> {

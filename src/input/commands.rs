@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use jiff::tz::Offset;
 use serde::de::IgnoredAny;
 
-use super::cells::Value;
+use super::cells::{Value, garbling};
 use super::time::BadTime;
 use super::{ROUNDED_BY_SPREADSHEET, Row, is_rounded_by_spreadsheet, time};
 use crate::payment::json::ObjectWriter;
@@ -140,6 +140,13 @@ fn write_field(object: &mut ObjectWriter, name: &str, value: Value) -> Result<()
             if let Some(text) = value.text() {
                 object.text(name, &read_time(&text, assumed)?.to_string());
             }
+        }
+        // It is never mended, since its payment may have run under this very text.
+        (KEY | "account", _) if let Some(cause) = garbling(value) => {
+            return Err(format!(
+                "{cause}: write it as its producer does. If it has been sent in this very spelling, \
+                 keep that, as a string in JSON Lines"
+            ));
         }
         (_, Value::Json(json)) => object.raw(name, json),
         ("metadata" | "params", Value::Cell(json)) => {

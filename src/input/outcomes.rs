@@ -96,7 +96,10 @@ fn part<'a>(row: &Row<'a>, is_kept: impl Fn(&str) -> bool) -> Row<'a> {
 fn command(row: Row) -> Result<(Message, Command), String> {
     let message = commands::draft(&row, None)?.unchecked();
     let command = Command::read(&message).map_err(|invalid| invalid.reason)?;
-    Ok((message, command))
+    match &command.objection {
+        Some(objection) => Err(objection.reason.clone()),
+        None => Ok((message, command)),
+    }
 }
 
 fn outcome(row: &Row, id_column: &str) -> Result<Outcome, String> {

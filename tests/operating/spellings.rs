@@ -115,3 +115,36 @@ fn a_garbled_header_gets_its_own_texts_outcome_or_is_refused() {
     }
     assert_eq!((stack.charges(), stack.dead_letters().len()), (2, 2));
 }
+
+#[test]
+fn a_key_that_a_tool_has_garbled_is_neither_imported_nor_published() {
+    let stack = Stack::start(&[]);
+    let run = |text: &str, arguments: [&str; 2]| {
+        let file = file_of(text);
+        let path = file.path().to_str().unwrap();
+        stack.run(&[arguments[0], path, arguments[1], "--dry-run"], &[])
+    };
+    let (import, publish) = (
+        ["import", "--reason=the move"],
+        ["publish", "--created-at=now"],
+    );
+    for (names, cause) in [
+        ("\u{feff}k,shop", "invisible character"),
+        ("k\u{200e},shop", "invisible character"),
+        ("1042.0,shop", "as a fraction"),
+        ("k,7.0", "as a fraction"),
+        (r#""=""00123""",shop"#, "as a spreadsheet marks text"),
+        (r#""k, k",shop"#, "a list of one text"),
+    ] {
+        let file = format!(
+            "idempotency_key,account,type,amount,currency,status\n{names},charge,5,USD,paid\n"
+        );
+        for (code, output) in [run(&file, import), run(&file, publish)] {
+            assert!(code == 1 && output.contains(cause), "{output}");
+        }
+    }
+    for (key, code) in [("1042.0", 0), ("\u{feff}k", 1)] {
+        let row = json!({"idempotency_key": key, "account": ACCOUNT, "status": "paid"});
+        assert_eq!(run(&row.to_string(), import).0, code, "{key}");
+    }
+}
