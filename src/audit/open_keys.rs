@@ -92,6 +92,8 @@ struct Prover {
 }
 
 impl Judge for Prover {
+    const SETTLES: bool = true;
+
     /// An open key is never plain.
     fn plain(&mut self, _: &KeyHistory<'_>) {}
 

@@ -15,9 +15,9 @@ use crate::export::Export;
 use crate::history::{History, Key, LANDS_WITHIN_MS};
 
 #[derive(Parser)]
-struct Arguments {
+pub struct Arguments {
     #[command(flatten)]
-    options: LedgerOptions,
+    pub options: LedgerOptions,
 }
 
 fn terms(history: &History) -> Terms {

@@ -2,9 +2,11 @@
 //!
 //! `SEED=n` replays one case and prints it. `SEEDS=a..b` runs another range.
 
+mod cases;
 mod export;
 mod history;
 mod judging;
+mod sketch;
 
 use std::collections::BTreeMap;
 

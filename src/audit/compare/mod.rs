@@ -62,6 +62,9 @@ impl FactWriter<'_> {
 
 /// Takes the keys of one thread. Each comes once.
 pub trait Judge: Send {
+    /// It settles open keys, and so needs the rows tied first.
+    const SETTLES: bool = false;
+
     /// The ledger shows just what payonce said, or there is no ledger.
     fn plain(&mut self, history: &KeyHistory<'_>);
 
@@ -123,12 +126,14 @@ impl Comparison {
                 let mut history = KeyHistory::default();
                 for (key, facts) in bucket.groups() {
                     history.refill(facts.clone());
-                    if self.are_rows_tied {
+                    survey.note(&history, &self.files);
+                    if J::SETTLES {
+                        survey.note_for_settling(&history);
+                    } else if self.are_rows_tied {
                         survey.note_amount(&history);
                     } else if !history.strays.is_empty() {
                         needs_ties.store(true, Ordering::Relaxed);
                     }
-                    survey.note(&history, &self.files);
                     match self.files.is_empty() || history.is_plain() {
                         true => judge.plain(&history),
                         false => facts.for_each(|fact| put_off.push(key, fact)),

@@ -10,6 +10,13 @@ use crate::input::{Cells, is_same_name, letters};
 use crate::payment::Currency;
 
 const MOST_NAMES_LISTED: usize = 30;
+const CAPTURED_NAMES: [&str; 5] = [
+    "captured",
+    "is captured",
+    "amount captured",
+    "captured amount",
+    "captured at",
+];
 
 /// The names by which a table's header is told from the title above it.
 pub fn header_names(options: &LedgerOptions) -> Vec<&str> {
@@ -28,6 +35,8 @@ pub struct Layout {
     /// For each role, the first of these that is filled counts.
     pub(super) positions: [Vec<usize>; ROLES],
     pub amounts: Vec<AmountColumns>,
+    /// A column that says whether a hold was captured.
+    pub captured: Option<usize>,
     pub skips: Vec<(usize, String)>,
     pub unit: Option<Unit>,
     /// The currency that the amount column's name states.
@@ -58,6 +67,7 @@ impl Layout {
             export,
             positions: Default::default(),
             amounts: Vec::new(),
+            captured: None,
             skips: Vec::new(),
             unit: None,
             currency: None,
@@ -163,6 +173,8 @@ impl Layout {
                 .or(known_unit)
                 .or(options.amounts),
         };
+        self.captured =
+            (CAPTURED_NAMES.iter().filter(|_| self.export.is_none())).find_map(|it| self.find(it));
         self.skips = (options.skips.iter())
             .filter_map(|(name, value)| Some((self.find(name)?, value.to_lowercase())))
             .collect();

@@ -103,6 +103,14 @@ impl<'a> Line<'a> {
         })
     }
 
+    pub fn is_captured(self) -> bool {
+        let text = self
+            .layout
+            .captured
+            .and_then(|position| self.cells.text(position));
+        text.is_some_and(|text| words::says_yes(&text))
+    }
+
     pub fn is_skipped(self) -> bool {
         self.layout.skips.iter().any(|(position, value)| {
             let text = self.cells.text(*position).unwrap_or_default();

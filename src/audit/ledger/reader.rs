@@ -100,9 +100,12 @@ impl FileReader<'_> {
         let layout = line.map(|line| line.layout);
         let (options, export) = (self.options, layout.and_then(|layout| layout.export));
         let lists = match (export, &options.types[..]) {
-            (Some(export), []) => export.lists.clone(),
+            // No option gives an export rows that it never has.
+            (Some(export), types) => (export.lists.iter().copied())
+                .filter(|kind| types.is_empty() || types.contains(kind))
+                .collect(),
             (None, []) => Kind::ALL.into(),
-            (_, types) => types.into(),
+            (None, types) => types.into(),
         };
         let states_zone =
             |layout: &Layout| layout.zone.is_some() || layout.position(Role::TimeZone).is_some();

@@ -9,7 +9,7 @@ use super::line::{Fault, Line};
 use super::meanings::Role;
 use super::snapshot::Snapshot;
 use super::{LedgerOptions, words};
-use crate::audit::proof::{DAY_MS, MINUTE_MS, Period, Row, RowKind, RowStatus};
+use crate::audit::proof::{DAY_MS, MINUTE_MS, Period, Refunded, Row, RowKind, RowStatus};
 use crate::input::time::{self, BadTime, DateOrder, Written};
 use crate::input::zone::Zone;
 use crate::input::{InputError, Rows};
@@ -204,9 +204,11 @@ impl<'a> FileReader<'a> {
             is_taken: matches!(
                 kind,
                 RowKind::Unstated | RowKind::Operation(Kind::Authorize)
-            ) && status == RowStatus::Succeeded
-                && status_word.is_some_and(words::says_taken),
-            is_refunded: self.is_refunded(line, status_word, money),
+            ) && status.is_live()
+                && (line.is_captured()
+                    || (status == RowStatus::Succeeded
+                        && status_word.is_some_and(words::says_taken))),
+            refunded: self.refunded(line, status_word, money),
             time,
             is_skipped,
             marks: line.marks(id.is_some()),
@@ -256,15 +258,17 @@ impl<'a> FileReader<'a> {
     }
 
     /// A status of `Refunded` may stand for a part, so an amount comes first.
-    fn is_refunded(&self, line: Line, status: Option<&str>, money: Option<Money>) -> bool {
-        let Some(text) = line.text(Role::Refunded) else {
-            return status.is_some_and(|word| word.eq_ignore_ascii_case(words::REFUNDED));
+    fn refunded(&self, line: Line, status: Option<&str>, money: Option<Money>) -> Refunded {
+        let read = |(text, money): (&str, Money)| {
+            let refunded = self.minor_units(line, Amount::parse(text).ok()?, money.currency);
+            Some((refunded.ok()?, money.amount))
         };
-        let refunded = |money: Money| {
-            self.minor_units(line, Amount::parse(text).ok()?, money.currency)
-                .ok()
-        };
-        money.is_some_and(|money| refunded(money) >= Some(money.amount))
+        match line.text(Role::Refunded).zip(money).and_then(read) {
+            Some((refunded, paid)) if refunded >= paid => Refunded::Whole,
+            Some((0, _)) => Refunded::Nothing,
+            Some(_) => Refunded::Part,
+            None => status.map_or(Refunded::Nothing, words::refunded),
+        }
     }
 
     fn time(&self, line: Line) -> Result<Option<Period>, Fault> {

@@ -5,18 +5,29 @@ use std::collections::BTreeMap;
 use super::LedgerOptions;
 use super::exports::Export;
 use super::meanings::Meaning;
-use crate::audit::proof::{RowKind, RowStatus};
-use crate::input::is_same_name;
+use crate::audit::proof::{Refunded, RowKind, RowStatus};
+use crate::input::{is_same_name, letters};
 
+const SUCCEEDED: &[&str] = &[
+    "succeeded",
+    "success",
+    "successful",
+    "complete",
+    "completed",
+];
+const HELD: &[&str] = &["authorized", "authorised", "uncaptured", "requires capture"];
+/// A status with one of these says that money was taken, whoever has given its meaning.
+#[rustfmt::skip]
+const TAKEN_STEMS: [&str; 7] = ["paid", "captur", "settl", REFUND, "disput", "chargeback", "chargedback"];
 #[rustfmt::skip]
 const TAKEN: &[&str] = &[
     "paid", "captured", "settled", "settling", "submitted for settlement", "sent for settle",
-    REFUNDED, "partially refunded", "partial refund", "disputed", "charged back", "chargeback",
+    "refunded", "partially refunded", "partial refund", "disputed", "charged back", "chargeback",
     "dispute won", "dispute lost",
 ];
 #[rustfmt::skip]
 const STATUSES: [(RowStatus, &[&str]); 6] = [
-    (RowStatus::Succeeded, &["succeeded", "success", "successful", "complete", "completed"]),
+    (RowStatus::Succeeded, SUCCEEDED),
     (RowStatus::Succeeded, TAKEN),
     (RowStatus::Failed, &[
         "declined", "failed", "failure", "blocked", "refused", "rejected", "denied", "incomplete",
@@ -26,9 +37,9 @@ const STATUSES: [(RowStatus, &[&str]); 6] = [
     (RowStatus::Pending, &[
         "pending", "processing", "in progress", "requires action", "requires confirmation",
     ]),
-    (RowStatus::Authorized, &["authorized", "authorised", "uncaptured", "requires capture"]),
+    (RowStatus::Authorized, HELD),
 ];
-pub const REFUNDED: &str = "refunded";
+const REFUND: &str = "refund";
 
 #[rustfmt::skip]
 const TYPES: [(Meaning, &[&str]); 10] = [
@@ -65,7 +76,30 @@ pub fn status(word: &str, export: Option<&Export>, options: &LedgerOptions) -> O
 }
 
 pub fn says_taken(status: &str) -> bool {
-    meaning(status, [((), TAKEN)].into_iter()).is_some()
+    let is_among = |words: &[&str]| words.iter().any(|word| word.eq_ignore_ascii_case(status));
+    let has_a_stem = || {
+        let letters: String = letters(status).collect();
+        TAKEN_STEMS.iter().any(|stem| letters.contains(stem))
+            && !HELD.iter().any(|word| is_same_name(word, status))
+    };
+    !is_among(SUCCEEDED) && (is_among(TAKEN) || has_a_stem())
+}
+
+pub fn refunded(status: &str) -> Refunded {
+    let mut parts = status.as_bytes().windows(REFUND.len());
+    match status {
+        _ if !parts.any(|part| part.eq_ignore_ascii_case(REFUND.as_bytes())) => Refunded::Nothing,
+        _ if status.eq_ignore_ascii_case("refunded") => Refunded::Seemingly,
+        _ => Refunded::Part,
+    }
+}
+
+/// For a cell that holds a flag, an amount or a date.
+pub fn says_yes(text: &str) -> bool {
+    text.contains(|digit| ('1'..='9').contains(&digit))
+        || ["true", "t", "yes", "y", "captured"]
+            .iter()
+            .any(|word| word.eq_ignore_ascii_case(text))
 }
 
 pub fn kind(word: &str, export: Option<&Export>, options: &LedgerOptions) -> Option<RowKind> {

@@ -3,7 +3,7 @@
 use super::obstacle::require;
 use super::period::{EDGE_MS, SETTLING_MS, around};
 use super::reading::File;
-use super::survey::{CLOCK_TOLERANCE_MS, hash};
+use super::survey::{CLOCK_TOLERANCE_MS, FileSurvey, hash};
 use super::{KeyHistory, Obstacle, Period, Reading};
 use crate::payment::{Kind, Money};
 
@@ -34,7 +34,7 @@ impl Reading {
 
     /// Whether a payment that succeeded in this period would be in the ledger.
     pub fn should_have(&self, kind: Kind, calls: Period) -> Result<(), Obstacle> {
-        self.in_each_layout(kind, |file| self.file_should_have(file, kind, calls))
+        self.in_each_ledger(kind, |file| self.file_should_have(file, kind, calls))
     }
 
     /// Whether it would be in some file, were it of that file's gateway.
@@ -91,30 +91,20 @@ impl Reading {
         let has_lookalike = |file: &File| {
             let File { traits, survey, .. } = file;
             // Nothing else ties such a row to a key, so not even a wrong time zone may hide it.
-            let trusted = |period| {
-                if file.has_true_times() {
-                    period
-                } else {
-                    Period::ALWAYS
-                }
+            let period = match file.has_true_times() {
+                true => around(calls),
+                false => Period::ALWAYS,
             };
-            let lag_ms = u64::from(traits.is_dated_late) * SETTLING_MS;
             let are_amounts_right = traits.is_listing || survey.shows_currency(money.currency);
-            (survey.unexplained).has_amount(
-                (kind, money),
-                trusted(around(calls)),
-                are_amounts_right,
-            ) || (absence.is_decisive
-                && survey.unexplained.has_nameless(trusted(
-                    absence
-                        .window
-                        .widened(CLOCK_TOLERANCE_MS, CLOCK_TOLERANCE_MS + lag_ms),
-                )))
+            (survey.unexplained).has_amount((kind, money), period, are_amounts_right)
+                || (absence.is_decisive && file.has_row_at_its_time(absence))
         };
         history.mention.is_some()
             || !history.strays.is_empty()
             || history.related.live().next().is_some()
             || self.files.iter().any(has_lookalike)
+            || (absence.is_decisive
+                && (self.follow_ups.has_trace_of(history) || self.rivals.may_have_row_of(history)))
     }
 
     /// Whether the ledger would have the payment, had it been made.
@@ -144,27 +134,24 @@ impl Reading {
         in_any(self.listing(kind), |file| {
             file.lists_such(absence).and(has_period(file))
         })?;
-        self.in_each_layout(kind, has_period)
+        self.in_each_ledger(kind, has_period)
     }
 
-    /// Files of one layout are parts of one ledger. Another layout may be another gateway's, and nothing
-    /// says which of them had the call.
-    fn in_each_layout(
+    /// Files may be of several gateways or accounts, and nothing says which of them had the call. So
+    /// each must pass, or else another part of its ledger.
+    fn in_each_ledger(
         &self,
         kind: Kind,
         check: impl Fn(&File) -> Result<(), Obstacle>,
     ) -> Result<(), Obstacle> {
-        let mut layouts = Vec::from_iter(self.listing(kind).map(|file| file.traits.layout));
-        layouts.sort_unstable();
-        layouts.dedup();
-        require(!layouts.is_empty(), Obstacle::NotListed)?;
-        (layouts.into_iter()).try_for_each(|layout| {
-            in_any(
-                self.listing(kind)
-                    .filter(|file| file.traits.layout == layout),
-                &check,
-            )
-        })
+        require(self.lists(kind), Obstacle::NotListed)?;
+        let passed = Vec::from_iter(self.listing(kind).filter(|file| check(file).is_ok()));
+        let lacking = (self.listing(kind))
+            .filter(|file| !passed.iter().any(|other| file.is_of_one_ledger_with(other)));
+        match lacking.clone().next() {
+            Some(_) => in_any(lacking, check),
+            None => Ok(()),
+        }
     }
 }
 
@@ -206,6 +193,63 @@ impl File {
         )
     }
 
+    /// The parts of one ledger have one layout. They follow each other, or share the payments of the
+    /// time in which they overlap, or list different types.
+    fn is_of_one_ledger_with(&self, other: &Self) -> bool {
+        let (one, two) = (&self.survey, &other.survey);
+        let reaches_into = |one: &FileSurvey, two: &FileSurvey| {
+            let Period { from_ms, until_ms } = two.begun;
+            let within = Period::new(
+                from_ms.saturating_add(EDGE_MS),
+                until_ms.saturating_sub(EDGE_MS),
+            );
+            one.begun.overlaps(within)
+        };
+        let precedes = |one: Period, two: Period| {
+            one != Period::NEVER && two != Period::NEVER && one.until_ms <= two.from_ms
+        };
+        let are_side_by_side = self.place != other.place
+            && (reaches_into(one, two) || reaches_into(two, one))
+            && !(precedes(one.rows, two.rows) || precedes(two.rows, one.rows))
+            && one
+                .kinds
+                .iter()
+                .zip(two.kinds)
+                .any(|(one, two)| *one && two)
+            && !one.shares_with.contains(&other.place);
+        self.traits.layout == other.traits.layout && !are_side_by_side
+    }
+
+    /// The gateway may have added a surcharge, or split the payment, so the amount rules out no such row.
+    fn has_row_at_its_time(&self, absence: Absence<'_>) -> bool {
+        let (Self { traits, survey, .. }, rows) = (self, &self.survey.unexplained);
+        let Absence {
+            history,
+            kind,
+            window,
+            ..
+        } = absence;
+        let lag_ms = u64::from(traits.is_dated_late) * SETTLING_MS;
+        let trusted = |period: Period| match self.has_true_times() {
+            true => period.widened(0, lag_ms),
+            false => Period::ALWAYS,
+        };
+        let near = trusted(window.widened(CLOCK_TOLERANCE_MS, CLOCK_TOLERANCE_MS));
+        // Where keys are listed as they were sent, another key suggests another sender.
+        let for_strangers = match history.open.filter(|_| survey.has_our_keys) {
+            Some(open) => {
+                let calls = Period::new(open.state.born_ms, open.state.until_ms);
+                trusted(calls.widened(EDGE_MS + survey.behind_ms, EDGE_MS + survey.ahead_ms))
+            }
+            None => near,
+        };
+        let pays_out = matches!(kind, Kind::Refund | Kind::Transfer | Kind::Custom);
+        rows.nameless.has_any_in(near)
+            // A listing has each key just as it was sent.
+            || (!traits.is_listing && rows.strangers.has_any_in(for_strangers))
+            || (pays_out && rows.outgoing.has_any_in(near))
+    }
+
     fn has_true_times(&self) -> bool {
         self.traits.is_listing || self.survey.shifts.keys().eq([&0])
     }
@@ -218,7 +262,9 @@ impl File {
             begun.from_ms.max(ended.from_ms.saturating_sub(EDGE_MS)),
             ended.until_ms.min(begun.until_ms.saturating_add(EDGE_MS)),
         );
-        match self.has_true_times() && !self.traits.has_only_settled {
+        let is_zone_checked = self.survey.has_prompt_row
+            || (self.traits.is_zone_stated && !self.traits.is_dated_late);
+        match self.has_true_times() && is_zone_checked && !self.traits.has_only_settled {
             _ if self.traits.is_listing => Period::new(0, now_ms),
             true => by_calls.joined(self.survey.on_our_clock(rows)),
             false => by_calls,

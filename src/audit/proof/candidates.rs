@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::row::Fit;
 use super::survey::id_sort;
-use super::ties::{Candidate, Need, Round, Search, by_account, by_target, by_text};
+use super::ties::{Candidate, Kin, Need, Round, Search, by_account, by_target, by_text};
 use super::{Group, Row, RowKind, Tie};
 use crate::payment::{Kind, Money};
 
@@ -14,6 +14,8 @@ pub struct Candidates {
     all: Vec<Candidate>,
     /// How many pass each filter, and the first of them.
     index: HashMap<Filter, (u32, usize)>,
+    /// The holds among them, by the sort of their ids. `None` stands for several.
+    holds: HashMap<u64, Option<Group>>,
     /// For each type, whether a row that went to no key might be the payment of such a command.
     mentions: [Option<bool>; Kind::ALL.len()],
 }
@@ -50,8 +52,16 @@ impl Candidates {
                 }
             }
         }
+        let mut holds = HashMap::default();
+        for (hold, sort) in all.iter().filter_map(|it| it.hold) {
+            holds
+                .entry(sort)
+                .and_modify(|it| *it = None)
+                .or_insert(Some(hold));
+        }
         Self {
             round,
+            holds,
             all,
             index,
             mentions: Default::default(),
@@ -60,6 +70,10 @@ impl Candidates {
 
     /// The one key whose payment the row is. Failing that, `search` notes what this round has shown.
     pub fn owner(&mut self, row: &Row<'_>, search: &mut Search) -> Option<(Group, Tie)> {
+        if self.round == Round::Kin {
+            self.note_kin(row, search);
+            return None;
+        }
         let account = (row.account.filter(|_| self.round.is_by_text())).map(by_account);
         let by_order = self.round > Round::Key;
         // An order may have refunds that were made by hand, beside ours.
@@ -126,16 +140,21 @@ impl Candidates {
             let mut misread = by_amount.into_iter().flat_map(in_other_units);
             let rests_on_unit = misread.any(|money| all(Some(money), Need::None).next().is_some());
             // It may be that command's own row under a wrong label, so it must settle nothing.
-            if by_order && search.has_anothers_id {
+            if by_order && search.kin == Kin::Same {
                 self.mentions[self.all[place].kind as usize] = Some(true);
+            }
+            if by_order
+                && self.round.is_by_text()
+                && self.is_contested(row, &self.all[place], search)
+            {
+                return Some((key, Tie::Contested));
             }
             return Some((key, if rests_on_unit { Tie::Unit } else { tie }));
         }
         let may_own = Kind::ALL.map(|kind| matches(kind, None, Need::None).is_some());
         search.is_name_known |= self.round.is_by_text() && may_own.contains(&true);
         search.is_key_shared |= self.round == Round::Key && may_own.contains(&true);
-        search.has_anothers_id |=
-            self.round == Round::Id && !self.all.is_empty() && row.ids().all(|id| id == row.id);
+        self.note_kin(row, search);
         if let Some(place) = self
             .fallback(row, account)
             .filter(|_| search.fallback.is_none())
@@ -146,6 +165,41 @@ impl Candidates {
             *mention = (*mention).max(Some(may_own && row.status.is_live()));
         }
         None
+    }
+
+    fn note_kin(&self, row: &Row<'_>, search: &mut Search) {
+        let Some(&Candidate { key, as_target, .. }) =
+            self.all.first().filter(|_| self.round <= Round::Kin)
+        else {
+            return;
+        };
+        if self.round == Round::Id && row.ids().all(|id| id == row.id) {
+            search.kin = Kin::Same;
+        } else if search.kin == Kin::None {
+            search.kin = Kin::Of { key, as_target };
+        }
+    }
+
+    /// Whether a row with the owner's reference is, or may be, of a payment that the owner does not act on.
+    fn is_contested(&self, row: &Row<'_>, owner: &Candidate, search: &Search) -> bool {
+        let target = owner.target.map(|(target, _)| target);
+        let ids = || row.ids().chain(row.parent_id);
+        if target.is_some() && ids().any(|id| Some(by_target(id)) == target) {
+            return false;
+        }
+        match search.kin {
+            Kin::Of { key, .. } if key == owner.key => false,
+            Kin::Of { as_target, .. } if target.is_some() => as_target != target,
+            // A refund may name only its order.
+            Kin::Of { .. } => owner.kind != Kind::Refund,
+            // An id of another sort cannot show that the row is no capture of the order's hold.
+            _ => {
+                matches!(owner.kind, Kind::Charge | Kind::Capture)
+                    && self.holds.iter().any(|(sort, hold)| {
+                        (hold.is_none() || *hold != target) && ids().all(|id| id_sort(id) != *sort)
+                    })
+            }
+        }
     }
 
     /// An id ties a row whatever its type. A text does only where the row would be no second payment.
@@ -198,7 +252,7 @@ impl Candidates {
 }
 
 /// Whether a command of this type usually leaves such a row. One order, or one id, has several types.
-fn suits(row: &Row<'_>, command: Kind) -> bool {
+pub(super) fn suits(row: &Row<'_>, command: Kind) -> bool {
     let is_usual = match row.kind {
         RowKind::Operation(Kind::Authorize) => matches!(command, Kind::Authorize | Kind::Charge),
         RowKind::Operation(Kind::Charge | Kind::Capture) => {

@@ -1,8 +1,8 @@
-//! What later commands have done to a payment, by that payment's id.
+//! What later commands have done to a payment, by that payment's id, and what its own row shows of that.
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Group, KeyHistory};
+use super::{Group, KeyHistory, Refunded};
 use crate::payment::{Kind, Money, Status};
 
 #[derive(Default)]
@@ -11,6 +11,22 @@ pub struct FollowUps {
     amounts: HashMap<Group, u64>,
     /// The amounts of refunds that name no payment.
     pub(super) untargeted_refunds: HashSet<Money>,
+    /// The sum of a hold's captures that succeeded and have no row. Once finished, it has only the
+    /// holds whose own row stands for those captures.
+    rowless_captures: HashMap<Group, u64>,
+    /// The amount in the row of each hold that is shown as captured.
+    taken_holds: HashMap<Group, u64>,
+    traces: Vec<Trace>,
+    /// The payments and orders with a trace that no known command accounts for.
+    unexplained: HashSet<Group>,
+}
+
+/// A payment's own row shows that it was captured or paid back.
+struct Trace {
+    ids: Vec<Group>,
+    order: Option<Group>,
+    /// What known commands must add up to, to account for it.
+    least_amount: u64,
 }
 
 impl FollowUps {
@@ -19,29 +35,80 @@ impl FollowUps {
             return;
         };
         let booked = history.own.succeeded().next().map(|payment| payment.row);
+        let amount = asked.money.map_or(0, |it| it.amount);
         let has_happened = match asked.kind {
-            Kind::Capture => booked.is_some(),
+            Kind::Capture => {
+                if let Some(hold) = rowless_capture(history) {
+                    add(&mut self.rowless_captures, hold, amount);
+                }
+                booked.is_some()
+            }
             Kind::Refund | Kind::Cancel => {
                 booked.is_some() || history.status() == Some(Status::Succeeded)
+            }
+            Kind::Authorize if history.is_a_taken_hold() => {
+                let taken = booked.and_then(|row| row.money).map(|it| it.amount);
+                let holds = ids(history).filter_map(|id| Some((name(Kind::Capture, id), taken?)));
+                return self.taken_holds.extend(holds);
             }
             _ => false,
         };
         match asked.target.or_else(|| booked?.parent_id) {
             _ if !has_happened => {}
-            Some(id) => self.add(name(asked.kind, id), asked.money.map_or(0, |it| it.amount)),
+            Some(id) => add(&mut self.amounts, name(asked.kind, id), amount),
             None if asked.kind == Kind::Refund => self.untargeted_refunds.extend(asked.money),
             None => {}
         }
     }
 
-    fn add(&mut self, name: Group, amount: u64) {
-        let sum = self.amounts.entry(name).or_default();
-        *sum = sum.saturating_add(amount);
+    pub(super) fn note_traces(&mut self, history: &KeyHistory<'_>) {
+        let mut note = |kind, least_amount| {
+            self.traces.push(Trace {
+                ids: ids(history).map(|id| name(kind, id)).collect(),
+                order: order(kind, history),
+                least_amount,
+            })
+        };
+        let may_be_a_hold = matches!(history.kind(), None | Some(Kind::Authorize));
+        if may_be_a_hold && history.own.rows().any(|row| row.is_taken) {
+            note(Kind::Capture, 1);
+        }
+        // A gateway may refund a payment that has not settled by voiding it.
+        let is_voided =
+            history.status() == Some(Status::Succeeded) && history.own.live().next().is_none();
+        for payment in history.own.payments.iter().filter(|it| !it.row.is_refund()) {
+            match payment.refunded {
+                Refunded::Nothing if !is_voided => {}
+                Refunded::Part => note(Kind::Refund, 1),
+                _ => note(Kind::Refund, payment.row.money.map_or(1, |it| it.amount)),
+            }
+        }
     }
 
     pub(super) fn merge(&mut self, other: Self) {
         self.untargeted_refunds.extend(other.untargeted_refunds);
-        (other.amounts.into_iter()).for_each(|(name, amount)| self.add(name, amount));
+        self.taken_holds.extend(other.taken_holds);
+        self.traces.extend(other.traces);
+        for (name, amount) in other.amounts {
+            add(&mut self.amounts, name, amount);
+        }
+        for (name, amount) in other.rowless_captures {
+            add(&mut self.rowless_captures, name, amount);
+        }
+    }
+
+    pub(super) fn finish(&mut self) {
+        for trace in std::mem::take(&mut self.traces) {
+            let known = trace.ids.iter().filter_map(|id| self.amounts.get(id));
+            if known.max() < Some(&trace.least_amount) {
+                (self.unexplained).extend(trace.ids.into_iter().chain(trace.order));
+            }
+        }
+        // Where one capture of a hold has a row, the others need theirs.
+        (self.rowless_captures).retain(|hold, _| {
+            self.taken_holds.contains_key(hold) && !self.amounts.contains_key(hold)
+        });
+        self.amounts.extend(&self.rowless_captures);
     }
 
     /// The sum of the commands of this type that acted on the payment, if any did.
@@ -51,13 +118,57 @@ impl FollowUps {
 
     /// Whether a command of this type acted on the key's payment.
     pub fn has(&self, kind: Kind, history: &KeyHistory<'_>) -> bool {
-        let mut ids = history
-            .payment_ids()
-            .chain(history.own.rows().flat_map(|row| row.ids()));
-        ids.any(|id| self.sum(kind, id).is_some())
+        ids(history).any(|id| self.sum(kind, id).is_some())
     }
+
+    /// Whether the row of the payment that the key acts on may show the key's work.
+    pub(super) fn has_trace_of(&self, history: &KeyHistory<'_>) -> bool {
+        let acted_on = history.command.and_then(|(_, asked)| match asked.target {
+            Some(id) => Some(name(asked.kind, id)),
+            None => order(asked.kind, history),
+        });
+        acted_on.is_some_and(|it| self.unexplained.contains(&it))
+    }
+
+    /// For a capture that is listed only in its hold's row, whether that row has the amount taken.
+    pub fn is_borne_out_by_hold(&self, history: &KeyHistory<'_>) -> Option<bool> {
+        self.has_amount_taken(rowless_capture(history)?)
+    }
+
+    /// Whether the key is a hold whose row has the amount of its captures in place of its own.
+    pub fn shows_its_captures(&self, history: &KeyHistory<'_>) -> bool {
+        history.is_a_taken_hold()
+            && ids(history).any(|id| self.has_amount_taken(name(Kind::Capture, id)) == Some(true))
+    }
+
+    /// `None` unless the hold's row stands for its captures.
+    pub(super) fn has_amount_taken(&self, hold: Group) -> Option<bool> {
+        Some(self.rowless_captures.get(&hold)? == self.taken_holds.get(&hold)?)
+    }
+}
+
+/// The hold of a capture that succeeded and has no row.
+pub(super) fn rowless_capture(history: &KeyHistory<'_>) -> Option<Group> {
+    let (_, asked) = history.command?;
+    let is_such = asked.kind == Kind::Capture
+        && history.own.payments.is_empty()
+        && history.status() == Some(Status::Succeeded);
+    Some(name(Kind::Capture, asked.target.filter(|_| is_such)?))
+}
+
+fn add(sums: &mut HashMap<Group, u64>, name: Group, amount: u64) {
+    let sum = sums.entry(name).or_default();
+    *sum = sum.saturating_add(amount);
+}
+
+fn ids<'a>(history: &KeyHistory<'a>) -> impl Iterator<Item = &'a str> {
+    (history.payment_ids()).chain(history.own.rows().flat_map(|row| row.ids()))
 }
 
 fn name(kind: Kind, id: &str) -> Group {
     Group::named(kind.as_str(), id)
+}
+
+fn order(kind: Kind, history: &KeyHistory<'_>) -> Option<Group> {
+    Some(Group::named("order", (kind, history.command?.0.order()?)))
 }

@@ -6,7 +6,7 @@ use super::row::Fit;
 use super::{
     Asked, Delivered, Fact, Journalled, Merged, OpenKey, Period, Replied, Row, RowStatus, Seen, Tie,
 };
-use crate::payment::{Kind, Money, Status};
+use crate::payment::{Kind, Money, Status, canonical_key};
 
 /// Rows that are tied to no key have a history too, with nothing else in it.
 #[derive(Default)]
@@ -113,8 +113,9 @@ impl<'a> KeyHistory<'a> {
                 (false, _) => self.related.add(row, tie, None),
             }
         }
-        self.own.merge(money);
-        self.related.merge(None);
+        let is_refused = matches!(self.status(), Some(Status::Declined | Status::Failed));
+        self.own.merge(money, is_refused);
+        self.related.merge(None, false);
     }
 
     /// A key that was used again may stand for another payment each time, so any of them will do.
@@ -255,6 +256,16 @@ impl<'a> KeyHistory<'a> {
         (lives.filter(|entries| entries[0].status != Status::Succeeded))
             .find_map(|entries| entries.iter().find(|it| it.status == Status::Succeeded))
             .copied()
+    }
+
+    /// The rows whose key cell has this key as payonce knows it.
+    pub(super) fn rows_with_its_key(&self) -> impl Iterator<Item = &'a Row<'a>> {
+        let delivered = self.deliveries.first().or(self.recorded.first());
+        let has_it = move |(row, tie): &&(&Row<'_>, Tie)| {
+            (row.bare_key().zip(delivered))
+                .is_some_and(|(key, it)| *tie == Tie::Named || it.key == Some(&canonical_key(key)))
+        };
+        self.rows.iter().filter(has_it).map(|(row, _)| *row)
     }
 
     /// Whether a row of a live payment has this id.

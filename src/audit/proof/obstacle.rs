@@ -36,7 +36,7 @@ pub enum Obstacle {
     #[error("the ledger lacks or misstates other payments: `payonce verify` names them")]
     IncompleteLedger,
     // A file is tried for these in order, so a later one says more.
-    #[error("this ledger need not list a command of its type: see --types")]
+    #[error("this ledger need not list a command of its type: add an export that has such rows")]
     NotListed,
     #[error("a settlement report lists a payment only once it has settled")]
     OnlySettled,

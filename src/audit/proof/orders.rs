@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Group, KeyHistory, Reading, Row};
+use super::{Group, KeyHistory, Reading, Refunded, Row};
 use crate::payment::{Currency, Kind, Money, Source, Status};
 
 /// A command with a reference that went through.
@@ -22,8 +22,9 @@ pub struct Paid<'a> {
     /// The ledger's id for it, if that is another.
     booked_id: Option<&'a str>,
     target: Option<&'a str>,
-    /// How much of it the ledger shows as given back.
+    /// The sum of the refunds that are listed under it, with no command.
     returned: u64,
+    refunded: Refunded,
 }
 
 impl<'a> Paid<'a> {
@@ -57,12 +58,8 @@ impl<'a> Paid<'a> {
             target: asked
                 .target
                 .or(row.filter(|it| it.is_refund()).and_then(|it| it.parent_id)),
-            returned: match booked.is_some_and(|payment| payment.is_refunded)
-                && asked.kind != Kind::Refund
-            {
-                true => u64::MAX,
-                false => refunded.fold(0, u64::saturating_add),
-            },
+            returned: refunded.fold(0, u64::saturating_add),
+            refunded: booked.map_or(Refunded::Nothing, |payment| payment.refunded),
         })
     }
 
@@ -70,13 +67,8 @@ impl<'a> Paid<'a> {
         Group::named("order", (self.account, self.reference))
     }
 
-    /// Refunds of two payments are not the same refund.
-    fn sameness(&self) -> impl Ord + use<'a> {
-        (
-            self.kind,
-            self.money,
-            self.target.filter(|_| self.kind == Kind::Refund),
-        )
+    fn ids(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.payment_id.into_iter().chain(self.booked_id)
     }
 }
 
@@ -88,6 +80,8 @@ struct Returns<'a> {
     /// These name the order and no payment, so each may undo any of them.
     refunds: BTreeMap<Currency, u64>,
     cancels: u64,
+    /// Some refund of a part may be of any of its payments.
+    has_loose_refunds: bool,
 }
 
 impl<'a> Returns<'a> {
@@ -96,9 +90,20 @@ impl<'a> Returns<'a> {
         let follow_ups = &self.reading.follow_ups;
         // Captures may share their authorization's id, and so its refunds.
         let captured = paid.target.filter(|_| paid.kind == Kind::Capture);
-        let mut ids = [paid.payment_id, paid.booked_id, captured]
-            .into_iter()
-            .flatten();
+        let ids = || paid.ids().chain(captured);
+        let by_commands = ids()
+            .filter_map(|id| follow_ups.sum(Kind::Refund, id))
+            .max();
+        let is_shown_as_refunded = match (
+            paid.refunded,
+            by_commands.unwrap_or(0).saturating_add(paid.returned),
+        ) {
+            (Refunded::Whole, _) => true,
+            // An amount says more than a status.
+            (Refunded::Seemingly, 0) => !self.has_loose_refunds,
+            (Refunded::Seemingly, known) => known >= amount,
+            _ => paid.returned >= amount,
+        };
         let is_canceled =
             |id| paid.kind != Kind::Capture && follow_ups.sum(Kind::Cancel, id).is_some();
         let mut take_refund = |id| {
@@ -108,7 +113,7 @@ impl<'a> Returns<'a> {
             is_enough
         };
         paid.kind != Kind::Refund
-            && (ids.any(|id| is_canceled(id) || take_refund(id)) || paid.returned >= amount)
+            && (ids().any(|id| is_canceled(id) || take_refund(id)) || is_shown_as_refunded)
     }
 
     /// Whether what names only the order undoes so many of these payments.
@@ -135,6 +140,13 @@ pub fn repeated<'a>(order: &[&Paid<'a>], reading: &'a Reading) -> Vec<Vec<Paid<'
         spent: BTreeMap::new(),
         refunds: BTreeMap::new(),
         cancels: 0,
+        has_loose_refunds: order.iter().any(|paid| {
+            let is_a_part = paid
+                .money
+                .is_some_and(|it| (1..it.amount).contains(&paid.returned));
+            (paid.kind == Kind::Refund && paid.target.is_none())
+                || (is_a_part && paid.refunded == Refunded::Nothing)
+        }),
     };
     for paid in order.iter().filter(|paid| paid.target.is_none()) {
         match (paid.kind, paid.money) {
@@ -146,8 +158,33 @@ pub fn repeated<'a>(order: &[&Paid<'a>], reading: &'a Reading) -> Vec<Vec<Paid<'
             _ => {}
         }
     }
+    let payments: BTreeMap<_, _> = (order.iter())
+        .filter(|paid| matches!(paid.kind, Kind::Charge | Kind::Authorize))
+        .flat_map(|paid| paid.ids().map(|id| (id, **paid)))
+        .collect();
+    let captured =
+        |paid: &Paid<'a>| payments.get(paid.target.filter(|_| paid.kind == Kind::Capture)?);
+    let sameness = |paid: &Paid<'a>| match paid.kind {
+        // A capture takes money as a charge does, unless it only completes one.
+        Kind::Capture if captured(paid).is_none_or(|it| it.kind != Kind::Charge) => {
+            (Kind::Charge, paid.money, None)
+        }
+        // Refunds of two payments are not the same refund.
+        kind => (
+            kind,
+            paid.money,
+            paid.target.filter(|_| kind == Kind::Refund),
+        ),
+    };
     let mut order = Vec::from_iter(order.iter().map(|paid| **paid));
-    order.sort_unstable_by_key(|paid| (paid.sameness(), paid.arrived_ms, paid.key));
+    for paid in &mut order {
+        // The hold's row may be all that shows the refund of its one capture.
+        if let Some(hold) = captured(paid).filter(|hold| hold.money == paid.money) {
+            paid.refunded = paid.refunded.max(hold.refunded);
+            paid.returned = paid.returned.max(hold.returned);
+        }
+    }
+    order.sort_unstable_by_key(|paid| (sameness(paid), paid.arrived_ms, paid.key));
     let standing = |same: &[Paid<'a>]| {
         let (kind, money) = (same[0].kind, same[0].money?);
         if kind == Kind::Cancel || same.len() < 2 {
@@ -162,7 +199,7 @@ pub fn repeated<'a>(order: &[&Paid<'a>], reading: &'a Reading) -> Vec<Vec<Paid<'
         (is_repeated && left.iter().any(|paid| paid.is_in_range)).then_some(left)
     };
     order
-        .chunk_by(|a, b| a.sameness() == b.sameness())
+        .chunk_by(|a, b| sameness(a) == sameness(b))
         .filter_map(standing)
         .collect()
 }

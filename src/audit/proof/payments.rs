@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::row::Fit;
-use super::{Period, Row, RowStatus, Tie};
+use super::{Period, Refunded, Row, RowStatus, Tie};
 use crate::payment::{Kind, Money};
 
 #[derive(Clone, Copy)]
@@ -16,7 +16,7 @@ pub struct Payment<'a> {
     pub status: RowStatus,
     /// From its first row to its last.
     pub time: Option<Period>,
-    pub is_refunded: bool,
+    pub refunded: Refunded,
     /// Its rows disagree: they may be two payments, or one that was undone.
     pub is_contradictory: bool,
 }
@@ -79,13 +79,14 @@ impl<'a> Merged<'a> {
             tie,
             status,
             time: row.time,
-            is_refunded: row.is_refunded,
+            refunded: row.refunded,
             is_contradictory: false,
         };
         self.unmerged.push((name, payment));
     }
 
-    pub(super) fn merge(&mut self, money: Option<Money>) {
+    /// `is_refused` if payonce knows that the payment did not go through.
+    pub(super) fn merge(&mut self, money: Option<Money>, is_refused: bool) {
         if self.unmerged.len() < 2 {
             return self.payments.extend(self.unmerged.first().map(|it| it.1));
         }
@@ -96,7 +97,10 @@ impl<'a> Merged<'a> {
             (*name, Reverse(rank), row.time, content(row), place(row))
         });
         for rows in rows.chunk_by(|a, b| a.0 == b.0) {
-            self.merge_operation(rows.iter().map(|(_, payment)| *payment).collect());
+            self.merge_operation(
+                rows.iter().map(|(_, payment)| *payment).collect(),
+                is_refused,
+            );
         }
         self.unmerged = rows;
         self.payments.sort_unstable_by_key(|it| place(it.row));
@@ -136,17 +140,23 @@ impl<'a> Merged<'a> {
     }
 
     /// `rows` share a name, and the most telling is first.
-    fn merge_operation(&mut self, rows: Vec<Payment<'a>>) {
+    fn merge_operation(&mut self, rows: Vec<Payment<'a>>, is_refused: bool) {
         let with_status = |status| rows.iter().filter(move |it| it.status == status);
         let is_after = |status, earlier: RowStatus| {
             let ends = with_status(earlier).map(|it| it.time.unwrap_or(Period::ALWAYS).until_ms);
             let end_ms = ends.max();
             with_status(status).any(|it| it.time.map(|time| time.from_ms) > end_ms)
         };
+        // Files may each give the state at their export, and nothing says which is the newer.
+        let stands_beside = |status, other| {
+            let is_alone =
+                |it: &Payment<'_>| with_status(other).all(|other| other.row.file != it.row.file);
+            with_status(status).any(is_alone) && !is_after(other, status)
+        };
         let mut whole = rows[0];
         for row in &rows {
             whole.tie = whole.tie.min(row.tie);
-            whole.is_refunded |= row.is_refunded;
+            whole.refunded = whole.refunded.max(row.refunded);
             whole.time = (whole.time.into_iter().chain(row.time)).reduce(Period::joined);
         }
         let mut separate = Vec::new();
@@ -161,11 +171,16 @@ impl<'a> Merged<'a> {
                 }
                 let are_unclear;
                 (separate, are_unclear) = tell_apart(with_status(RowStatus::Succeeded));
-                whole.is_contradictory =
-                    are_unclear || has_bounced || is_after(RowStatus::Failed, RowStatus::Succeeded);
+                whole.is_contradictory = are_unclear
+                    || has_bounced
+                    || is_after(RowStatus::Failed, RowStatus::Succeeded)
+                    || stands_beside(RowStatus::Failed, RowStatus::Succeeded);
             }
             RowStatus::Failed if is_after(RowStatus::Pending, RowStatus::Failed) => {
                 whole.status = RowStatus::Pending;
+            }
+            RowStatus::Failed if !is_refused => {
+                whole.is_contradictory = stands_beside(RowStatus::Pending, RowStatus::Failed);
             }
             _ => {}
         }

@@ -1,12 +1,14 @@
 //! What the files have shown of themselves, and so what their rows prove.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
+use super::candidates::suits;
 use super::follow_ups::FollowUps;
 use super::misreading::Misreading;
 use super::period::around;
+use super::rivals::Rivals;
 use super::row::Fit;
-use super::survey::{FileSurvey, id_sort, looks_like};
+use super::survey::{FileSurvey, Lacking, id_sort, looks_like};
 use super::{KeyHistory, LedgerFile, Payment, Period, Row, RowKind, RowStatus, Survey, Tie};
 use crate::payment::{Kind, Money};
 
@@ -38,10 +40,14 @@ pub struct Reading {
     /// It has every known payment of its period, with the right amount and time.
     pub(super) is_whole: bool,
     pub follow_ups: FollowUps,
+    pub(super) rivals: Rivals,
     paid: HashMap<(Kind, Money), Period>,
+    /// The known payments that have no row.
+    lacking: HashSet<(Kind, Money)>,
 }
 
 pub(super) struct File {
+    pub place: u32,
     pub traits: LedgerFile,
     pub survey: FileSurvey,
     pub misreadings: Vec<Misreading>,
@@ -53,15 +59,19 @@ pub(super) struct File {
 impl Reading {
     pub fn new(mut survey: Survey, files: &[LedgerFile], terms: Terms) -> Self {
         survey.files.resize_with(files.len(), Default::default);
+        survey.follow_ups.finish();
+        let is_listed = |hold| survey.follow_ups.has_amount_taken(hold).is_some();
+        survey.lacking.retain(|it| !it.hold.is_some_and(is_listed));
         let mut lacking = [Period::NEVER; Kind::ALL.len()];
-        for (calls, kind) in &survey.lacking {
+        for Lacking { calls, kind, .. } in &survey.lacking {
             lacking[*kind as usize].join(Period::new(calls.until_ms, calls.from_ms));
         }
-        let file = |(mut survey, traits): (FileSurvey, &LedgerFile)| {
+        let file = |((mut survey, traits), place): ((FileSurvey, &LedgerFile), u32)| {
             let lacking = traits.lists.iter().map(|kind| lacking[*kind as usize]);
             let lacking = lacking.fold(Period::NEVER, Period::joined);
             survey.unexplained.finish();
             File {
+                place,
                 misreadings: Misreading::all_in(&survey, traits),
                 reaches_start: lacking.from_ms >= survey.begun.from_ms,
                 reaches_end: lacking.until_ms <= survey.begun.until_ms && !traits.has_only_settled,
@@ -69,19 +79,29 @@ impl Reading {
                 survey,
             }
         };
+        // A hold may be listed only as its capture.
+        survey.lacking.retain(|it| it.kind != Kind::Authorize);
         let mut reading = Self {
             terms,
-            files: survey.files.into_iter().zip(files).map(file).collect(),
+            files: survey
+                .files
+                .into_iter()
+                .zip(files)
+                .zip(0..)
+                .map(file)
+                .collect(),
             is_whole: !survey.has_misstated,
             follow_ups: survey.follow_ups,
+            rivals: survey.rivals,
             paid: survey.paid,
+            lacking: survey
+                .lacking
+                .iter()
+                .map(|it| (it.kind, it.money))
+                .collect(),
         };
-        // A hold may be listed only as its capture.
-        let mut lacking = survey
-            .lacking
-            .into_iter()
-            .filter(|(_, kind)| *kind != Kind::Authorize);
-        reading.is_whole &= !lacking.any(|(calls, kind)| reading.might_have(kind, calls));
+        reading.is_whole &=
+            !(survey.lacking.iter()).any(|it| reading.might_have(it.kind, it.calls));
         reading
     }
 
@@ -107,10 +127,34 @@ impl Reading {
         traits.export.is_some() || survey.currencies().any(|currency| currency.exponent() > 0)
     }
 
-    /// Whether its file lacks known payments, and has none at all. Then its rows may be those payments.
+    /// Whether the row may be a known payment that its file lacks, as it has none at all, or none of that type.
     pub fn ties_nothing(&self, row: &Row<'_>) -> bool {
         let file = &self.files[row.file as usize];
-        !file.traits.is_listing && file.survey.begun == Period::NEVER && !file.reaches_start
+        let may_be = |kind| {
+            !file.survey.kinds[kind as usize]
+                && suits(row, kind)
+                && row
+                    .money
+                    .is_some_and(|money| self.lacking.contains(&(kind, money)))
+        };
+        !file.traits.is_listing
+            && ((file.survey.begun == Period::NEVER && !file.reaches_start)
+                || Kind::ALL.into_iter().any(may_be))
+    }
+
+    /// Whether a file with no known payment of this type has a row that may be this one.
+    pub fn may_have_untied(&self, payment: (Kind, Money), calls: Period) -> bool {
+        self.files.iter().any(|File { traits, survey, .. }| {
+            !traits.is_listing
+                && !survey.kinds[payment.0 as usize]
+                && survey.unexplained.has_amount(payment, around(calls), true)
+        })
+    }
+
+    /// When the payment may have been booked by payonce's clock.
+    pub fn time_of(&self, payment: &Payment<'_>) -> Option<Period> {
+        let survey = &self.files[payment.row.file as usize].survey;
+        (payment.time).map(|time| time.widened(survey.ahead_ms, survey.behind_ms))
     }
 
     /// Whether the row differs from this amount only as its whole file does.

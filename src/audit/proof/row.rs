@@ -31,13 +31,22 @@ pub struct Row<'a> {
     pub status: RowStatus,
     /// Its status says that money was taken, where a mere success might be that of a hold.
     pub is_taken: bool,
-    /// All of it has been paid back since.
-    pub is_refunded: bool,
+    pub refunded: Refunded,
     /// When it was booked, as closely as the file says.
     pub time: Option<Period>,
     /// An option leaves it out, unless it names a key or a payment of ours.
     pub is_skipped: bool,
     pub marks: Marks,
+}
+
+/// How much of a payment its own row shows as paid back. The most comes last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Refunded {
+    Nothing,
+    Part,
+    /// Only its status says so, and some gateways say that of a part too.
+    Seemingly,
+    Whole,
 }
 
 /// Hashes that tell a row which is repeated from another with the same id.
@@ -106,6 +115,8 @@ pub enum Tie {
     Reference,
     /// Chosen by its amount, which in another unit would be another key's.
     Unit,
+    /// By the order's reference, though it may as well be the row of another of that order's commands.
+    Contested,
     /// It has no key, as it could be the payment of several that have its name.
     Shared,
     None,

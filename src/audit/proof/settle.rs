@@ -83,7 +83,8 @@ impl Settling<'_> {
             )?;
             let is_sure = self.is_told_apart(payment)
                 && self.is_of_its_calls(payment)
-                && !payment.is_only_alike(self.kind);
+                && !payment.is_only_alike(self.kind)
+                && !self.reading.rivals.may_own(history, payment);
             require(is_sure, Obstacle::UnclearRow)?;
         }
         // The gateway's own id for it stands, though the ledger may use another sort.
@@ -119,6 +120,7 @@ impl Settling<'_> {
         let has_no_other_key = row.bare_key().is_none() || row.is_refund();
         match tie {
             Tie::BareKey => true,
+            Tie::Contested => false,
             Tie::Unit if !self.reading.knows_unit(row) => false,
             _ => has_its_direction && has_no_other_key,
         }

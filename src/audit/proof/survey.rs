@@ -5,10 +5,11 @@ use std::hash::{BuildHasher, Hash};
 
 use foldhash::{HashMap, HashSet};
 
-use super::follow_ups::FollowUps;
+use super::follow_ups::{FollowUps, rowless_capture};
 use super::period::{MINUTE_MS, SETTLING_MS};
+use super::rivals::Rivals;
 use super::unexplained::{self, Unexplained};
-use super::{Asked, KeyHistory, LedgerFile, Payment, Period, Row, RowStatus, Tie};
+use super::{Asked, Group, KeyHistory, LedgerFile, Payment, Period, Row, RowStatus, Tie};
 use crate::payment::{Currency, Kind, Money, Status};
 
 /// More than clocks differ by, and less than any two time zones do.
@@ -22,12 +23,21 @@ pub(super) const LARGEST_SHIFT: i64 = 26 * 4;
 pub struct Survey {
     pub(super) files: Vec<FileSurvey>,
     /// Payments that succeeded, and have no row.
-    pub(super) lacking: Vec<(Period, Kind)>,
+    pub(super) lacking: Vec<Lacking>,
     /// Some payment that succeeded has a row with another amount or time.
     pub(super) has_misstated: bool,
     /// When the range's payments of each type and amount were made.
     pub(super) paid: HashMap<(Kind, Money), Period>,
     pub(super) follow_ups: FollowUps,
+    pub(super) rivals: Rivals,
+}
+
+pub(super) struct Lacking {
+    pub calls: Period,
+    pub kind: Kind,
+    pub money: Money,
+    /// For a capture, the hold whose row may stand for it.
+    pub hold: Option<Group>,
 }
 
 #[derive(Default)]
@@ -47,6 +57,12 @@ pub(super) struct FileSurvey {
     /// The most that a row with the right time is earlier than its calls, and later. Clocks differ.
     pub behind_ms: u64,
     pub ahead_ms: u64,
+    /// Some row has the very time of its call, so no wrong zone hides behind a lag or a bare date.
+    pub has_prompt_row: bool,
+    /// Some row names its key as payonce knows it.
+    pub has_our_keys: bool,
+    /// The other files that have one of its known payments too.
+    pub shares_with: HashSet<u32>,
     /// The sorts of payment id that it has been seen to share with payonce.
     pub id_sorts: HashSet<u64>,
     /// Rows whose id looks like the one that payonce has, and is another.
@@ -110,18 +126,48 @@ impl Survey {
             history.period_of_calls(),
             history.status() == Some(Status::Succeeded),
         );
-        if has_succeeded && asked.money.is_some() && history.own.payments.is_empty() {
-            self.lacking.extend(calls.map(|calls| (calls, asked.kind)));
+        if has_succeeded && history.own.payments.is_empty() {
+            self.lacking
+                .extend(calls.zip(asked.money).map(|(calls, money)| Lacking {
+                    calls,
+                    kind: asked.kind,
+                    money,
+                    hold: rowless_capture(history),
+                }));
+        }
+        if !history.own.repeats.is_empty() {
+            self.note_sharing(history);
         }
         let mut live = history.own.live();
         let sole = live.next().filter(|_| live.next().is_none());
         // Such a row agrees because it was chosen to.
-        let is_telling = history.own.payments.iter().all(|it| it.tie != Tie::Unit);
+        let is_telling = history.own.payments.iter().all(|it| it.tie < Tie::Unit);
         for row in history.own.rows().filter(|_| is_telling) {
             // Only a key's one payment must agree with its command. A stage of it may be net, or late.
             let payment = sole.filter(|payment| std::ptr::eq(payment.row, row));
             let agrees = self.compare(history, &asked, row, payment, &files[row.file as usize]);
             self.has_misstated |= !agrees && payment.is_some() && has_succeeded;
+        }
+    }
+
+    fn note_sharing(&mut self, history: &KeyHistory<'_>) {
+        let Some(first) = history.own.rows().map(|row| row.file).min() else {
+            return;
+        };
+        if history.own.rows().any(|row| row.file != first) {
+            let files = HashSet::from_iter(history.own.rows().map(|row| row.file));
+            for file in &files {
+                self.files[*file as usize].shares_with.extend(&files);
+            }
+        }
+    }
+
+    /// What only the settling of open keys needs.
+    pub fn note_for_settling(&mut self, history: &KeyHistory<'_>) {
+        self.follow_ups.note_traces(history);
+        self.rivals.note(history);
+        for row in history.rows_with_its_key() {
+            self.file(row).has_our_keys = true;
         }
     }
 
@@ -176,6 +222,7 @@ impl Survey {
             file.begun.join(Period::at(calls.from_ms));
             file.ended.join(Period::at(calls.until_ms));
             if let Some(time) = time.filter(|_| shift.is_some()) {
+                file.has_prompt_row |= time.from_ms.abs_diff(calls.from_ms) <= CLOCK_TOLERANCE_MS;
                 let behind_ms = calls.from_ms.saturating_sub(time.until_ms);
                 file.note_skew(behind_ms, time.from_ms.saturating_sub(calls.until_ms));
             }
@@ -203,6 +250,7 @@ impl Survey {
         self.lacking.extend(other.lacking);
         self.has_misstated |= other.has_misstated;
         self.follow_ups.merge(other.follow_ups);
+        self.rivals.merge(other.rivals);
         for (payments, period) in other.paid {
             self.paid.entry(payments).or_default().join(period);
         }
@@ -220,6 +268,9 @@ impl FileSurvey {
         self.unexplained.merge(other.unexplained);
         self.id_sorts.extend(other.id_sorts);
         self.other_ids += other.other_ids;
+        self.has_prompt_row |= other.has_prompt_row;
+        self.has_our_keys |= other.has_our_keys;
+        self.shares_with.extend(other.shares_with);
         self.note_skew(other.behind_ms, other.ahead_ms);
         for (comparison, count) in other.amounts {
             *self.amounts.entry(comparison).or_default() += count;

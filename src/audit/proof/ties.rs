@@ -14,6 +14,8 @@ use crate::payment::{Kind, Money, Status, canonical_key};
 pub enum Round {
     OperationId,
     Id,
+    /// It ties no row, and only shows whose payment the row acts on.
+    Kin,
     Key,
     Reference,
     OtherReference,
@@ -24,9 +26,10 @@ pub enum Round {
 }
 
 impl Round {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::OperationId,
         Self::Id,
+        Self::Kin,
         Self::Key,
         Self::Reference,
         Self::OtherReference,
@@ -46,6 +49,7 @@ impl Round {
                 (row.operation_id.filter(|it| *it != row.id)).map(Group::of_payment)
             }
             Self::Id => id.map(Group::of_payment),
+            Self::Kin => (row.parent_id.filter(|it| *it != row.id)).map(Group::of_payment),
             Self::Key => row.bare_key().map(by_text),
             Self::Reference => row.references[0].map(by_text),
             Self::OtherReference => row.references[1].map(by_text),
@@ -75,6 +79,8 @@ pub struct Candidate {
     pub(super) as_target: Option<Group>,
     /// The payment that it acts on, and the sort of that id.
     pub(super) target: Option<(Group, u64)>,
+    /// The same for its own payment, if that is a hold that was granted.
+    pub(super) hold: Option<(Group, u64)>,
     pub(super) kind: Kind,
     pub(super) money: Option<Money>,
     pub(super) need: Need,
@@ -99,6 +105,10 @@ pub fn announce(
 ) {
     let (account, bare_key) = history.names();
     let asked = history.command.map(|(_, asked)| asked);
+    let is_a_hold = by_texts
+        && history.kind() == Some(Kind::Authorize)
+        && history.status() == Some(Status::Succeeded);
+    let hold = (history.belief.filter(|_| is_a_hold)).and_then(|belief| belief.payment_id);
     let candidate = Candidate {
         key,
         tie: Tie::None,
@@ -106,6 +116,7 @@ pub fn announce(
         bare_key: bare_key.filter(|_| by_texts).map(by_text),
         as_target: as_target(history).filter(|_| !by_texts),
         target: (asked.and_then(|asked| asked.target)).map(|id| (by_target(id), id_sort(id))),
+        hold: hold.map(|id| (by_target(id), id_sort(id))),
         kind: history.kind().unwrap_or(Kind::Custom),
         money: history.money(),
         need: match history
@@ -171,8 +182,21 @@ pub struct Search {
     pub(super) is_key_shared: bool,
     /// It could be the payment of some key that has one of its names.
     pub(super) is_name_known: bool,
+    pub(super) kin: Kin,
+}
+
+/// What a row's ids have to do with a key that could not own it.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Kin {
+    #[default]
+    None,
+    /// One of its ids, or its parent, is this key's payment.
+    Of {
+        key: Group,
+        as_target: Option<Group>,
+    },
     /// Its only id is one that the gateway gave to a command of another type.
-    pub(super) has_anothers_id: bool,
+    Same,
 }
 
 impl Search {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use super::row::Fit;
-use super::{KeyHistory, Period, Row, Tie};
+use super::{KeyHistory, Period, Row, RowKind, RowStatus, Tie};
 use crate::payment::{Currency, Kind, Money};
 
 #[derive(Default)]
@@ -13,8 +13,32 @@ pub(super) struct Unexplained {
     /// When rows were booked that a command of this type might have left.
     by_amount: HashMap<(Kind, Money), Period>,
     by_currency: BTreeMap<(Kind, Option<Currency>), Period>,
-    /// When payments were booked that name no key, and no order that is known. Once finished, none overlaps another.
-    nameless: Vec<Period>,
+    /// When payments were booked that name no key, and no order that is known.
+    pub nameless: Times,
+    /// The same for those with a key that payonce does not know.
+    pub strangers: Times,
+    /// The same for payouts and voids, which may be how the gateway lists a transfer or a refund.
+    pub outgoing: Times,
+}
+
+/// Once finished, none overlaps another.
+#[derive(Default)]
+pub(super) struct Times(Vec<Period>);
+
+impl Times {
+    fn finish(&mut self) {
+        self.0.sort_unstable();
+        self.0.dedup_by(|next, kept| {
+            let overlaps = next.overlaps(*kept);
+            kept.join(if overlaps { *next } else { Period::NEVER });
+            overlaps
+        });
+    }
+
+    pub fn has_any_in(&self, period: Period) -> bool {
+        let first = self.0.partition_point(|it| it.until_ms < period.from_ms);
+        self.0.get(first).is_some_and(|it| it.overlaps(period))
+    }
 }
 
 /// Each unexplained row of the history. A row is explained only as the one payment of a key, or by a
@@ -22,11 +46,18 @@ pub(super) struct Unexplained {
 pub(super) fn rows_of<'a>(history: &KeyHistory<'a>) -> impl Iterator<Item = (&'a Row<'a>, Tie)> {
     let (is_known, is_sole) = (history.is_known(), history.own.live().nth(1).is_none());
     let own = (history.own.live()).filter(move |it| {
-        it.tie > Tie::Key && !(is_sole && is_known && it.row.money == history.money())
+        let is_its = is_sole && is_known && it.row.money == history.money();
+        (it.tie > Tie::Key && !is_its) || (it.tie == Tie::Contested && history.open.is_some())
     });
-    (own.chain(history.related.live())
-        .map(|payment| (payment.row, payment.tie)))
-    .filter(move |(row, _)| is_known || !row.is_skipped)
+    let related = (history.related.payments.iter()).filter(|it| {
+        it.status.is_live() || (is_void(it.row) && it.row.status == RowStatus::EndedHold)
+    });
+    (own.chain(related).map(|payment| (payment.row, payment.tie)))
+        .filter(move |(row, _)| is_known || !row.is_skipped)
+}
+
+fn is_void(row: &Row<'_>) -> bool {
+    row.kind == RowKind::Operation(Kind::Cancel)
 }
 
 impl Unexplained {
@@ -46,13 +77,20 @@ impl Unexplained {
                     .join(time);
             }
         }
-        if may_be_any && row.bare_key().is_none() && tie != Tie::Shared {
-            self.nameless.push(time);
-        }
+        let times = match row.bare_key() {
+            _ if is_tied || tie == Tie::Shared => return,
+            None if may_be_any => &mut self.nameless,
+            Some(_) if may_be_any => &mut self.strangers,
+            _ if row.kind == RowKind::Payout || is_void(row) => &mut self.outgoing,
+            _ => return,
+        };
+        times.0.push(time);
     }
 
     pub fn merge(&mut self, other: Self) {
-        self.nameless.extend(other.nameless);
+        self.nameless.0.extend(other.nameless.0);
+        self.strangers.0.extend(other.strangers.0);
+        self.outgoing.0.extend(other.outgoing.0);
         for (rows, period) in other.by_amount {
             self.by_amount.entry(rows).or_default().join(period);
         }
@@ -62,12 +100,9 @@ impl Unexplained {
     }
 
     pub fn finish(&mut self) {
-        self.nameless.sort_unstable();
-        self.nameless.dedup_by(|next, kept| {
-            let overlaps = next.overlaps(*kept);
-            kept.join(if overlaps { *next } else { Period::NEVER });
-            overlaps
-        });
+        self.nameless.finish();
+        self.strangers.finish();
+        self.outgoing.finish();
     }
 
     /// Whether a row of that period has this amount, or may have been converted from it.
@@ -84,15 +119,5 @@ impl Unexplained {
         (self.by_amount.get(&(kind, money)).into_iter())
             .chain(others.map(|(_, rows)| rows))
             .any(|rows| rows.overlaps(period))
-    }
-
-    /// The gateway may have added a surcharge, or split the payment, so the amount rules out none of these.
-    pub fn has_nameless(&self, period: Period) -> bool {
-        let first = self
-            .nameless
-            .partition_point(|it| it.until_ms < period.from_ms);
-        self.nameless
-            .get(first)
-            .is_some_and(|it| it.overlaps(period))
     }
 }

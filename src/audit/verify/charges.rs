@@ -90,6 +90,11 @@ impl Reconciler<'_> {
         if history.is_a_taken_hold() && !reading.follow_ups.has(Kind::Capture, history) {
             self.gap(Gap::TakenHold);
         }
+        match reading.follow_ups.is_borne_out_by_hold(history) {
+            Some(true) => return self.tally.count_command(history),
+            Some(false) => return self.tally.gap(Gap::TypeNotInLedger),
+            None => {}
+        }
         match history.belief {
             Some(belief) if !belief.status.is_final() => {}
             Some(belief)
@@ -147,10 +152,17 @@ impl Reconciler<'_> {
             return;
         };
         let Some(asked) = command.money else { return };
+        let is_captured_part = |booked: Money| {
+            booked.currency == asked.currency
+                && booked.amount < asked.amount
+                && reading.follow_ups.shows_its_captures(history)
+        };
         // A key that was used again may stand for another payment each time.
         let may_differ = history.is_reused || history.lives().next().is_none();
         let is_wrong = |booked: Money| {
-            booked != asked && !(may_differ && history.was_asked(command.kind, booked))
+            booked != asked
+                && !is_captured_part(booked)
+                && !(may_differ && history.was_asked(command.kind, booked))
         };
         let wrong = (history.own.live().map(|payment| payment.row)).filter(|row| {
             row.money.is_some_and(is_wrong) && !reading.is_amount_misread(row, asked)
@@ -193,7 +205,9 @@ impl Reconciler<'_> {
             });
         let may_be_another_row = history.mention == Some(true)
             || history.own.live().next().is_some()
-            || may_be_an_untraced_refund;
+            || may_be_an_untraced_refund
+            || (history.money())
+                .is_some_and(|money| reading.may_have_untied((kind, money), belief.period));
         let lack = match has_its_id(history, belief) {
             true => Ok("shows it as failed"),
             // It moves no money, so a ledger need not have it.

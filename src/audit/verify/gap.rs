@@ -32,9 +32,7 @@ impl Gap {
             Self::OutsideLedger => {
                 "Payments made outside the ledger's period or at its edge, for which a wider or newer ledger is needed"
             }
-            Self::TypeNotInLedger => {
-                "Payments of a type that this ledger does not list (see `--types`)"
-            }
+            Self::TypeNotInLedger => "Payments of a type that this ledger does not list",
             Self::UnprovenAbsence => {
                 "Payments that the ledger lacks, where it has not shown that it would have them"
             }
@@ -51,7 +49,7 @@ impl Gap {
                 "Rows outside the range, or labelled as bookkeeping, that have the amount of one of its payments and may be that payment again (`--row-type WORD=other` marks a type that is no payment)"
             }
             Self::TimeInDoubt => {
-                "Ledger rows that seem to lie outside the range, in a file that has wrong times for some known payments (see `--time-zone`)"
+                "Ledger rows that seem to lie outside the range, in a file whose clock or zone differs from that of known payments (widen the range, or see `--time-zone`)"
             }
             Self::BeforePayonce => {
                 "Keys from before payonce took the topic over that have no charge in the ledger"

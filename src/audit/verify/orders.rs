@@ -39,17 +39,25 @@ fn check_order(mut order: Vec<&Paid<'_>>, reading: &Reading, basis: &Basis, tall
     {
         tally.find(FindingKind::RepeatedPayment, || finding(same));
     }
-    order.sort_by_key(|paid| (paid.kind, paid.key));
-    for payments in order.chunk_by(|a, b| a.kind == b.kind) {
+    let is_mixed = repeated.iter().any(|same| has_several_kinds(same));
+    let kind_of = |paid: &Paid<'_>| match paid.kind {
+        Kind::Capture if is_mixed => Kind::Charge,
+        kind => kind,
+    };
+    order.sort_by_key(|paid| (kind_of(paid), paid.key));
+    for payments in order.chunk_by(|a, b| kind_of(a) == kind_of(b)) {
         // Refunds and captures of one order come in parts as a matter of course.
-        let is_notable = matches!(
-            payments[0].kind,
-            Kind::Charge | Kind::Authorize | Kind::Transfer
-        ) || repeated.iter().any(|same| same[0].kind == payments[0].kind);
+        let kind = kind_of(payments[0]);
+        let is_notable = matches!(kind, Kind::Charge | Kind::Authorize | Kind::Transfer)
+            || repeated.iter().any(|same| same[0].kind == kind);
         if is_notable && payments.len() > 1 && payments.iter().any(|paid| paid.is_in_range) {
             tally.list_reference(|| describe(payments));
         }
     }
+}
+
+fn has_several_kinds(same: &[Paid<'_>]) -> bool {
+    same.iter().any(|paid| paid.kind != same[0].kind)
 }
 
 /// It is named by the latest key, which is the one that paid again.
@@ -63,7 +71,11 @@ fn finding(same: &[Paid<'_>]) -> Finding {
         idempotency_key: Some(latest.key.into()),
         detail: format!(
             "The same {} succeeded under {} keys: {}. For equal instalments, give --allow-repeated-references.",
-            latest.kind,
+            if has_several_kinds(same) {
+                "payment"
+            } else {
+                latest.kind.as_str()
+            },
             same.len(),
             keys.join(", ")
         ),

@@ -95,7 +95,7 @@ impl Reconciler<'_> {
         usage: RowUse,
     ) -> RowUse {
         // A second charge may come just after the range ends.
-        if self.basis.begins_after(payment.time) || !reading.may_be_a_double(payment) {
+        if self.basis.begins_after(reading.time_of(payment)) || !reading.may_be_a_double(payment) {
             return usage;
         }
         self.tally.gap(match payment.row.is_refund() {
@@ -113,7 +113,10 @@ impl Reconciler<'_> {
             Some(RowUse::MovedNoMoney)
         } else if self.basis.has_in_period(payment.time) {
             None
-        } else if payment.row.needs_a_command() && reading.is_time_in_doubt(payment.row) {
+        } else if payment.row.needs_a_command()
+            && (reading.is_time_in_doubt(payment.row)
+                || self.basis.has_in_period(reading.time_of(payment)))
+        {
             self.tally.gap(Gap::TimeInDoubt);
             Some(RowUse::Unexplained)
         } else {

@@ -141,6 +141,15 @@ impl Tally {
         self.add(Column::of_row(row), row.money);
     }
 
+    /// Counts a payment that another key's row bears out.
+    pub fn count_command(&mut self, history: &KeyHistory<'_>) {
+        if let Some((first, asked)) = history.command.filter(|(it, _)| it.seen == Seen::InRange) {
+            self.counts.charges += 1;
+            self.timeline.add(first.arrived_ms, 1, 0);
+            self.add(Column::of(asked.kind), asked.money);
+        }
+    }
+
     /// Counts a refund of one of our payments that was made without payonce.
     pub fn count_refund(&mut self, row: &Row<'_>) {
         self.add(Some(Column::Refunded), row.money);

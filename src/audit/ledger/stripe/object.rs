@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::audit::proof::{Marks, Period, Row, RowKind, RowStatus};
+use crate::audit::proof::{Marks, Period, Refunded, Row, RowKind, RowStatus};
 use crate::gateway::stripe::units::from_stripe;
 use crate::payment::{Kind, Money};
 
@@ -69,7 +69,7 @@ impl Object {
                 RowStatus::Failed if is_hold && has_ended => RowStatus::EndedHold,
                 status => status,
             },
-            is_refunded: false,
+            refunded: Refunded::Nothing,
             time: Some(Period::at(u64::from(self.created) * 1000).widened(0, 999)),
             is_taken: false,
             is_skipped: only_marked && marks.payonce_key.is_none(),

@@ -1,0 +1,104 @@
+//! Captures and refunds that have no row, beside the rows that open keys have only by their order.
+//!
+//! A gateway may list them under the reference of the payment that they act on, so such a row may be theirs.
+
+use foldhash::HashMap;
+
+use super::period::around;
+use super::{Group, KeyHistory, Payment, Period, Tie};
+use crate::payment::{Kind, Money, Status};
+
+#[derive(Default)]
+pub(super) struct Rivals {
+    /// When each sort of command was sent, and each sort of row booked.
+    commands: HashMap<Group, Period>,
+    rows: HashMap<Group, Period>,
+}
+
+impl Rivals {
+    pub fn note(&mut self, history: &KeyHistory<'_>) {
+        for name in sorts_of_command(history) {
+            self.commands
+                .entry(name)
+                .or_default()
+                .join(when_sent(history));
+        }
+        for payment in history.own.live().filter(|_| history.open.is_some()) {
+            for name in sorts_of_row(history, payment) {
+                self.rows
+                    .entry(name)
+                    .or_default()
+                    .join(when_booked(payment));
+            }
+        }
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        for (own, other) in [
+            (&mut self.commands, other.commands),
+            (&mut self.rows, other.rows),
+        ] {
+            (other.into_iter())
+                .for_each(|(name, period)| own.entry(name).or_default().join(period));
+        }
+    }
+
+    /// Whether the key's row may be another command's.
+    pub fn may_own(&self, history: &KeyHistory<'_>, payment: &Payment<'_>) -> bool {
+        (sorts_of_row(history, payment)
+            .iter()
+            .filter_map(|name| self.commands.get(name)))
+        .any(|sent| sent.overlaps(when_booked(payment)))
+    }
+
+    /// Whether another key's row may be this key's.
+    pub fn may_have_row_of(&self, history: &KeyHistory<'_>) -> bool {
+        (sorts_of_command(history)
+            .iter()
+            .filter_map(|name| self.rows.get(name)))
+        .any(|booked| booked.overlaps(when_sent(history)))
+    }
+}
+
+fn sorts_of_command(history: &KeyHistory<'_>) -> Vec<Group> {
+    let Some((_, asked)) = history.command.filter(|(_, asked)| {
+        matches!(asked.kind, Kind::Capture | Kind::Refund) && history.own.payments.is_empty()
+    }) else {
+        return Vec::new();
+    };
+    let sort = |target| sort(asked.kind, asked.money, target);
+    match (history.status(), asked.reference) {
+        (None | Some(Status::Declined | Status::Failed), _) => Vec::new(),
+        (_, None) => vec![sort(asked.target), sort(None)],
+        (Some(Status::Succeeded), _) => Vec::from_iter(asked.target.map(Some).map(sort)),
+        _ => Vec::new(),
+    }
+}
+
+fn sorts_of_row(history: &KeyHistory<'_>, &Payment { row, tie, .. }: &Payment<'_>) -> Vec<Group> {
+    let Some((_, asked)) = history.command.filter(|_| tie >= Tie::Reference) else {
+        return Vec::new();
+    };
+    let kind = match asked.kind {
+        Kind::Charge => Kind::Capture,
+        kind => kind,
+    };
+    let sort = |target| sort(kind, row.money, target);
+    match row.parent_id.is_some() && row.parent_id == asked.target {
+        true => vec![sort(asked.target)],
+        false => vec![sort(asked.target), sort(None)],
+    }
+}
+
+/// With no `target`, it may act on any payment.
+fn sort(kind: Kind, money: Option<Money>, target: Option<&str>) -> Group {
+    Group::named("rival", (kind, money, target))
+}
+
+fn when_sent(history: &KeyHistory<'_>) -> Period {
+    around(history.period_of_calls().unwrap_or(Period::ALWAYS))
+}
+
+fn when_booked(payment: &Payment<'_>) -> Period {
+    payment.time.unwrap_or(Period::ALWAYS)
+}

@@ -1,0 +1,199 @@
+//! Exports that suggest more than they prove, each beside one that does prove it.
+
+use crate::sketch::Sketch;
+
+const PLAIN: &str = "id,type,amount,currency,status,created,reference,idempotency_key,captured;";
+const LOST: &str = "k 30 charge 2500 ? o-k -";
+const HOLD: &str = "h 29 authorize 9000 pi_h o-h -;";
+const PAID: &str = "p 20 charge 2000 pi_p o-p -;";
+
+/// The commands, the files, the options and the result.
+type Case<'a> = (&'a str, &'a [String], &'a [&'a str], &'a str);
+
+fn check(judge: fn(&Sketch<'_>) -> String, cases: &[Case<'_>]) {
+    let wrong = cases
+        .iter()
+        .filter_map(|&(commands, files, options, expected)| {
+            let sketch = Sketch {
+                commands,
+                files,
+                options,
+            };
+            let found = judge(&sketch);
+            (found != expected).then(|| format!("{found}, not {expected}: {sketch:?}\n"))
+        });
+    let wrong = String::from_iter(wrong);
+    assert!(wrong.is_empty(), "{wrong}");
+}
+
+fn plain(rows: &str) -> String {
+    format!("{PLAIN}pi_a,charge,1100,USD,paid,@0,o-a,,;pi_z,charge,1300,USD,paid,@60,o-z,,;{rows}")
+}
+
+fn stripe_payments(rows: &str) -> String {
+    format!(
+        "id,PaymentIntent ID,Amount,Amount Refunded,Currency,Status,Created (UTC),Description;\
+         ch_a,pi_a,11.00,0,usd,Paid,@0,o-a;ch_z,pi_z,13.00,0,usd,Paid,@60,o-z;{rows}"
+    )
+}
+
+fn stripe_balance(rows: &str) -> String {
+    format!(
+        "id,Type,Source,Amount,Fee,Net,Currency,Created (UTC),Description;\
+         txn_a,charge,ch_a,11.00,0,0,usd,@0,o-a;txn_z,charge,ch_z,13.00,0,0,usd,@60,o-z;{rows}"
+    )
+}
+
+fn adyen(rows: &str) -> String {
+    format!(
+        "Psp Reference,Modification Reference,Record Type,Main Amount,Main Currency,Booking Date,Merchant Reference;{rows}"
+    )
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_payments_own_row_speaks_against_failing_what_acts_on_it() {
+    let capture = &format!("{HOLD}c 30 capture 9000 ? - pi_h");
+    let refund = &format!("{PAID}r 30 refund 400 ? - pi_p");
+    let second = &format!("{PAID}q 25 refund 500 re_q - pi_p;r 30 refund 400 ? - pi_p");
+    let all: &[&str] = &["--types", "charge,authorize,capture,refund"];
+    let paid = |status| [plain(&format!("pi_p,charge,2000,USD,{status},@20,o-p,,"))];
+    check(|it| it.resolve(), &[
+        (capture, &[plain("pi_h,,9000,USD,authorized,@29,o-h,,")], all, "failed"),
+        (capture, &[plain("pi_h,,9000,USD,captured,@29,o-h,,")], all, "unclear_row"),
+        (capture, &[plain("pi_h,authorize,9000,USD,succeeded,@29,o-h,,true")], all, "unclear_row"),
+        (refund, &paid("paid"), all, "failed"),
+        (refund, &paid("refunded"), all, "unclear_row"),
+        (refund, &paid("partially refunded"), all, "unclear_row"),
+        (refund, &paid("voided"), all, "unclear_row"),
+        (&format!("{PAID}r 30 refund 400 ? o-p -"), &paid("refunded"), all, "unclear_row"),
+        (second, &[plain("pi_p,charge,2000,USD,partially refunded,@20,o-p,,;re_q,refund,500,USD,paid,@25,,,")], &[], "failed"),
+        (refund, &[stripe_payments("ch_p,pi_p,20.00,0,usd,Paid,@20,o-p")], all, "not_listed"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn an_unexplained_row_at_the_time_of_the_calls_stops_a_failure() {
+    let three = &format!("{LOST};t 30 transfer 5000 ? - -;r 30 refund 400 ? - pi_a");
+    let all: &[&str] = &["--types", "charge,transfer,refund"];
+    let with_our_keys = |rows| [plain(rows).replace("o-a,,", "o-a,a,")];
+    check(|it| it.resolve(), &[
+        (three, &[plain("po_1,payout,5025,USD,paid,@10,,,;fee_1,fee,3,USD,paid,@30,,,")], all, "failed failed failed"),
+        (three, &[plain("po_1,payout,5025,USD,paid,@30,,,")], all, "failed unclear_row unclear_row"),
+        (three, &[plain("vo_1,void,400,USD,voided,@30,,,")], all, "failed unclear_row unclear_row"),
+        (LOST, &[plain("pi_k,charge,2575,USD,paid,@35,,-,")], &[], "unclear_row"),
+        (LOST, &with_our_keys("pi_k,charge,2575,USD,paid,@30,,gw-k,"), &[], "unclear_row"),
+        (LOST, &with_our_keys("pi_x,charge,2575,USD,paid,@35,,x,"), &[], "failed"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn only_checked_times_and_parts_of_one_ledger_make_a_period() {
+    let with_y = &format!("{LOST};y 45 charge 1200 pi_y o-y -");
+    let (a, y, z) = ("pi_a,charge,1100,USD,paid,@0,,,;", "pi_y,charge,1200,USD,paid,@45,,,;", "pi_z,charge,1300,USD,paid,@60,,,;");
+    let file = |rows: &[&str]| PLAIN.to_owned() + &rows.concat();
+    check(|it| it.resolve(), &[
+        (with_y, &[file(&[a, y]), file(&[z])], &[], "failed"),
+        (with_y, &[file(&[a, y, z]), file(&[y])], &[], "failed"),
+        (with_y, &[file(&[a, z]), file(&[y])], &[], "outside_ledger"),
+        (LOST, &[adyen("pi_a,,Settled,11,USD,@0,o-a;pi_x,,Refused,1,USD,@50,")], &[], "failed"),
+        (LOST, &[adyen("pi_a,,Settled,11,USD,@120,o-a")], &[], "outside_ledger"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_reference_gives_no_key_the_row_of_another_command() {
+    let charge = &format!("{HOLD}d 30 charge 9000 ? o-h -");
+    let captured = &format!("{charge};c 29 capture 9000 pi_h - pi_h");
+    let capture = |hold| format!("{HOLD}g 29 authorize 9000 pi_g o-h -;c 30 capture 9000 ? o-h {hold}");
+    let refunds = |first| format!("{PAID}q 30 refund 500 {first} - pi_p;r 30 refund 500 ? o-p pi_p");
+    let payment = || stripe_payments("ch_h,pi_h,90.00,0,usd,Paid,@30,o-h");
+    let balance = || stripe_balance("txn_h,charge,ch_h,90.00,0,0,usd,@30,o-h");
+    let refunded = &[stripe_balance("txn_p,charge,ch_p,20.00,0,0,usd,@20,o-p;txn_r,refund,ch_p,-5.00,0,0,usd,@30,o-p")];
+    let modified = &[adyen("pi_h,MOD1,Settled,90,USD,@30,o-h")];
+    let child = "Transaction ID,Transaction Type,Transaction Status,Created Datetime,Amount Authorized,Currency ISO Code,Order ID,Authorized Transaction ID;\
+        pi_c,sale,settled,@30,90.00,USD,o-h,pi_h";
+    check(|it| it.resolve(), &[
+        (charge, &[stripe_payments("ch_d,pi_d,90.00,0,usd,Paid,@30,o-h")], &[], "pi_d"),
+        (charge, &[payment()], &[], "unclear_row"),
+        (charge, modified, &[], "unclear_row"),
+        (charge, &[child.into()], &[], "unclear_row"),
+        (captured, &[balance()], &[], "unclear_row"),
+        (captured, &[balance(), payment()], &[], "unclear_row"),
+        (&capture("pi_h"), modified, &[], "MOD1"),
+        (&capture("pi_g"), modified, &[], "unclear_row"),
+        (&capture("pi_g"), &[payment()], &[], "unclear_row"),
+        (&refunds("re_q"), refunded, &[], "unclear_row"),
+        (&refunds("?"), refunded, &[], "unclear_row unclear_row"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn two_exports_that_end_one_payment_differently_settle_nothing() {
+    let file = |status| plain(&format!("pi_k,charge,2500,USD,{status},@30,o-k,,"));
+    for (one, other, expected) in [
+        ("authorized", "settled", "pi_k"),
+        ("settling", "voided", "contradictory_rows"),
+        ("settling", "declined", "contradictory_rows"),
+        ("processing", "declined", "contradictory_rows"),
+    ] {
+        check(|it| it.resolve(), &[
+            (LOST, &[file(one), file(other)], &[], expected),
+            (LOST, &[file(other), file(one)], &[], expected),
+        ]);
+    }
+}
+
+#[test]
+#[rustfmt::skip]
+fn an_order_that_was_paid_twice_in_any_way_never_passes() {
+    let capture = "c 30 capture 9000 cp_c o-h pi_h;";
+    let rows = "pi_h,,9000,USD,succeeded,@29,,,;cp_c,capture,9000,USD,paid,@30,,,;";
+    let again = &format!("{HOLD}{capture}d 31 charge 9000 pi_d o-h -");
+    let twice = &format!("{PAID}q 21 charge 2000 pi_q o-p -;");
+    let refunded = "pi_p,charge,2000,USD,paid,@20,,,;pi_q,charge,2000,USD,refunded,@21,,,;";
+    let refund = |amount| [plain(&format!("{refunded}re_r,refund,{amount},USD,paid,@30,,,"))];
+    let slow = format!("{PLAIN}pi_a,charge,1100,USD,paid,@-3,,,;pi_z,charge,1300,USD,paid,@57,,,;");
+    check(|it| it.verify(), &[
+        (again, &[plain(&format!("{rows}pi_d,charge,9000,USD,paid,@31,,,"))], &[], "repeated_payment"),
+        (again, &[plain(&format!("{rows}pi_d,charge,9000,USD,refunded,@31,,,"))], &[], "pass 20400"),
+        (&format!("h 29 charge 9000 pi_h o-h -;{capture}"), &[plain(rows)], &[], "pass 20400"),
+        (twice, &[plain(refunded)], &[], "pass 6400"),
+        (&format!("{twice}r 30 refund 2000 re_r - pi_q"), &refund(2000), &[], "pass 6400"),
+        (&format!("{twice}r 30 refund 500 re_r - pi_q"), &refund(500), &[], "repeated_payment"),
+        (&format!("{twice}r 30 refund 500 re_r o-p -"), &refund(500), &[], "repeated_payment"),
+        ("", std::slice::from_ref(&slow), &[], "pass 2400"),
+        ("", &[format!("{slow}pi_x,charge,1100,USD,paid,@-3,,,")], &[], "incomplete"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_hold_that_is_captured_in_place_passes_only_with_its_captures() {
+    let hold = |amount, status, flag| [plain(&format!("pi_h,authorize,{amount},USD,{status},@29,o-h,h,{flag}"))];
+    let capture = |amount| format!("{HOLD}c 30 capture {amount} pi_h o-h pi_h");
+    check(|it| it.verify(), &[
+        (HOLD, &hold(9000, "succeeded", "false"), &[], "pass 2400"),
+        (HOLD, &hold(9000, "succeeded", "true"), &[], "incomplete"),
+        (HOLD, &hold(9000, "ok", ""), &["--status", "ok=succeeded"], "pass 2400"),
+        (HOLD, &hold(9000, "part_captured", ""), &["--status", "part_captured=succeeded"], "incomplete"),
+        (&capture(9000), &hold(9000, "captured", ""), &[], "pass 11400"),
+        (&capture(3000), &hold(3000, "captured", ""), &[], "pass 5400"),
+        (&capture(3000), &hold(9000, "captured", ""), &[], "incomplete"),
+        (&capture(9000), &hold(9000, "authorized", ""), &[], "missing_charge"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_matched_refund_does_not_show_that_charges_can_be_tied() {
+    let (refund, file) = ("r 30 refund 500 re_r - pi_a", stripe_balance("txn_r,refund,re_r,-5.00,0,0,usd,@30,"));
+    check(|it| it.verify(), &[
+        (refund, std::slice::from_ref(&file), &[], "pass 2400"),
+        (refund, &[file.replace("o-a", "").replace("o-z", "")], &[], "incomplete"),
+    ]);
+}
