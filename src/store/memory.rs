@@ -17,10 +17,11 @@ use super::{
 
 const PAGE_VALUES: usize = 256;
 
+/// The public fields let a simulation do to it what can befall a real server.
 pub struct MemoryStore {
     name: String,
-    clock: Rc<dyn Fn() -> u64>,
-    server: RefCell<Server>,
+    pub clock: Rc<dyn Fn() -> u64>,
+    pub server: RefCell<Server>,
 }
 
 /// The values and the marker: what a dump file or a replica would hold.
@@ -28,35 +29,29 @@ pub struct MemoryStore {
 pub struct Snapshot {
     mark: Option<Mark>,
     lasting: BTreeMap<Slot, Bytes>,
-    expiring: BTreeMap<Slot, (Bytes, u64)>,
+    pub expiring: BTreeMap<Slot, (Bytes, u64)>,
 }
 
 #[derive(Default)]
-struct Server {
-    data: Snapshot,
-    identity: Identity,
-    evictions: u64,
-    full: bool,
-    lock: Option<Lock>,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-struct Identity {
-    seed: u64,
-    changes: u64,
+pub struct Server {
+    pub data: Snapshot,
+    pub identity: u64,
+    pub evictions: u64,
+    pub full: bool,
+    pub lock: Option<Lock>,
 }
 
 #[derive(Clone, Copy)]
 struct Mark {
     marker: Marker,
-    identity: Identity,
+    identity: u64,
     evictions: u64,
     latest_ms: u64,
     clock_went_back: bool,
 }
 
 #[derive(Clone, Copy)]
-struct Lock {
+pub struct Lock {
     holder: u64,
     expires_ms: u64,
 }
@@ -69,57 +64,6 @@ impl MemoryStore {
             clock,
             server: RefCell::default(),
         }
-    }
-
-    /// Stores with different seeds never share an identity, so neither trusts the other's snapshot.
-    #[must_use]
-    pub fn with_identity(mut self, identity: u64) -> Self {
-        self.server.get_mut().identity.seed = identity;
-        self
-    }
-
-    pub fn flush(&self) {
-        let mut server = self.server.borrow_mut();
-        server.data = Snapshot::default();
-        server.lock = None;
-    }
-
-    pub fn snapshot(&self) -> Snapshot {
-        self.server.borrow().data.clone()
-    }
-
-    /// A real server only loads older data along with a [`change_identity`](Self::change_identity).
-    pub fn restore(&self, snapshot: Snapshot) {
-        self.server.borrow_mut().data = snapshot;
-    }
-
-    /// As a restart or a promotion does. The count of evictions starts again.
-    pub fn change_identity(&self) {
-        let mut server = self.server.borrow_mut();
-        server.identity.changes += 1;
-        server.evictions = 0;
-    }
-
-    /// Drops the expiring value that `pick` chooses, if there is any, and counts the eviction.
-    pub fn evict(&self, pick: u64) -> Option<Slot> {
-        let now_ms = (self.clock)();
-        let server = &mut *self.server.borrow_mut();
-        let expiring = &mut server.data.expiring;
-        expiring.retain(|_, (_, expires_ms)| *expires_ms > now_ms);
-        let index = pick.checked_rem(expiring.len() as u64)?;
-        let slot = *expiring.keys().nth(index as usize)?;
-        expiring.remove(&slot);
-        server.evictions += 1;
-        Some(slot)
-    }
-
-    pub fn set_full(&self, full: bool) {
-        self.server.borrow_mut().full = full;
-    }
-
-    /// What a slot holds, whatever the marker says.
-    pub fn peek(&self, slot: Slot) -> Option<Bytes> {
-        self.server.borrow().read(&slot, (self.clock)()).cloned()
     }
 
     /// The time, if the marker holds.
@@ -156,7 +100,7 @@ impl Server {
         }
     }
 
-    fn read(&self, slot: &Slot, now_ms: u64) -> Option<&Bytes> {
+    pub fn read(&self, slot: &Slot, now_ms: u64) -> Option<&Bytes> {
         self.data.lasting.get(slot).or_else(|| {
             let (value, expires_ms) = self.data.expiring.get(slot)?;
             (*expires_ms > now_ms).then_some(value)

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use payonce::kafka::Revocation;
 use payonce::protocol::{PendingReply, Record, State};
 
+use crate::memory_faults::StoreFaults;
 use crate::gateway::Mishap;
 use crate::plan::LANDS_WITHIN_MS;
 use crate::process::Process;

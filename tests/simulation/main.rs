@@ -6,6 +6,8 @@ mod checks;
 #[path = "../support/history.rs"]
 #[allow(dead_code, reason = "the tests on real servers use the rest")]
 mod history;
+#[path = "../support/memory.rs"]
+mod memory_faults;
 
 mod ending;
 mod faults;

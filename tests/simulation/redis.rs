@@ -14,6 +14,7 @@ use payonce::store::{
     StoreError, Survey,
 };
 
+use crate::memory_faults::StoreFaults;
 use crate::faults::Step;
 use crate::milestones::Milestone;
 use crate::process::{Link, Process, Role};

@@ -7,6 +7,7 @@ use payonce::kafka::Topic;
 use payonce::payment::{KeyId, Message, Status};
 use payonce::protocol::{Batch, Checkpoint, Entry, Epoch, Floor, Stamp, Stored, Windows, slot};
 
+use crate::memory_faults::StoreFaults;
 use crate::faults::Change::{Final, OwedFinal, Park, Takeover};
 use crate::faults::Fault::{self, Crash, Flush, Hang, Rebuild};
 use crate::faults::Moment::{self, After, Before};

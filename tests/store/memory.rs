@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use payonce::store::{Expect, Marker, MemoryStore, Store};
 
+use crate::memory_faults::StoreFaults;
 use crate::helpers::*;
 
 async fn with_a_claim() -> (MemoryStore, Marker, Rc<Cell<u64>>) {
