@@ -52,13 +52,13 @@ impl Hold {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Wait {
+pub struct Wait {
     pub delay: Duration,
-    hold: Option<Hold>,
+    pub hold: Option<Hold>,
 }
 
 impl Wait {
-    pub async fn pass(&self) {
+    pub(super) async fn pass(&self) {
         if let Some(Hold(released)) = &self.hold {
             released.cancelled().await;
         }
@@ -69,27 +69,29 @@ impl Wait {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum Ending {
+pub enum Ending {
     #[default]
     Whole,
+    /// The head and half the body, then silence.
     HalfBody,
     Silence,
     Reset,
 }
 
 /// What to do with a call. Start from what is booked, then add waits and a way to answer:
-/// `Behaviour::succeed().book_after(delay).answer(502, "<html>")`.
+/// `Behaviour::succeed().hold_booking(&hold).answer(502, "<html>")`.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Behaviour {
-    pub(super) booking: Option<Status>,
-    pub(super) turn: Option<(Status, Wait)>,
-    pub(super) before_booking: Wait,
-    pub(super) before_answer: Wait,
-    pub(super) status: StatusCode,
-    pub(super) body: Option<Bytes>,
-    pub(super) retry_after: Option<Duration>,
-    pub(super) ending: Ending,
+    pub booking: Option<Status>,
+    pub turn: Option<(Status, Wait)>,
+    pub before_booking: Wait,
+    pub before_answer: Wait,
+    pub status: StatusCode,
+    pub body: Option<Bytes>,
+    /// Sent as `Retry-After`, in whole seconds.
+    pub retry_after: Option<Duration>,
+    pub ending: Ending,
 }
 
 impl Behaviour {
@@ -137,30 +139,8 @@ impl Behaviour {
         self
     }
 
-    /// Changes the booking's status when the hold is released.
-    pub fn turn_on_release(mut self, status: Status, hold: &Hold) -> Self {
-        let (delay, hold) = (Duration::ZERO, Some(hold.clone()));
-        self.turn = Some((status, Wait { delay, hold }));
-        self
-    }
-
-    pub fn book_after(mut self, delay: Duration) -> Self {
-        self.before_booking.delay = delay;
-        self
-    }
-
-    pub fn answer_after(mut self, delay: Duration) -> Self {
-        self.before_answer.delay = delay;
-        self
-    }
-
     pub fn hold_booking(mut self, hold: &Hold) -> Self {
         self.before_booking.hold = Some(hold.clone());
-        self
-    }
-
-    pub fn hold_answer(mut self, hold: &Hold) -> Self {
-        self.before_answer.hold = Some(hold.clone());
         self
     }
 
@@ -181,19 +161,8 @@ impl Behaviour {
         self.answer(500, r#"{"error":"internal error"}"#)
     }
 
-    /// Adds a `Retry-After` header, in whole seconds.
-    pub fn retry_after(mut self, delay: Duration) -> Self {
-        self.retry_after = Some(delay);
-        self
-    }
-
     pub fn never_answer(self) -> Self {
         self.ending(Ending::Silence)
-    }
-
-    /// Sends the head and half the body, then falls silent.
-    pub fn half_body(self) -> Self {
-        self.ending(Ending::HalfBody)
     }
 
     /// Resets the TCP connection. Over HTTP/2, that hits every call on it.

@@ -9,16 +9,17 @@ mod stripe;
 
 use std::io;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, MutexGuard};
 use std::thread::JoinHandle;
 
 use tokio_util::sync::CancellationToken;
 
-pub use behaviour::{Behaviour, Call, Hold, Payment};
+pub use behaviour::{Behaviour, Call, Ending, Hold, Payment, Wait};
 pub use ledger::LedgerRow;
 pub use options::{Options, Tls};
 use payments::Payments;
-use server::{HEALTH_PATH, PAYMENTS_PATH, Server};
+pub use payments::State;
+use server::{PAYMENTS_PATH, Server};
 
 /// Serves on a thread of its own until it is dropped.
 pub struct Sandbox {
@@ -61,18 +62,9 @@ impl Sandbox {
         format!("{}/{{key}}", self.url())
     }
 
-    pub fn health_url(&self) -> String {
-        format!("{}://{}{HEALTH_PATH}", self.scheme, self.address)
-    }
-
     /// Decides what becomes of each POST from now on, instead of [`Behaviour::by_payment_method`].
     pub fn script(&self, script: impl Fn(&Call) -> Behaviour + Send + Sync + 'static) {
         self.payments.state().script = Arc::new(script);
-    }
-
-    /// Whether the health path answers 200 or 503.
-    pub fn set_healthy(&self, healthy: bool) {
-        self.payments.state().healthy = healthy;
     }
 
     /// One row for each booked operation, in order of booking, with its latest status.
@@ -83,16 +75,9 @@ impl Sandbox {
         rows.expect("the sandbox's ledger is readable")
     }
 
-    /// Every POST in order of arrival. Panics unless [`Options::record_calls`] is set, since
-    /// an empty list would pass for proof that nothing was sent.
-    pub fn calls(&self) -> Vec<Call> {
-        let calls = self.payments.state().calls.clone();
-        calls.expect("Options::record_calls is set")
-    }
-
-    /// How many connections have been accepted.
-    pub fn connections(&self) -> u64 {
-        self.payments.state().connections
+    /// No call is served while this is held.
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.payments.state()
     }
 }
 

@@ -17,7 +17,7 @@ pub struct Options {
     pub deduplicates_for: Option<Duration>,
     /// A connection is closed without notice when it has been idle this long.
     pub idle_timeout: Option<Duration>,
-    /// Keep every POST for [`super::Sandbox::calls`].
+    /// Keep every POST in [`super::State::calls`].
     pub record_calls: bool,
     pub tls: Option<Tls>,
     /// How many calls one HTTP/2 connection may carry at once.

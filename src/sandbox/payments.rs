@@ -19,11 +19,14 @@ pub(super) struct Payments {
     state: Mutex<State>,
 }
 
-pub(super) struct State {
-    pub script: Arc<dyn Fn(&Call) -> Behaviour + Send + Sync>,
+pub struct State {
+    pub(super) script: Arc<dyn Fn(&Call) -> Behaviour + Send + Sync>,
+    /// Whether the health path answers 200 or 503.
     pub healthy: bool,
-    pub ledger: Ledger,
+    pub(super) ledger: Ledger,
+    /// Every POST in order of arrival, if [`Options::record_calls`] is set.
     pub calls: Option<Vec<Call>>,
+    /// How many have been accepted.
     pub connections: u64,
     arrivals: u64,
     keys: foldhash::HashMap<String, History>,

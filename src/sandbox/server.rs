@@ -33,7 +33,7 @@ use crate::gateway::LocalExecutor;
 use crate::listener::{accept, acceptor, listen};
 
 pub(super) const PAYMENTS_PATH: &str = "/payments";
-pub(super) const HEALTH_PATH: &str = "/health";
+const HEALTH_PATH: &str = "/health";
 const LARGEST_REQUEST_BYTES: usize = 16 << 20;
 
 pub(super) struct Server {

@@ -9,6 +9,7 @@ use payonce::sandbox::{Behaviour, Hold};
 
 use crate::schedule::{Target, Turn};
 use crate::support::proxy::Proxy;
+use crate::support::scripting::Scripting;
 use crate::support::stack::Stack;
 
 /// So that every fault finds calls under way.

@@ -7,6 +7,7 @@ use serde_json::json;
 use crate::rig::{changed, charge, connect, final_reply, finish, pay, publish};
 use crate::support::kafka;
 use crate::support::record::Record;
+use crate::support::scripting::Scripting;
 use crate::support::stack::Stack;
 use crate::support::wait;
 

@@ -7,6 +7,7 @@ use payonce::sandbox::{Behaviour, Hold};
 use tempfile::NamedTempFile;
 
 use crate::support::process::Process;
+use crate::support::scripting::Scripting;
 use crate::support::stack::Stack;
 
 fn rows(keys: impl IntoIterator<Item = impl std::fmt::Display>) -> NamedTempFile {

@@ -11,6 +11,7 @@ use tempfile::NamedTempFile;
 use crate::programs::{self, java, lines_after, python};
 use crate::support::process::Process;
 use crate::support::record::charge;
+use crate::support::scripting::Scripting;
 use crate::support::stack::Stack;
 
 const SHIP: &str = "ship the order";

@@ -8,6 +8,7 @@ use payonce::sandbox::{Behaviour, Hold};
 use serde_json::json;
 
 use crate::rig::{Rig, body, doubt, on_every_transport, said, until};
+use crate::scripting::{SandboxControls, Scripting};
 
 fn answering(status: u16, body: serde_json::Value) -> Behaviour {
     Behaviour::default().answer(status, body.to_string())

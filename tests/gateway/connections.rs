@@ -9,6 +9,7 @@ use payonce::payment::Status::Succeeded;
 use payonce::sandbox::{Behaviour, Hold, Options};
 
 use crate::rig::*;
+use crate::scripting::{SandboxControls, Scripting};
 
 #[test]
 fn the_timeout_covers_silence_and_half_a_body() {

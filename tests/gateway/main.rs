@@ -8,6 +8,9 @@ mod manual;
 mod rig;
 mod rules;
 mod sandbox;
+#[path = "../support/scripting.rs"]
+#[expect(dead_code, reason = "other tests use the rest")]
+mod scripting;
 #[path = "../support/service.rs"]
 #[expect(dead_code, reason = "other tests use the rest")]
 mod service;

@@ -9,6 +9,8 @@ use payonce::payment::{KeyId, Kind, Money, Outcome, Status, Subject};
 use payonce::sandbox::{Behaviour, Options, Sandbox, Tls};
 use tempfile::TempDir;
 
+use crate::scripting::SandboxControls;
+
 pub const SHORT_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq)]

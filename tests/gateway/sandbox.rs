@@ -11,6 +11,7 @@ use payonce::payment::Status::{Declined, Pending, Succeeded};
 use payonce::sandbox::{Behaviour, Hold, LedgerRow, Options};
 
 use crate::rig::*;
+use crate::scripting::{SandboxControls, Scripting};
 
 #[test]
 fn every_call_is_booked_and_written_before_its_answer_across_restarts() {

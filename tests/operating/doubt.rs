@@ -7,6 +7,7 @@ use payonce::sandbox::{Behaviour, Hold, Options, Sandbox};
 
 use crate::support::proxy::Proxy;
 use crate::support::record::charge;
+use crate::support::scripting::{SandboxControls, Scripting};
 use crate::support::stack::{Settings, Stack};
 use crate::support::wait;
 use crate::tools::{LOOKUPS, listed};

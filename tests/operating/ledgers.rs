@@ -11,6 +11,7 @@ use tempfile::NamedTempFile;
 use crate::support::checks;
 use crate::support::history::History;
 use crate::support::record::{ACCOUNT, Record, charge};
+use crate::support::scripting::Scripting;
 use crate::support::stack::{Settings, Stack};
 use crate::tools::{charged, column, file_of, inspect, listed, report, seconds_from_now};
 

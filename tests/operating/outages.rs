@@ -7,6 +7,7 @@ use payonce::protocol::Breaker;
 use payonce::sandbox::{Behaviour, Options};
 
 use crate::support::record::{charge, charges};
+use crate::support::scripting::SandboxControls;
 use crate::support::stack::Stack;
 use crate::tools::{await_ready, await_stall, listed};
 

@@ -9,6 +9,7 @@ use serde_json::json;
 
 use crate::support::record::{charge, charges};
 use crate::support::redis::{Flavor, Server};
+use crate::support::scripting::Scripting;
 use crate::support::stack::Stack;
 use crate::support::wait;
 use crate::tools::{LOOKUPS, await_ready, await_stall, listed, report};

@@ -13,6 +13,7 @@ use crate::support::process::Process;
 use crate::support::proxy::Proxy;
 use crate::support::record::{ACCOUNT, charge};
 use crate::support::redis::{Flavor, Server};
+use crate::support::scripting::Scripting;
 use crate::support::stack::Stack;
 use crate::support::{checks, wait};
 use crate::tools::{

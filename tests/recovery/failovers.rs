@@ -8,6 +8,7 @@ use payonce::sandbox::{Behaviour, Hold};
 use crate::evidence::{epoch, stack_on};
 use crate::support::record::charges;
 use crate::support::redis::{Cluster, Flavor, Sentinel, Server};
+use crate::support::scripting::Scripting;
 
 fn survives(redis_url: &str, fail_over: impl FnOnce()) {
     let stack = stack_on(

@@ -5,6 +5,7 @@ use payonce::sandbox::{Behaviour, Hold};
 use serde_json::Value;
 
 use crate::support::record::{ACCOUNT, Record, charge};
+use crate::support::scripting::Scripting;
 use crate::support::stack::Stack;
 use crate::support::wait;
 

@@ -11,6 +11,7 @@ use crate::evidence::{assert_rebuilt_because, epoch, in_redis, ready_for, serve,
 use crate::support::proxy::Proxy;
 use crate::support::record::charges;
 use crate::support::redis::{Flavor, Server};
+use crate::support::scripting::Scripting;
 use crate::support::wait;
 
 /// A primary and its replica, behind an address that can move.

@@ -9,6 +9,7 @@ use payonce::sandbox::{Behaviour, Hold, Options};
 use crate::evidence::Stage::{Claimed, Final, InDoubt, Released};
 use crate::evidence::in_journal;
 use crate::support::record::charge;
+use crate::support::scripting::Scripting;
 use crate::support::stack::Stack;
 use crate::support::wait;
 

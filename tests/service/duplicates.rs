@@ -7,6 +7,7 @@ use payonce::sandbox::Behaviour;
 
 use crate::support::history::Source;
 use crate::support::record::charge;
+use crate::support::scripting::Scripting;
 use crate::support::stack::Stack;
 use crate::support::wait;
 

@@ -6,6 +6,7 @@ use payonce::payment::Status::{Declined, Failed, Succeeded, Unknown};
 use payonce::sandbox::Behaviour;
 
 use crate::support::record::{charge, charges};
+use crate::support::scripting::{SandboxControls, Scripting};
 use crate::support::stack::{Settings, Stack};
 use crate::support::wait;
 

@@ -9,6 +9,7 @@ use rdkafka::producer::Producer;
 use crate::support::history::History;
 use crate::support::kafka;
 use crate::support::record::{charge, charges};
+use crate::support::scripting::Scripting;
 use crate::support::stack::Stack;
 use crate::support::wait::{self, PATIENCE};
 

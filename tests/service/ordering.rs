@@ -6,6 +6,7 @@ use payonce::payment::Status::Succeeded;
 use payonce::sandbox::Behaviour;
 
 use crate::support::record::charge;
+use crate::support::scripting::Scripting;
 use crate::support::stack::Stack;
 
 #[test]

@@ -15,6 +15,7 @@ pub mod process;
 pub mod proxy;
 pub mod record;
 pub mod redis;
+pub mod scripting;
 pub mod service;
 pub mod stack;
 pub mod tap;

@@ -18,6 +18,7 @@ use super::history::{Booking, Call, DeadLetter, Delivery, History, Key, Reply, S
 use super::kafka::{self, Cluster};
 use super::process::Process;
 use super::record::Record;
+use super::scripting::Scripting;
 use super::{checks, wait};
 
 /// Names and values, as in `("gateway.timeout", "1s")`. In a value, `{sandbox}` is the sandbox's address.
