@@ -19,12 +19,11 @@ pub use ledger::LedgerRow;
 pub use options::{Options, Tls};
 use payments::Payments;
 pub use payments::State;
-use server::{PAYMENTS_PATH, Server};
+use server::PAYMENTS_PATH;
 
 /// Serves on a thread of its own until it is dropped.
 pub struct Sandbox {
     address: SocketAddr,
-    scheme: &'static str,
     payments: Arc<Payments>,
     stop: CancellationToken,
     thread: Option<JoinHandle<()>>,
@@ -32,17 +31,11 @@ pub struct Sandbox {
 
 impl Sandbox {
     pub fn start(options: Options) -> io::Result<Self> {
-        let payments = Arc::new(Payments::open(&options)?);
-        let server = Server::bind(&options, payments.clone())?;
-        let address = server.address()?;
+        let payments = Arc::new(Payments::open(options)?);
         let stop = CancellationToken::new();
-        let stopped = stop.clone().cancelled_owned();
-        let thread = std::thread::Builder::new()
-            .name("sandbox".into())
-            .spawn(move || server.run_until(stopped))?;
+        let (address, thread) = server::spawn(payments.clone(), stop.clone().cancelled_owned())?;
         Ok(Self {
             address,
-            scheme: options.tls.map_or("http", |_| "https"),
             payments,
             stop,
             thread: Some(thread),
@@ -54,7 +47,13 @@ impl Sandbox {
     }
 
     pub fn url(&self) -> String {
-        format!("{}://{}{PAYMENTS_PATH}", self.scheme, self.address)
+        let scheme = self
+            .payments
+            .options
+            .tls
+            .as_ref()
+            .map_or("http", |_| "https");
+        format!("{scheme}://{}{PAYMENTS_PATH}", self.address)
     }
 
     /// With `{key}` in it, as `gateway.lookup_url` takes it.
@@ -64,14 +63,14 @@ impl Sandbox {
 
     /// Decides what becomes of each POST from now on, instead of [`Behaviour::by_payment_method`].
     pub fn script(&self, script: impl Fn(&Call) -> Behaviour + Send + Sync + 'static) {
-        self.payments.state().script = Arc::new(script);
+        self.state().script = Arc::new(script);
     }
 
     /// One row for each booked operation, in order of booking, with its latest status.
     ///
     /// Panics if the ledger's file can no longer be read.
     pub fn ledger(&self) -> Vec<LedgerRow> {
-        let rows = self.payments.state().ledger.rows();
+        let rows = self.state().ledger.rows();
         rows.expect("the sandbox's ledger is readable")
     }
 

@@ -12,8 +12,7 @@ use super::{Behaviour, Call, LedgerRow, Options, Payment, stripe};
 use crate::payment::Status;
 
 pub(super) struct Payments {
-    latency: Duration,
-    deduplicates_for: Option<Duration>,
+    pub options: Options,
     /// Random, so that payment ids differ between runs.
     id_prefix: String,
     state: Mutex<State>,
@@ -56,7 +55,7 @@ impl State {
 }
 
 impl Payments {
-    pub fn open(options: &Options) -> io::Result<Self> {
+    pub fn open(options: Options) -> io::Result<Self> {
         let mut ledger = Ledger::open(options.ledger.as_deref())?;
         let keys = ledger.rows()?.into_iter().map(|row| {
             let history = History {
@@ -76,8 +75,7 @@ impl Payments {
             ledger,
         };
         Ok(Self {
-            latency: options.latency,
-            deduplicates_for: options.deduplicates_for,
+            options,
             id_prefix: format!("pay_{:016x}_", uuid::Uuid::new_v4().as_u64_pair().1),
             state: Mutex::new(state),
         })
@@ -101,11 +99,8 @@ impl Payments {
             Dialect::Plain => serde_json::from_slice(&body).map_err(|error| error.to_string()),
             Dialect::Stripe => stripe::read(&body),
         };
-        let (command, unreadable) = match command {
-            Ok(command) => (command, None),
-            Err(error) => (Payment::default(), Some(error)),
-        };
-        let call = self.receive(key, command, body);
+        let unreadable = command.as_ref().err().cloned();
+        let call = self.receive(key, command.unwrap_or_default(), body);
         if let Some(error) = unreadable {
             let body = serde_json::json!({ "error": error });
             return Behaviour::default().answer(400, body.to_string());
@@ -113,13 +108,13 @@ impl Payments {
         // The script runs unlocked, as it may wait for a thread that reads the ledger.
         let script = self.state().script.clone();
         let mut behaviour = script(&call);
-        behaviour.before_answer.delay += self.latency;
+        behaviour.before_answer.delay += self.options.latency;
         let Some(status) = behaviour.booking else {
             behaviour.before_booking.pass().await;
             behaviour.before_answer.pass().await;
             return behaviour;
         };
-        let window = self.deduplicates_for.filter(|_| !call.key.is_empty());
+        let window = (self.options.deduplicates_for).filter(|_| !call.key.is_empty());
         if let Some(repeat) = window.and_then(|window| self.repeat_or_begin(&call.key, window)) {
             return self.once_written(repeat);
         }

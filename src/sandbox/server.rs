@@ -5,30 +5,30 @@ use std::convert::Infallible;
 use std::future::pending;
 use std::io;
 use std::net::SocketAddr;
-use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::stream::{self, StreamExt};
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderValue, Method, Request, Response};
-use http_body_util::{BodyExt, Limited};
-use hyper::body::{Body, Frame, Incoming};
+use http_body_util::{BodyExt, Either, Full, Limited, StreamBody};
+use hyper::body::{Frame, Incoming};
 use hyper::server::conn::{http1, http2};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpListener, TcpStream};
-use tokio::runtime::Runtime;
+use tokio::net::TcpStream;
+use tokio::runtime;
 use tokio::sync::Notify;
 use tokio::task::{LocalSet, spawn_local};
 use tokio::time::Instant;
 use tokio_rustls::TlsAcceptor;
 
-use super::behaviour::Ending;
+use super::behaviour::{Behaviour, Ending};
 use super::payments::{Dialect, Payments};
-use super::{Behaviour, Options, stripe};
+use super::stripe;
 use crate::gateway::LocalExecutor;
 use crate::listener::{accept, acceptor, listen};
 
@@ -36,69 +36,51 @@ pub(super) const PAYMENTS_PATH: &str = "/payments";
 const HEALTH_PATH: &str = "/health";
 const LARGEST_REQUEST_BYTES: usize = 16 << 20;
 
-pub(super) struct Server {
-    listener: TcpListener,
-    runtime: Runtime,
-    site: Site,
-}
+type Frames = stream::LocalBoxStream<'static, Result<Frame<Bytes>, Infallible>>;
+type AnswerBody = Either<Full<Bytes>, StreamBody<Frames>>;
 
-struct Site {
+/// Serves on a new thread until `stopped`.
+pub(super) fn spawn(
     payments: Arc<Payments>,
-    tls: Option<TlsAcceptor>,
-    idle_timeout: Option<Duration>,
-    max_streams: u32,
-}
-
-impl Server {
-    pub fn bind(options: &Options, payments: Arc<Payments>) -> io::Result<Self> {
-        let tls = options.tls.as_ref();
-        let tls = tls.map(|tls| acceptor(&tls.certificate, &tls.key, tls.offers_http2));
-        let site = Site {
-            payments,
-            tls: tls.transpose()?,
-            idle_timeout: options.idle_timeout,
-            max_streams: options.max_streams,
-        };
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()?;
-        let listener = {
-            let _entered = runtime.enter();
-            listen(options.listen)
-        };
-        match listener {
-            Ok(listener) => Ok(Self {
-                listener,
-                runtime,
-                site,
-            }),
-            Err(error) => {
-                // A plain drop panics if the caller is itself asynchronous.
-                runtime.shutdown_background();
-                Err(error)
-            }
+    stopped: impl Future<Output = ()> + Send + 'static,
+) -> io::Result<(SocketAddr, JoinHandle<()>)> {
+    let tls = payments.options.tls.as_ref();
+    let tls = tls.map(|tls| acceptor(&tls.certificate, &tls.key, tls.offers_http2));
+    let tls = tls.transpose()?;
+    let runtime = runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let listener = {
+        let _entered = runtime.enter();
+        listen(payments.options.listen)
+    };
+    let listener = match listener {
+        Ok(listener) => listener,
+        Err(error) => {
+            // A plain drop panics if the caller is itself asynchronous.
+            runtime.shutdown_background();
+            return Err(error);
         }
-    }
-
-    pub fn address(&self) -> io::Result<SocketAddr> {
-        self.listener.local_addr()
-    }
-
-    pub fn run_until(self, stopped: impl Future<Output = ()>) {
-        let site = Rc::new(self.site);
-        let accept = async {
-            loop {
-                spawn_local(site.clone().attend(accept(&self.listener).await));
-            }
-        };
-        LocalSet::new().block_on(&self.runtime, async {
-            tokio::select! {
-                () = stopped => {}
-                () = accept => {}
-            }
-        });
-        site.payments.flush();
-    }
+    };
+    let address = listener.local_addr()?;
+    let thread = thread::Builder::new()
+        .name("sandbox".into())
+        .spawn(move || {
+            let accept = async {
+                loop {
+                    let stream = accept(&listener).await;
+                    spawn_local(attend(payments.clone(), tls.clone(), stream));
+                }
+            };
+            LocalSet::new().block_on(&runtime, async {
+                tokio::select! {
+                    () = stopped => {}
+                    () = accept => {}
+                }
+            });
+            payments.flush();
+        })?;
+    Ok((address, thread))
 }
 
 /// What the calls on one connection share.
@@ -109,49 +91,47 @@ struct Link {
     last_answer: Rc<Cell<Instant>>,
 }
 
-impl Site {
-    async fn attend(self: Rc<Self>, mut stream: TcpStream) {
-        self.payments.state().connections += 1;
-        let link = Rc::new(Link {
-            payments: self.payments.clone(),
-            reset: Notify::new(),
-            last_answer: Rc::new(Cell::new(Instant::now())),
-        });
-        tokio::select! {
-            biased;
-            served = self.negotiate(&mut stream, &link) => {
-                if let Err(error) = served {
-                    tracing::debug!("a connection to the sandbox failed: {error}");
-                }
-            }
-            () = link.reset.notified() => drop(stream.set_zero_linger()),
-            () = link.idle_for(self.idle_timeout) => {}
-        }
-    }
-
-    async fn negotiate(&self, stream: &mut TcpStream, link: &Rc<Link>) -> io::Result<()> {
+async fn attend(payments: Arc<Payments>, tls: Option<TlsAcceptor>, mut stream: TcpStream) {
+    payments.state().connections += 1;
+    let link = Rc::new(Link {
+        payments,
+        reset: Notify::new(),
+        last_answer: Rc::new(Cell::new(Instant::now())),
+    });
+    let negotiate = async {
         stream.set_nodelay(true)?;
-        if let Some(tls) = &self.tls {
-            let stream = tls.accept(stream).await?;
+        if let Some(tls) = tls {
+            let stream = tls.accept(&mut stream).await?;
             let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
-            return self.serve(stream, is_http2, link).await;
+            return link.clone().serve(stream, is_http2).await;
         }
         let mut start = [0; 3];
         stream.peek(&mut start).await?;
-        self.serve(stream, &start == b"PRI", link).await
+        link.clone().serve(&mut stream, &start == b"PRI").await
+    };
+    tokio::select! {
+        biased;
+        served = negotiate => {
+            if let Err(error) = served {
+                tracing::debug!("a connection to the sandbox failed: {error}");
+            }
+        }
+        () = link.reset.notified() => drop(stream.set_zero_linger()),
+        () = link.idle_for(link.payments.options.idle_timeout) => {}
     }
+}
 
+impl Link {
     async fn serve(
-        &self,
+        self: Rc<Self>,
         stream: impl AsyncRead + AsyncWrite + Unpin,
         is_http2: bool,
-        link: &Rc<Link>,
     ) -> io::Result<()> {
-        let (stream, link) = (TokioIo::new(stream), link.clone());
-        let service = hyper::service::service_fn(move |request| link.clone().respond(request));
+        let (stream, max_streams) = (TokioIo::new(stream), self.payments.options.max_streams);
+        let service = hyper::service::service_fn(move |request| self.clone().respond(request));
         let served = if is_http2 {
             let mut builder = http2::Builder::new(LocalExecutor);
-            builder.max_concurrent_streams(self.max_streams);
+            builder.max_concurrent_streams(max_streams);
             builder.serve_connection(stream, service).await
         } else {
             let builder = http1::Builder::new();
@@ -159,9 +139,7 @@ impl Site {
         };
         served.map_err(io::Error::other)
     }
-}
 
-impl Link {
     async fn idle_for(&self, timeout: Option<Duration>) {
         let Some(timeout) = timeout else {
             return pending().await;
@@ -222,7 +200,7 @@ async fn route(payments: Arc<Payments>, request: Request<Incoming>) -> Behaviour
 }
 
 fn response(behaviour: Behaviour) -> Response<AnswerBody> {
-    let mut body = behaviour.body.unwrap_or(Bytes::from_static(b"{}"));
+    let body = behaviour.body.unwrap_or(Bytes::from_static(b"{}"));
     let content_type = HeaderValue::from_static(match body.first() {
         Some(b'<') => "text/html",
         _ => "application/json",
@@ -234,35 +212,11 @@ fn response(behaviour: Behaviour) -> Response<AnswerBody> {
     if let Some(delay) = behaviour.retry_after {
         response = response.header(RETRY_AFTER, delay.as_secs());
     }
-    let stalls = behaviour.ending == Ending::HalfBody;
-    if stalls {
-        body.truncate(body.len() / 2);
-    }
-    let data = Some(body);
-    let response = response.body(AnswerBody { data, stalls });
-    response.expect("the headers are valid")
-}
-
-struct AnswerBody {
-    data: Option<Bytes>,
-    stalls: bool,
-}
-
-impl Body for AnswerBody {
-    type Data = Bytes;
-    type Error = Infallible;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        _: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
-        match self.data.take() {
-            None if self.stalls => Poll::Pending,
-            data => Poll::Ready(data.map(Frame::data).map(Ok)),
-        }
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.data.is_none() && !self.stalls
-    }
+    let body = if behaviour.ending == Ending::HalfBody {
+        let half = stream::iter([Ok(Frame::data(body.slice(..body.len() / 2)))]);
+        Either::Right(StreamBody::new(half.chain(stream::pending()).boxed_local()))
+    } else {
+        Either::Left(Full::new(body))
+    };
+    response.body(body).expect("the headers are valid")
 }
