@@ -1,6 +1,5 @@
 //! Questions about the server, in scripts that Redis itself keeps from writing.
 
-use futures_util::future::try_join_all;
 use redis::{InfoDict, Value};
 
 use super::RedisStore;
@@ -17,35 +16,29 @@ pub struct Vitals {
 
 impl RedisStore {
     pub async fn vitals(&self) -> Result<Vec<Vitals>, StoreError> {
-        self.with_link(async |link| {
-            try_join_all(link.shards.iter().map(async |shard| {
-                let mut call = RIGHTS.call(1);
-                // A slot's name, which an ACL for only the hash and the lock would not cover.
-                call.arg(format!("{}0123456789abcdef", shard.prefix));
-                let (denied_commands, memory): (_, InfoDict) =
-                    link.connection.run(&RIGHTS, &call).await?;
-                Ok(Vitals {
-                    denied_commands,
-                    used_bytes: memory.get("used_memory").unwrap_or(0),
-                    limit_bytes: memory.get("maxmemory").unwrap_or(0),
-                })
-            }))
-            .await
+        self.on_every_shard(async |link, shard| {
+            let mut call = RIGHTS.call(1);
+            // A slot's name, which an ACL for only the hash and the lock would not cover.
+            call.arg(format!("{}0123456789abcdef", shard.prefix));
+            let (denied_commands, memory): (_, InfoDict) =
+                link.connection.run(&RIGHTS, &call).await?;
+            Ok(Vitals {
+                denied_commands,
+                used_bytes: memory.get("used_memory").unwrap_or(0),
+                limit_bytes: memory.get("maxmemory").unwrap_or(0),
+            })
         })
         .await
     }
 
     /// Fails as a batch would now, but records no loss.
     pub async fn rehearse(&self, marker: Marker) -> Result<(), StoreError> {
-        self.with_link(async |link| {
-            let calls = link.shards.iter().map(async |shard| {
-                let mut call = REHEARSAL.call(1);
-                call.arg(&shard.hash);
-                add_marker(&mut call, marker, link.shards.len());
-                link.connection.run::<Value>(&REHEARSAL, &call).await
-            });
-            try_join_all(calls).await.map(drop)
-        })
-        .await
+        let rehearsed = self.on_every_shard(async |link, shard| {
+            let mut call = REHEARSAL.call(1);
+            call.arg(&shard.hash);
+            add_marker(&mut call, marker, link.shards.len());
+            link.connection.run::<Value>(&REHEARSAL, &call).await
+        });
+        rehearsed.await.map(drop)
     }
 }

@@ -116,6 +116,17 @@ impl RedisStore {
         })
     }
 
+    /// Runs `work` for all shards at once.
+    async fn on_every_shard<T>(
+        &self,
+        work: impl AsyncFn(&Link, &Shard) -> RedisResult<T>,
+    ) -> Result<Vec<T>, StoreError> {
+        self.with_link(async |link| {
+            try_join_all(link.shards.iter().map(|shard| work(link, shard))).await
+        })
+        .await
+    }
+
     fn sort(&self, error: &RedisError) -> StoreError {
         let text = |cause: &str| format!("Redis at {}: {cause}", self.deployment.name());
         let detail = error.detail().unwrap_or_default();
@@ -241,20 +252,6 @@ impl Link {
         self.connection.run(&UPKEEP, &call).await
     }
 
-    async fn upkeep_all<T: FromRedisValue>(
-        &self,
-        marker: Marker,
-        action: &str,
-    ) -> RedisResult<Vec<T>> {
-        let action = [action];
-        try_join_all(
-            self.shards
-                .iter()
-                .map(|shard| self.upkeep(shard, marker, &action)),
-        )
-        .await
-    }
-
     async fn lasting(&self, marker: Marker, cursor: Cursor) -> RedisResult<Page> {
         let index = usize::from(cursor.shard);
         let shard = self.shards.get(index).ok_or_else(|| {
@@ -273,41 +270,6 @@ impl Link {
         let shard = cursor.shard + u16::from(position == 0);
         let next = (usize::from(shard) < self.shards.len()).then_some(Cursor { shard, position });
         Ok(Page { values, next })
-    }
-
-    async fn begin_build(&self, marker: Marker) -> RedisResult<()> {
-        let begins = self.shards.iter().map(async |shard| {
-            let ticket: String = self.upkeep(shard, marker, &["ticket"]).await?;
-            self.upkeep::<()>(shard, marker, &["begin", &ticket]).await
-        });
-        try_join_all(begins).await.map(drop)
-    }
-
-    async fn survey(&self) -> RedisResult<Survey> {
-        let unread = Marker {
-            installation: 0,
-            epoch: 0,
-            phase: Phase::Ready,
-        };
-        let shards: Vec<(u64, Option<String>)> = self.upkeep_all(unread, "survey").await?;
-        Ok(Survey {
-            now_ms: shards
-                .iter()
-                .map(|(now_ms, _)| *now_ms)
-                .max()
-                .unwrap_or_default(),
-            installation: shards
-                .iter()
-                .find_map(|(_, hex)| u128::from_str_radix(hex.as_ref()?, 16).ok()),
-        })
-    }
-
-    async fn lock(&self, holder: u64, duration: Duration) -> RedisResult<bool> {
-        let mut call = LOCK.call(1);
-        call.arg(self.shards[0].lock())
-            .arg(holder)
-            .arg(duration.as_millis().to_string());
-        self.connection.run(&LOCK, &call).await
     }
 }
 
@@ -329,22 +291,46 @@ impl Store for RedisStore {
     }
 
     async fn begin_build(&self, marker: Marker) -> Result<(), StoreError> {
-        self.with_link(async |link| link.begin_build(marker).await)
-            .await
+        let begun = self.on_every_shard(async |link, shard| {
+            let ticket: String = link.upkeep(shard, marker, &["ticket"]).await?;
+            link.upkeep::<()>(shard, marker, &["begin", &ticket]).await
+        });
+        begun.await.map(drop)
     }
 
     async fn finish_build(&self, marker: Marker) -> Result<(), StoreError> {
-        self.with_link(async |link| link.upkeep_all::<Value>(marker, "finish").await.map(drop))
-            .await
+        let finished = self.on_every_shard(async |link, shard| {
+            link.upkeep::<Value>(shard, marker, &["finish"]).await
+        });
+        finished.await.map(drop)
     }
 
     async fn survey(&self) -> Result<Survey, StoreError> {
         self.link.take();
-        self.with_link(Link::survey).await
+        let unread = Marker {
+            installation: 0,
+            epoch: 0,
+            phase: Phase::Ready,
+        };
+        let shards: Vec<(u64, Option<String>)> = self
+            .on_every_shard(async |link, shard| link.upkeep(shard, unread, &["survey"]).await)
+            .await?;
+        let times_ms = shards.iter().map(|(now_ms, _)| *now_ms);
+        let mut installations = shards.iter().filter_map(|(_, hex)| hex.as_ref());
+        Ok(Survey {
+            now_ms: times_ms.max().unwrap_or_default(),
+            installation: installations.find_map(|hex| u128::from_str_radix(hex, 16).ok()),
+        })
     }
 
     async fn lock(&self, holder: u64, duration: Duration) -> Result<bool, StoreError> {
-        self.with_link(async |link| link.lock(holder, duration).await)
-            .await
+        self.with_link(async |link| {
+            let mut call = LOCK.call(1);
+            call.arg(link.shards[0].lock())
+                .arg(holder)
+                .arg(duration.as_millis().to_string());
+            link.connection.run(&LOCK, &call).await
+        })
+        .await
     }
 }

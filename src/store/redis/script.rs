@@ -6,30 +6,19 @@ use redis::{Arg, Cmd};
 
 use crate::store::{MAX_CLOCK_SETBACK_MS, Marker, Phase};
 
-/// `allow-oom`, because an outcome must be stored even when memory is full.
 macro_rules! script {
-    ($($file:literal),+) => {
-        LazyLock::new(|| Script::new(concat!("#!lua flags=allow-oom\n", $(include_str!($file)),+)))
+    ($flag:literal: $($file:literal),+) => {
+        LazyLock::new(|| Script::new(concat!("#!lua flags=", $flag, "\n", $(include_str!($file)),+)))
     };
 }
 
-pub static APPLY: LazyLock<Script> = script!("marker.lua", "apply.lua");
-pub static UPKEEP: LazyLock<Script> = script!("marker.lua", "upkeep.lua");
-pub static LOCK: LazyLock<Script> = script!("lock.lua");
-pub static RIGHTS: LazyLock<Script> = LazyLock::new(|| {
-    Script::new(concat!(
-        "#!lua flags=no-writes\n",
-        include_str!("rights.lua")
-    ))
-});
-pub static REHEARSAL: LazyLock<Script> = LazyLock::new(|| {
-    Script::new(concat!(
-        "#!lua flags=no-writes\n",
-        include_str!("harmless.lua"),
-        include_str!("marker.lua"),
-        include_str!("rehearsal.lua")
-    ))
-});
+// `allow-oom`, because an outcome must be stored even when memory is full.
+pub static APPLY: LazyLock<Script> = script!("allow-oom": "marker.lua", "apply.lua");
+pub static UPKEEP: LazyLock<Script> = script!("allow-oom": "marker.lua", "upkeep.lua");
+pub static LOCK: LazyLock<Script> = script!("allow-oom": "lock.lua");
+pub static RIGHTS: LazyLock<Script> = script!("no-writes": "rights.lua");
+pub static REHEARSAL: LazyLock<Script> =
+    script!("no-writes": "harmless.lua", "marker.lua", "rehearsal.lua");
 
 pub struct Script {
     source: &'static str,
