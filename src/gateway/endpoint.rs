@@ -42,13 +42,21 @@ impl From<Failure> for Answer {
     fn from(failure: Failure) -> Self {
         match failure {
             Failure::Doubt(cause) => Self::Doubt(cause),
-            Failure::NotRun(cause) => Self::NotRun(Refusal {
-                cause,
-                may_be_the_command: false,
-                retry_after: None,
-            }),
+            Failure::NotRun(cause) => not_run(cause, false, None),
         }
     }
+}
+
+pub(super) fn not_run(
+    cause: String,
+    may_be_the_command: bool,
+    retry_after: Option<Duration>,
+) -> Answer {
+    Answer::NotRun(Refusal {
+        cause,
+        may_be_the_command,
+        retry_after,
+    })
 }
 
 pub(super) struct Endpoint {
@@ -92,12 +100,18 @@ impl Endpoint {
         })
     }
 
-    /// Its URI is only a path and query, until `exchange` knows the HTTP version.
-    pub fn request(&self, method: Method, body: Bytes) -> Request<Full<Bytes>> {
+    /// A `target` is another path and query, already escaped, on the same origin.
+    /// The request's URI is only a path and query, until `exchange` knows the HTTP version.
+    pub fn request(
+        &self,
+        method: Method,
+        target: Option<PathAndQuery>,
+        body: Bytes,
+    ) -> Request<Full<Bytes>> {
         let mut request = Request::new(Full::new(body));
         *request.method_mut() = method;
-        if let Some(path) = self.uri.path_and_query() {
-            *request.uri_mut() = path.clone().into();
+        if let Some(path) = target.or_else(|| self.uri.path_and_query().cloned()) {
+            *request.uri_mut() = path.into();
         }
         let headers = request.headers_mut();
         headers.insert(USER_AGENT, const { HeaderValue::from_static(OUR_NAME) });
@@ -107,16 +121,10 @@ impl Endpoint {
         request
     }
 
-    /// A request for another path and query, already escaped, on the same origin.
-    pub fn request_to(
-        &self,
-        method: Method,
-        target: PathAndQuery,
-        body: Bytes,
-    ) -> Request<Full<Bytes>> {
-        let mut request = self.request(method, body);
-        *request.uri_mut() = target.into();
-        request
+    /// For a request that cannot act, so that it does not matter whether it arrived.
+    pub async fn fetch(&self, request: Request<Full<Bytes>>) -> Result<Response, String> {
+        let response = self.exchange(request, &|| true).await;
+        response.map_err(|(Failure::NotRun(cause) | Failure::Doubt(cause))| cause)
     }
 
     pub async fn exchange(

@@ -5,7 +5,7 @@ use http::header::{ALLOW, AUTHORIZATION};
 use http::uri::PathAndQuery;
 use http::{Method, StatusCode};
 
-use super::endpoint::{Endpoint, Failure, Response};
+use super::endpoint::{Endpoint, Response};
 
 /// What became of asking one URL. No text quotes a path or query, which may hold a secret.
 pub enum Reach {
@@ -26,7 +26,7 @@ pub(super) async fn ask(endpoint: &Endpoint, path: Option<PathAndQuery>, method:
     let target = path.clone().unwrap_or(PathAndQuery::from_static("/"));
     let response = match options(endpoint, target).await {
         Ok(response) => response,
-        Err(Failure::NotRun(cause) | Failure::Doubt(cause)) => return Reach::Unreachable(cause),
+        Err(cause) => return Reach::Unreachable(cause),
     };
     if path.is_none() {
         return Reach::HostOnly("it has fields, or its call needs no body and could act");
@@ -52,8 +52,8 @@ async fn denies_unknown_paths(endpoint: &Endpoint) -> bool {
 }
 
 /// It has no body, query or credentials, so even a server that ignores the method has nothing to act on.
-async fn options(endpoint: &Endpoint, path: PathAndQuery) -> Result<Response, Failure> {
-    let mut request = endpoint.request_to(Method::OPTIONS, path, Bytes::new());
+async fn options(endpoint: &Endpoint, path: PathAndQuery) -> Result<Response, String> {
+    let mut request = endpoint.request(Method::OPTIONS, Some(path), Bytes::new());
     request.headers_mut().remove(AUTHORIZATION);
-    endpoint.exchange(request, &|| true).await
+    endpoint.fetch(request).await
 }

@@ -12,9 +12,9 @@ use super::table::Table;
 use super::template::major_units;
 use crate::config::{AmountUnit, AnswerSettings, Meaning, Misconfigured};
 use crate::entry_name;
-use crate::gateway::endpoint::Response;
+use crate::gateway::endpoint::{Response, not_run};
 use crate::gateway::secrets::Secrets;
-use crate::gateway::{Answer, Refusal, Request, alarm_for_other_money};
+use crate::gateway::{Answer, Request, alarm_for_other_money};
 use crate::payment::{Money, Outcome, Status};
 
 const LONGEST_ID_BYTES: usize = 255;
@@ -174,11 +174,8 @@ impl Reader<'_> {
             }
             Meaning::Doubt => return Answer::Doubt(answered(response.status)),
             Meaning::NotRun => {
-                return Answer::NotRun(Refusal {
-                    cause: answered(response.status),
-                    may_be_the_command: matches!(code, 403..=405),
-                    retry_after: response.retry_after,
-                });
+                let cause = answered(response.status);
+                return not_run(cause, matches!(code, 403..=405), response.retry_after);
             }
         };
         (response.body)

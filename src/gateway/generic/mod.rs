@@ -18,7 +18,7 @@ use bytes::Bytes;
 use futures_util::future::join_all;
 use http::{HeaderMap, Method};
 
-use super::endpoint::{Endpoint, Failure};
+use super::endpoint::Endpoint;
 use super::secrets::Secrets;
 use super::{Abilities, Answer, Gateway, Pace, Reach, Request};
 use crate::config::{GatewaySettings, KeyChoice, Misconfigured};
@@ -205,10 +205,8 @@ impl Gateway for HttpGateway {
             ..self.values(request)
         };
         let outgoing = lookup.request(&values).ok()?;
-        let found = match lookup.endpoint.exchange(outgoing, &|| true).await {
-            Ok(response) => self.reader(operation, request).lookup(response),
-            Err(Failure::NotRun(cause) | Failure::Doubt(cause)) => Err(cause),
-        };
+        let response = lookup.endpoint.fetch(outgoing).await;
+        let found = response.and_then(|it| self.reader(operation, request).lookup(it));
         found.unwrap_or_else(|cause| {
             tracing::warn!(key = %request.id, "a lookup failed: {cause}");
             None
@@ -219,9 +217,9 @@ impl Gateway for HttpGateway {
         let Some((health, headers)) = &self.health else {
             return true;
         };
-        let mut get = health.request(Method::GET, Bytes::new());
+        let mut get = health.request(Method::GET, None, Bytes::new());
         get.headers_mut().extend(headers.clone());
-        let response = health.exchange(get, &|| true).await;
+        let response = health.fetch(get).await;
         response.is_ok_and(|response| response.status.is_success())
     }
 }

@@ -151,10 +151,8 @@ impl Route {
 
     pub fn request(&self, values: &Values<'_>) -> Result<http::Request<Full<Bytes>>, Unfit> {
         let (method, body) = (self.method.clone(), self.body.render(values)?);
-        let mut request = match self.target.render(values)? {
-            Some(target) => self.endpoint.request_to(method, target, body),
-            None => self.endpoint.request(method, body),
-        };
+        let target = self.target.render(values)?;
+        let mut request = self.endpoint.request(method, target, body);
         let headers = request.headers_mut();
         if let Some(content_type) = self.body.content_type() {
             headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));

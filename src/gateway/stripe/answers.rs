@@ -2,8 +2,8 @@
 
 use super::objects::{Code, Complaint, Object, is_id};
 use super::units;
-use crate::gateway::endpoint::Response;
-use crate::gateway::{Answer, Refusal, Request, alarm_for_other_money};
+use crate::gateway::endpoint::{Response, not_run};
+use crate::gateway::{Answer, Request, alarm_for_other_money};
 use crate::payment::{Kind, Money, Outcome, Status};
 
 /// Stripe's own advice on sending a request again, which outranks the status.
@@ -23,13 +23,8 @@ pub(super) fn to_call(response: &Response, request: Request<'_>) -> Answer {
 pub(super) fn to_error(response: &Response) -> Answer {
     let complaint = Complaint::of(response);
     let cause = complaint.describe(response.status);
-    let not_run = |cause, may_be_the_command| {
-        Answer::NotRun(Refusal {
-            cause,
-            may_be_the_command,
-            retry_after: response.retry_after,
-        })
-    };
+    let not_run =
+        |cause, may_be_the_command| not_run(cause, may_be_the_command, response.retry_after);
     let advice = should_retry(response);
     let is_last_word = complaint.kind.get().is_some() && advice != Some(true);
     let payment_id = complaint.payment_intent.as_ref().map(|it| &it.id);

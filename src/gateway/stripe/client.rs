@@ -28,13 +28,13 @@ const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 /// Its calls must run inside a `LocalSet`.
 pub struct Client {
     endpoint: Endpoint,
-    pace: Rc<Pace>,
+    pub(super) pace: Rc<Pace>,
     /// The URL's own path, without a slash at its end.
     base_path: String,
     authorization: HeaderValue,
     connected_account: Option<String>,
     account_from_command: bool,
-    identity: u64,
+    pub(super) identity: u64,
 }
 
 /// Why a GET gave nothing.
@@ -170,8 +170,7 @@ impl Client {
         }
         let path = &path;
         let get = self.request(Method::GET, Target { path, ..target }, Bytes::new())?;
-        let response = self.endpoint.exchange(get, &|| true).await;
-        response.map_err(|(Failure::NotRun(cause) | Failure::Doubt(cause))| cause)
+        self.endpoint.fetch(get).await
     }
 
     pub(super) async fn post(
@@ -190,14 +189,6 @@ impl Client {
         self.endpoint.exchange(post, may_send).await
     }
 
-    pub(super) fn pace(&self) -> &Rc<Pace> {
-        &self.pace
-    }
-
-    pub(super) fn identity(&self) -> u64 {
-        self.identity
-    }
-
     fn request(
         &self,
         method: Method,
@@ -206,7 +197,7 @@ impl Client {
     ) -> Result<http::Request<http_body_util::Full<Bytes>>, String> {
         let path = [&self.base_path, target.path].concat().try_into();
         let path = path.map_err(|_| "the path cannot be sent")?;
-        let mut request = self.endpoint.request_to(method, path, body);
+        let mut request = self.endpoint.request(method, Some(path), body);
         let headers = request.headers_mut();
         headers.insert(AUTHORIZATION, self.authorization.clone());
         headers.insert(VERSION, const { HeaderValue::from_static(API_VERSION) });

@@ -14,7 +14,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::time::Instant;
 
-use super::{Abilities, Answer, Gateway, Pace, Refusal, Request};
+use super::endpoint::not_run;
+use super::{Abilities, Answer, Gateway, Pace, Request};
 use crate::config::{GatewaySettings, Misconfigured};
 use crate::payment::{KeyId, Kind, Outcome, Status};
 use client::Target;
@@ -47,7 +48,7 @@ impl StripeGateway {
         let client = Client::new(settings)?;
         Ok(Self {
             abilities: Abilities {
-                identity: client.identity(),
+                identity: client.identity,
                 deduplicates_for: settings.stripe.resends.then_some(window),
                 looks_up: true,
                 // Some calls read the earlier payment first.
@@ -107,15 +108,15 @@ impl StripeGateway {
         let id = details.earlier_payment().map_err(rejected)?;
         let path = &format!("{}/{id}", form::payment_kind(&id).1);
         let response = self.client.fetch(Target { account, path }, &[]).await;
-        let response = response.map_err(|cause| not_run(cause, false))?;
+        let response = response.map_err(|cause| not_run(cause, false, None))?;
         if !response.status.is_success() {
             return Err(match answers::to_error(&response) {
                 answer @ (Answer::NotRun(_) | Answer::Rejected(_) | Answer::Unfit(_)) => answer,
-                Answer::Doubt(cause) => not_run(cause, true),
-                Answer::Said(_) => not_run("Stripe does not show the payment".into(), true),
+                Answer::Doubt(cause) => not_run(cause, true, None),
+                Answer::Said(_) => not_run("Stripe does not show the payment".into(), true, None),
             });
         }
-        let payment = answers::object(&response).map_err(|cause| not_run(cause, true))?;
+        let payment = answers::object(&response).map_err(|cause| not_run(cause, true, None))?;
         if !answers::is_in_currency(&payment, money) {
             return Err(rejected("currency differs from the earlier payment's"));
         }
@@ -133,7 +134,7 @@ impl Gateway for StripeGateway {
     }
 
     fn pace(&self) -> Rc<Pace> {
-        self.client.pace().clone()
+        self.client.pace.clone()
     }
 
     async fn call(&self, request: Request<'_>, may_send: &dyn Fn() -> bool) -> Answer {
@@ -161,12 +162,4 @@ impl Gateway for StripeGateway {
 
 fn rejected(reason: impl Into<String>) -> Answer {
     Answer::Rejected(Outcome::because(Status::Failed, reason))
-}
-
-fn not_run(cause: String, may_be_the_command: bool) -> Answer {
-    Answer::NotRun(Refusal {
-        cause,
-        may_be_the_command,
-        retry_after: None,
-    })
 }
