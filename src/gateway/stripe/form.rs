@@ -26,49 +26,38 @@ const RESERVED_PARAMS: [&str; 10] = [
     "payment_intent",
 ];
 
-/// The fields of a canonical command that its subject lacks.
+/// The fields of a canonical command, for those that its subject lacks.
 pub(super) struct Details<'a> {
-    payment_id: Option<&'a RawValue>,
-    destination: Option<&'a RawValue>,
-    payment_method: Option<&'a RawValue>,
-    customer: Option<&'a RawValue>,
-    description: Option<&'a RawValue>,
-    reference: Option<&'a RawValue>,
-    metadata: Option<Members<'a>>,
-    params: Option<Members<'a>>,
+    fields: Members<'a>,
+    metadata: Members<'a>,
+    params: Members<'a>,
 }
 
 impl<'a> Details<'a> {
     pub fn of(request: Request<'a>) -> Result<Self, String> {
         let body = str::from_utf8(request.body).map_err(|error| error.to_string())?;
-        let Members(fields) = Members::parse(body)?;
-        let field = |wanted| Some(fields.iter().find(|(name, _)| name == wanted)?.1);
-        let object = |name| field(name).map(|it| Members::parse(it.get())).transpose();
+        let fields = Members::parse(body)?;
+        let object = |name| match member(&fields, name) {
+            Some(object) => Members::parse(object.get()),
+            None => Ok(Members(Vec::new())),
+        };
         Ok(Self {
-            payment_id: field("payment_id"),
-            destination: field("destination"),
-            payment_method: field("payment_method"),
-            customer: field("customer"),
-            description: field("description"),
-            reference: field("reference"),
             metadata: object("metadata")?,
             params: object("params")?,
+            fields,
         })
     }
 
     /// The PaymentIntent that a capture, a cancel or a refund is about. A refund may name a charge.
     pub fn earlier_payment(&self) -> Result<Cow<'a, str>, String> {
-        let id = self.payment_id.map(text).filter(|id| is_id(id));
-        id.ok_or_else(|| "payment_id must be the id of a payment at Stripe".into())
+        let id = member(&self.fields, "payment_id").map(text);
+        id.filter(|id| is_id(id))
+            .ok_or_else(|| "payment_id must be the id of a payment at Stripe".into())
     }
 
     pub fn destination(&self) -> Option<Cow<'a, str>> {
-        self.destination.or(self.param("destination")).map(text)
-    }
-
-    fn param(&self, wanted: &str) -> Option<&'a RawValue> {
-        let found = members(&self.params).find(|(name, _)| name == wanted);
-        found.map(|(_, value)| *value)
+        let named = |members| member(members, "destination");
+        named(&self.fields).or(named(&self.params)).map(text)
     }
 }
 
@@ -92,15 +81,15 @@ pub(super) fn write(
         Kind::Charge | Kind::Authorize => {
             form.money(request, "amount", true)?;
             form.add("confirm", "true");
-            if details.param("off_session").is_none() {
+            if member(&details.params, "off_session").is_none() {
                 form.add("off_session", "true");
             }
             if subject.kind == Kind::Authorize {
                 form.add("capture_method", "manual");
             }
-            form.field("payment_method", details.payment_method, details)?;
-            form.field("customer", details.customer, details)?;
-            form.field("description", details.description, details)?;
+            form.field("payment_method", details)?;
+            form.field("customer", details)?;
+            form.field("description", details)?;
             form.marks(request, details);
             "/v1/payment_intents".into()
         }
@@ -121,21 +110,26 @@ pub(super) fn write(
         }
         Kind::Transfer => {
             form.money(request, "amount", true)?;
-            form.field("destination", details.destination, details)?;
-            form.field("description", details.description, details)?;
+            form.field("destination", details)?;
+            form.field("description", details)?;
             form.marks(request, details);
             "/v1/transfers".into()
         }
         Kind::Custom => return Err("Stripe has no call for the type custom".into()),
     };
     // Stripe takes no metadata with a cancel.
-    for (name, value) in members(&details.metadata).filter(|_| subject.kind != Kind::Cancel) {
+    for (name, value) in details
+        .metadata
+        .0
+        .iter()
+        .filter(|_| subject.kind != Kind::Cancel)
+    {
         if name.starts_with("payonce_") {
             return Err("metadata names that begin with payonce_ are reserved".into());
         }
         form.entry(inner_name(name)?, &text(value));
     }
-    for (name, value) in members(&details.params) {
+    for (name, value) in &details.params.0 {
         if let Some(reserved) = RESERVED_PARAMS.iter().find(|it| **it == name) {
             return Err(format!("params cannot set {reserved}"));
         }
@@ -173,14 +167,11 @@ impl Form {
         Ok(())
     }
 
-    fn field(
-        &mut self,
-        name: &str,
-        value: Option<&RawValue>,
-        details: &Details<'_>,
-    ) -> Result<(), String> {
-        let Some(value) = value else { return Ok(()) };
-        if details.param(name).is_some() {
+    fn field(&mut self, name: &str, details: &Details<'_>) -> Result<(), String> {
+        let Some(value) = member(&details.fields, name) else {
+            return Ok(());
+        };
+        if member(&details.params, name).is_some() {
             return Err(format!("{name} is given both as a field and in params"));
         }
         self.add(name, &text(value));
@@ -192,7 +183,7 @@ impl Form {
         self.entry(KEY_MARK, &request.id.to_string());
         self.entry("payonce_account", &request.subject.account);
         self.entry("payonce_idempotency_key", &request.subject.key);
-        if let Some(reference) = details.reference {
+        if let Some(reference) = member(&details.fields, "reference") {
             self.entry("payonce_reference", &text(reference));
         }
     }
@@ -214,10 +205,8 @@ impl Form {
     }
 }
 
-fn members<'a, 'b>(
-    object: &'b Option<Members<'a>>,
-) -> impl Iterator<Item = &'b (Cow<'a, str>, &'a RawValue)> {
-    object.iter().flat_map(|members| &members.0)
+fn member<'a>(object: &Members<'a>, wanted: &str) -> Option<&'a RawValue> {
+    Some(object.0.iter().find(|(name, _)| name == wanted)?.1)
 }
 
 /// Stripe reads brackets after unescaping, so one in a name would reach another field.
