@@ -6,8 +6,8 @@ use std::rc::Rc;
 use payonce::kafka::Revocation;
 use payonce::protocol::{PendingReply, Record, State};
 
-use crate::memory_faults::StoreFaults;
 use crate::gateway::Mishap;
+use crate::memory_faults::StoreFaults;
 use crate::plan::LANDS_WITHIN_MS;
 use crate::process::Process;
 use crate::world::World;

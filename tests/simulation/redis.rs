@@ -14,8 +14,8 @@ use payonce::store::{
     StoreError, Survey,
 };
 
-use crate::memory_faults::StoreFaults;
 use crate::faults::Step;
+use crate::memory_faults::StoreFaults;
 use crate::milestones::Milestone;
 use crate::process::{Link, Process, Role};
 use crate::world::{Clock, World};

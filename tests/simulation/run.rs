@@ -7,8 +7,8 @@ use anyhow::{Context, Result, bail};
 use fastrand::Rng;
 use tokio::task::LocalSet;
 
-use crate::memory_faults::StoreFaults;
 use crate::gateway::Mishap;
+use crate::memory_faults::StoreFaults;
 use crate::milestones::Milestone;
 use crate::plan::Plan;
 use crate::process::Role;

@@ -7,13 +7,13 @@ use payonce::kafka::Topic;
 use payonce::payment::{KeyId, Message, Status};
 use payonce::protocol::{Batch, Checkpoint, Entry, Epoch, Floor, Stamp, Stored, Windows, slot};
 
-use crate::memory_faults::StoreFaults;
 use crate::faults::Change::{Final, OwedFinal, Park, Takeover};
 use crate::faults::Fault::{self, Crash, Flush, Hang, Rebuild};
 use crate::faults::Moment::{self, After, Before};
 use crate::faults::Step::{Call, Journal, JournalUpkeep, Store};
 use crate::gateway::Mishap;
 use crate::kafka::INSTALLATION;
+use crate::memory_faults::StoreFaults;
 use crate::plan::{LANDS_WITHIN_MS, Plan};
 use crate::run::{TICK_MS, play};
 use crate::world::{World, sleep_ms};

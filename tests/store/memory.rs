@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use payonce::store::{Expect, Marker, MemoryStore, Store};
 
-use crate::memory_faults::StoreFaults;
 use crate::helpers::*;
+use crate::memory_faults::StoreFaults;
 
 async fn with_a_claim() -> (MemoryStore, Marker, Rc<Cell<u64>>) {
     let now_ms = Rc::new(Cell::new(1_000_000));
