@@ -47,12 +47,8 @@ impl Sandbox {
     }
 
     pub fn url(&self) -> String {
-        let scheme = self
-            .payments
-            .options
-            .tls
-            .as_ref()
-            .map_or("http", |_| "https");
+        let tls = self.payments.options.tls.as_ref();
+        let scheme = tls.map_or("http", |_| "https");
         format!("{scheme}://{}{PAYMENTS_PATH}", self.address)
     }
 

@@ -118,12 +118,8 @@ pub(super) fn write(
         Kind::Custom => return Err("Stripe has no call for the type custom".into()),
     };
     // Stripe takes no metadata with a cancel.
-    for (name, value) in details
-        .metadata
-        .0
-        .iter()
-        .filter(|_| subject.kind != Kind::Cancel)
-    {
+    let Members(metadata) = &details.metadata;
+    for (name, value) in metadata.iter().filter(|_| subject.kind != Kind::Cancel) {
         if name.starts_with("payonce_") {
             return Err("metadata names that begin with payonce_ are reserved".into());
         }
