@@ -9,21 +9,21 @@ mod stripe;
 
 use std::io;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, MutexGuard};
 use std::thread::JoinHandle;
 
 use tokio_util::sync::CancellationToken;
 
-pub use behaviour::{Behaviour, Call, Hold, Payment};
+pub use behaviour::{Behaviour, Call, Ending, Hold, Payment, Wait};
 pub use ledger::LedgerRow;
 pub use options::{Options, Tls};
 use payments::Payments;
-use server::{HEALTH_PATH, PAYMENTS_PATH, Server};
+pub use payments::State;
+use server::PAYMENTS_PATH;
 
 /// Serves on a thread of its own until it is dropped.
 pub struct Sandbox {
     address: SocketAddr,
-    scheme: &'static str,
     payments: Arc<Payments>,
     stop: CancellationToken,
     thread: Option<JoinHandle<()>>,
@@ -31,17 +31,11 @@ pub struct Sandbox {
 
 impl Sandbox {
     pub fn start(options: Options) -> io::Result<Self> {
-        let payments = Arc::new(Payments::open(&options)?);
-        let server = Server::bind(&options, payments.clone())?;
-        let address = server.address()?;
+        let payments = Arc::new(Payments::open(options)?);
         let stop = CancellationToken::new();
-        let stopped = stop.clone().cancelled_owned();
-        let thread = std::thread::Builder::new()
-            .name("sandbox".into())
-            .spawn(move || server.run_until(stopped))?;
+        let (address, thread) = server::spawn(payments.clone(), stop.clone().cancelled_owned())?;
         Ok(Self {
             address,
-            scheme: options.tls.map_or("http", |_| "https"),
             payments,
             stop,
             thread: Some(thread),
@@ -53,7 +47,9 @@ impl Sandbox {
     }
 
     pub fn url(&self) -> String {
-        format!("{}://{}{PAYMENTS_PATH}", self.scheme, self.address)
+        let tls = self.payments.options.tls.as_ref();
+        let scheme = tls.map_or("http", |_| "https");
+        format!("{scheme}://{}{PAYMENTS_PATH}", self.address)
     }
 
     /// With `{key}` in it, as `gateway.lookup_url` takes it.
@@ -61,38 +57,22 @@ impl Sandbox {
         format!("{}/{{key}}", self.url())
     }
 
-    pub fn health_url(&self) -> String {
-        format!("{}://{}{HEALTH_PATH}", self.scheme, self.address)
-    }
-
     /// Decides what becomes of each POST from now on, instead of [`Behaviour::by_payment_method`].
     pub fn script(&self, script: impl Fn(&Call) -> Behaviour + Send + Sync + 'static) {
-        self.payments.state().script = Arc::new(script);
-    }
-
-    /// Whether the health path answers 200 or 503.
-    pub fn set_healthy(&self, healthy: bool) {
-        self.payments.state().healthy = healthy;
+        self.state().script = Arc::new(script);
     }
 
     /// One row for each booked operation, in order of booking, with its latest status.
     ///
     /// Panics if the ledger's file can no longer be read.
     pub fn ledger(&self) -> Vec<LedgerRow> {
-        let rows = self.payments.state().ledger.rows();
+        let rows = self.state().ledger.rows();
         rows.expect("the sandbox's ledger is readable")
     }
 
-    /// Every POST in order of arrival. Panics unless [`Options::record_calls`] is set, since
-    /// an empty list would pass for proof that nothing was sent.
-    pub fn calls(&self) -> Vec<Call> {
-        let calls = self.payments.state().calls.clone();
-        calls.expect("Options::record_calls is set")
-    }
-
-    /// How many connections have been accepted.
-    pub fn connections(&self) -> u64 {
-        self.payments.state().connections
+    /// No call is served while this is held.
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.payments.state()
     }
 }
 

@@ -15,6 +15,7 @@ use payonce::store::{
 };
 
 use crate::faults::Step;
+use crate::memory_faults::StoreFaults;
 use crate::milestones::Milestone;
 use crate::process::{Link, Process, Role};
 use crate::world::{Clock, World};

@@ -8,6 +8,7 @@ use fastrand::Rng;
 use tokio::task::LocalSet;
 
 use crate::gateway::Mishap;
+use crate::memory_faults::StoreFaults;
 use crate::milestones::Milestone;
 use crate::plan::Plan;
 use crate::process::Role;

@@ -13,6 +13,7 @@ use crate::faults::Moment::{self, After, Before};
 use crate::faults::Step::{Call, Journal, JournalUpkeep, Store};
 use crate::gateway::Mishap;
 use crate::kafka::INSTALLATION;
+use crate::memory_faults::StoreFaults;
 use crate::plan::{LANDS_WITHIN_MS, Plan};
 use crate::run::{TICK_MS, play};
 use crate::world::{World, sleep_ms};
