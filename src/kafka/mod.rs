@@ -30,6 +30,7 @@ pub use self::admin::Commit;
 pub use self::cluster::Cluster;
 pub use self::mock::MockBroker;
 pub use self::neighbours::Neighbour;
+pub use self::placement::Placement;
 pub use self::rights::{Replicas, Right, Role, Sight};
 pub use self::tail::Tail;
 use crate::payment::{Caller, Message};

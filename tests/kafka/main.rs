@@ -2,6 +2,7 @@
 
 mod group;
 mod logs;
+mod placement;
 mod setup;
 
 use std::time::Duration;

@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod first_copies;
 mod output;
 mod ranges;
 mod readme;

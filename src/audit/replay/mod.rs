@@ -16,7 +16,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt};
 
-pub use first_copies::MOST_KEYS;
+pub use first_copies::{FirstCopies, MOST_KEYS};
 pub use parse::Parsed;
 pub use prediction::{ReplayPrediction, ReplayResult};
 pub use summary::{Covered, Summary};
