@@ -6,7 +6,7 @@ use super::admin::retry_while_starting;
 use super::client::REQUEST_TIMEOUT;
 use super::cluster::Cluster;
 use super::names::Name;
-use super::{KafkaError, Sight, native};
+use super::{KafkaError, Replicas, Sight, native};
 
 impl Cluster {
     pub async fn examine_topic(&self, topic: &str) -> Result<Sight, KafkaError> {
@@ -14,14 +14,28 @@ impl Cluster {
             return Ok(Sight::Missing);
         };
         let client = self.probe()?.client.clone();
-        self.sight(native::examine_topic(client, name.as_c_str(), REQUEST_TIMEOUT).await)
+        let described = native::describe_topic(client, name.as_c_str(), None, true).await;
+        self.sight(described.map(|topic| {
+            let replicas = topic.partitions.iter().map(|(_, placement)| Replicas {
+                assigned: placement.replicas.len(),
+                in_sync: placement.in_sync.len(),
+            });
+            Sight::Seen {
+                rights: topic.rights,
+                partitions: replicas.collect(),
+            }
+        }))
     }
 
     pub async fn examine_group(&self) -> Result<Sight, KafkaError> {
         let (client, group) = (&self.probe()?.client, self.group.as_c_str());
         // A new cluster starts its group coordinator only once it is asked for one.
         retry_while_starting(async || {
-            self.sight(native::examine_group(client.clone(), group, REQUEST_TIMEOUT).await)
+            let described = native::describe_group(client.clone(), group, true).await;
+            self.sight(described.map(|group| Sight::Seen {
+                rights: group.rights,
+                partitions: Vec::new(),
+            }))
         })
         .await
     }

@@ -13,6 +13,8 @@ pub struct Placement {
 }
 
 impl Placement {
+    pub const NO_LEADER: i32 = -1;
+
     /// Enough followers that every majority without the leader has one of them.
     pub fn choose_witnesses(&self) -> Vec<i32> {
         let mut followers = self.replicas.clone();

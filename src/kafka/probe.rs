@@ -20,6 +20,7 @@ use super::{Description, KafkaError, Right, native, rights};
 /// Kafka's answer when no record is as late as the time asked for.
 const NO_SUCH_RECORD: i64 = -1;
 const NO_LEADER: &str = "it does not exist, or has no leader";
+const LEADER_CHANGING: &str = "its leader is changing";
 /// A route is dropped when it fails. This is for a lone replica that has gained others.
 const ROUTE_LIFE: Duration = Duration::from_secs(30);
 
@@ -30,17 +31,12 @@ struct Route {
     found: Instant,
 }
 
+#[derive(Clone, Copy, PartialEq)]
 enum Wanted {
     Start,
-    End {
-        leader: i32,
-    },
+    End { leader: i32 },
     CommittedEnd,
-    /// The first record stamped at or after this time, or else `end`.
-    Time {
-        time_ms: u64,
-        end: u64,
-    },
+    Time { time_ms: u64, otherwise: u64 },
 }
 
 type Routes = HashMap<(Name, u32), Arc<Route>>;
@@ -78,8 +74,11 @@ impl Probe {
     }
 
     pub async fn describe(&self, topic: &Name) -> Result<Option<Description>, KafkaError> {
-        match native::describe_topic(self.client.clone(), topic.as_c_str(), REQUEST_TIMEOUT).await {
-            Ok(description) => Ok(Some(description)),
+        match native::describe_topic(self.client.clone(), topic.as_c_str(), None, false).await {
+            Ok(found) => Ok(Some(Description {
+                id: found.id,
+                partitions: found.partitions.len() as u32,
+            })),
             Err(Code::UnknownTopicOrPartition) => Ok(None),
             Err(code) => Err(self.refused(topic, code)),
         }
@@ -92,8 +91,8 @@ impl Probe {
     }
 
     pub async fn has_members(&self, group: &Name) -> Result<bool, KafkaError> {
-        match native::count_members(self.client.clone(), group.as_c_str(), REQUEST_TIMEOUT).await {
-            Ok(count) => Ok(count > 0),
+        match native::describe_group(self.client.clone(), group.as_c_str(), false).await {
+            Ok(found) => Ok(found.members > 0),
             Err(Code::GroupIdNotFound) => Ok(false),
             Err(code) => Err(self.refused(format_args!("group {group}"), code)),
         }
@@ -121,17 +120,10 @@ impl Probe {
         let end = self.offset(topic, partition, Wanted::End { leader });
         let testimonies = route.witnesses.iter().map(async |witness| {
             let seen = self.locate(topic, partition, Some(*witness)).await?;
-            let changed = || {
-                self.unavailable(
-                    format_args!("{topic}/{partition}"),
-                    "its leader is changing",
-                )
-            };
-            route
-                .placement
-                .agrees_with(&seen)
-                .then_some(())
-                .ok_or_else(changed)
+            match route.placement.agrees_with(&seen) {
+                true => Ok(()),
+                false => Err(self.unavailable(format!("{topic}/{partition}"), LEADER_CHANGING)),
+            }
         });
         let answers = try_join(end, try_join_all(testimonies)).await;
         if answers.is_err() {
@@ -165,21 +157,23 @@ impl Probe {
     ) -> Result<Placement, KafkaError> {
         let (client, name) = (self.client.clone(), topic.as_c_str());
         let place = format_args!("{topic}/{partition}");
-        match native::locate_partition(client, name, partition, broker, REQUEST_TIMEOUT).await {
-            Ok(Some(placement)) => Ok(placement),
-            Ok(None) | Err(Code::UnknownTopicOrPartition) => {
-                Err(self.unavailable(place, NO_LEADER))
-            }
-            Err(code) => Err(self.refused(place, code)),
-        }
+        let partitions = match native::describe_topic(client, name, broker, false).await {
+            Ok(found) => found.partitions,
+            Err(Code::UnknownTopicOrPartition) => Vec::new(),
+            Err(code) => return Err(self.refused(place, code)),
+        };
+        (partitions.into_iter())
+            .find_map(|(number, placement)| (number == partition).then_some(placement))
+            .filter(|placement| placement.leader != Placement::NO_LEADER)
+            .ok_or_else(|| self.unavailable(place, NO_LEADER))
     }
 
     /// The first record stamped at or after this time, or else the end.
     pub async fn at(&self, topic: &Name, partition: u32, time_ms: u64) -> Result<u64, KafkaError> {
         // The end is asked for first, so that a record arriving in between is not passed over.
-        let end = self.end(topic, partition).await?;
-        self.offset(topic, partition, Wanted::Time { time_ms, end })
-            .await
+        let otherwise = self.end(topic, partition).await?;
+        let wanted = Wanted::Time { time_ms, otherwise };
+        self.offset(topic, partition, wanted).await
     }
 
     pub async fn committed_end(&self, topic: &Name, partition: u32) -> Result<u64, KafkaError> {
@@ -192,38 +186,27 @@ impl Probe {
         partition: u32,
         wanted: Wanted,
     ) -> Result<u64, KafkaError> {
-        let read_committed = matches!(wanted, Wanted::CommittedEnd);
-        let (which, broker, otherwise) = match wanted {
-            Wanted::Start => (Offset::Beginning, None, None),
-            Wanted::End { leader } => (Offset::End, Some(leader), None),
-            Wanted::CommittedEnd => (Offset::End, None, None),
-            Wanted::Time { time_ms, end } => (
-                Offset::Offset(time_ms.try_into().unwrap_or(i64::MAX)),
-                None,
-                Some(end),
-            ),
+        let (which, broker) = match wanted {
+            Wanted::Start => (Offset::Beginning, None),
+            Wanted::End { leader } => (Offset::End, Some(leader)),
+            Wanted::CommittedEnd => (Offset::End, None),
+            Wanted::Time { time_ms, .. } => {
+                (Offset::Offset(time_ms.try_into().unwrap_or(i64::MAX)), None)
+            }
         };
         let failed =
             |reason: &dyn Display| self.unavailable(format_args!("{topic}/{partition}"), reason);
         self.cache_leaders(topic).await?;
-        let mut wanted = TopicPartitionList::with_capacity(1);
-        (wanted
-            .add_partition(topic.as_str(), partition.cast_signed())
-            .set_offset(which))
-        .map_err(|error| failed(&error))?;
-        match (
-            native::list_offset(
-                self.client.clone(),
-                &wanted,
-                broker,
-                read_committed,
-                REQUEST_TIMEOUT,
-            )
-            .await
-            .inspect_err(|_| drop(lock(&self.cached).remove(topic))),
-            otherwise,
-        ) {
-            (Ok(NO_SUCH_RECORD), Some(offset)) => Ok(offset),
+        let mut list = TopicPartitionList::with_capacity(1);
+        let mut element = list.add_partition(topic.as_str(), partition.cast_signed());
+        element.set_offset(which).map_err(|error| failed(&error))?;
+        let read_committed = wanted == Wanted::CommittedEnd;
+        let answer = native::list_offset(self.client.clone(), &list, broker, read_committed).await;
+        if answer.is_err() {
+            lock(&self.cached).remove(topic);
+        }
+        match (answer, wanted) {
+            (Ok(NO_SUCH_RECORD), Wanted::Time { otherwise, .. }) => Ok(otherwise),
             // librdkafka reports a request that got no answer as a success with a negative offset.
             (Ok(offset), _) => offset
                 .try_into()

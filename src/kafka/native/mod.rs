@@ -14,9 +14,7 @@ use rdkafka::producer::{BaseProducer, Producer, ProducerContext};
 use rdkafka::types::{RDKafka, RDKafkaErrorCode as Code, RDKafkaRespErr};
 use tokio::sync::Notify;
 
-pub use self::requests::{
-    count_members, describe_topic, examine_group, examine_topic, list_offset, locate_partition,
-};
+pub use self::requests::{describe_group, describe_topic, list_offset};
 use super::Delivery;
 use crate::payment::{Header, Message};
 use crate::protocol::Stamp;

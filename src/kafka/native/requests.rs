@@ -3,15 +3,27 @@
 use std::ffi::{CStr, c_char, c_int};
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::time::Duration;
 
 use rdkafka::TopicPartitionList;
 use rdkafka::bindings::{self as sys, rd_kafka_admin_op_t as Operation};
 use rdkafka::types::{RDKafka, RDKafkaErrorCode as Code};
 
 use super::{Native, Queue, check, check_object, slice};
+use crate::kafka::Right;
+use crate::kafka::client::REQUEST_TIMEOUT;
 use crate::kafka::placement::Placement;
-use crate::kafka::{Description, Replicas, Right, Sight};
+
+pub struct DescribedTopic {
+    pub id: u128,
+    /// Each with its number.
+    pub partitions: Vec<(u32, Placement)>,
+    pub rights: Option<Vec<Right>>,
+}
+
+pub struct DescribedGroup {
+    pub members: usize,
+    pub rights: Option<Vec<Right>>,
+}
 
 /// Sends one admin request, and gives `read` its successful result. Each request has a queue of its
 /// own, so the answer to one that was dropped cannot be taken for a later one's. Without a
@@ -20,8 +32,7 @@ async fn ask<T>(
     client: Arc<dyn Native>,
     operation: Operation,
     broker: Option<i32>,
-    timeout: Duration,
-    send: impl FnOnce(*mut RDKafka, *const sys::rd_kafka_AdminOptions_t, *mut sys::rd_kafka_queue_t),
+    send: impl FnOnce(*mut RDKafka, *mut sys::rd_kafka_AdminOptions_t, *mut sys::rd_kafka_queue_t),
     read: impl FnOnce(*mut sys::rd_kafka_event_t) -> Result<T, Code>,
 ) -> Result<T, Code> {
     // SAFETY: the client is alive.
@@ -30,7 +41,7 @@ async fn ask<T>(
     // SAFETY: the request copies the options, and the error buffer is as long as stated.
     unsafe {
         let options = sys::rd_kafka_AdminOptions_new(queue.client.pointer(), operation);
-        let (mut text, ms) = ([0 as c_char; 128], timeout.as_millis() as c_int);
+        let (mut text, ms) = ([0 as c_char; 128], REQUEST_TIMEOUT.as_millis() as c_int);
         sys::rd_kafka_AdminOptions_set_request_timeout(options, ms, text.as_mut_ptr(), text.len());
         if let Some(broker) = broker {
             sys::rd_kafka_AdminOptions_set_broker(options, broker, text.as_mut_ptr(), text.len());
@@ -59,10 +70,8 @@ unsafe fn all<'a, T>(list: impl FnOnce(*mut usize) -> *mut *const T) -> &'a [*co
 /// # Safety
 /// As for [`all`].
 unsafe fn first<T>(list: impl FnOnce(*mut usize) -> *mut *const T) -> Result<*const T, Code> {
-    unsafe { all(list) }
-        .first()
-        .copied()
-        .ok_or(Code::BadMessage)
+    let results = unsafe { all(list) };
+    results.first().copied().ok_or(Code::BadMessage)
 }
 
 /// One ListOffsets request, for the only partition in `wanted`.
@@ -71,13 +80,12 @@ pub async fn list_offset(
     wanted: &TopicPartitionList,
     broker: Option<i32>,
     read_committed: bool,
-    timeout: Duration,
 ) -> Result<i64, Code> {
     // SAFETY: the request copies the list, and the result is read while its event lives.
-    let send = |client, options: *const sys::rd_kafka_AdminOptions_t, queue| unsafe {
+    let send = |client, options, queue| unsafe {
         if read_committed {
             let level = sys::rd_kafka_IsolationLevel_t::RD_KAFKA_ISOLATION_LEVEL_READ_COMMITTED;
-            sys::rd_kafka_AdminOptions_set_isolation_level(options.cast_mut(), level);
+            sys::rd_kafka_AdminOptions_set_isolation_level(options, level);
         }
         sys::rd_kafka_ListOffsets(client, wanted.ptr(), options, queue);
     };
@@ -87,81 +95,19 @@ pub async fn list_offset(
         let found = &*sys::rd_kafka_ListOffsetsResultInfo_topic_partition(found);
         check(found.err).map(|()| found.offset)
     };
-    ask(
-        client,
-        Operation::RD_KAFKA_ADMIN_OP_LISTOFFSETS,
-        broker,
-        timeout,
-        send,
-        read,
-    )
-    .await
+    let operation = Operation::RD_KAFKA_ADMIN_OP_LISTOFFSETS;
+    ask(client, operation, broker, send, read).await
 }
 
 pub async fn describe_topic(
     client: Arc<dyn Native>,
     topic: &CStr,
-    timeout: Duration,
-) -> Result<Description, Code> {
-    // SAFETY: the description is alive while this runs.
-    let read = |found| unsafe {
-        let mut partitions = 0;
-        sys::rd_kafka_TopicDescription_partitions(found, &mut partitions);
-        let id = sys::rd_kafka_TopicDescription_topic_id(found);
-        let high = sys::rd_kafka_Uuid_most_significant_bits(id).cast_unsigned();
-        let low = sys::rd_kafka_Uuid_least_significant_bits(id).cast_unsigned();
-        Description {
-            id: u128::from(high) << 64 | u128::from(low),
-            partitions: partitions as u32,
-        }
-    };
-    ask_about_topic(client, topic, None, false, timeout, read).await
-}
-
-/// `None` if there is no such partition, or it has no leader.
-pub async fn locate_partition(
-    client: Arc<dyn Native>,
-    topic: &CStr,
-    partition: u32,
-    broker: Option<i32>,
-    timeout: Duration,
-) -> Result<Option<Placement>, Code> {
-    // SAFETY: the description, which owns the partitions and their nodes, is alive while this runs.
-    let read = |found| unsafe {
-        let partitions = all(|count| sys::rd_kafka_TopicDescription_partitions(found, count));
-        let found = *(partitions.iter()).find(|info| {
-            sys::rd_kafka_TopicPartitionInfo_partition(**info) == partition.cast_signed()
-        })?;
-        let ids =
-            |nodes: &[_]| Vec::from_iter(nodes.iter().map(|node| sys::rd_kafka_Node_id(*node)));
-        let leader = sys::rd_kafka_TopicPartitionInfo_leader(found);
-        (!leader.is_null()).then(|| Placement {
-            leader: sys::rd_kafka_Node_id(leader),
-            replicas: ids(all(|count| {
-                sys::rd_kafka_TopicPartitionInfo_replicas(found, count)
-            })),
-            in_sync: ids(all(|count| {
-                sys::rd_kafka_TopicPartitionInfo_isr(found, count)
-            })),
-        })
-    };
-    ask_about_topic(client, topic, broker, false, timeout, read).await
-}
-
-async fn ask_about_topic<T>(
-    client: Arc<dyn Native>,
-    topic: &CStr,
     broker: Option<i32>,
     with_rights: bool,
-    timeout: Duration,
-    read: impl FnOnce(*const sys::rd_kafka_TopicDescription_t) -> T,
-) -> Result<T, Code> {
+) -> Result<DescribedTopic, Code> {
     // SAFETY: the request copies the name, and the result is read while its event lives.
-    let send = |client, options: *const sys::rd_kafka_AdminOptions_t, queue| unsafe {
-        sys::rd_kafka_AdminOptions_set_include_authorized_operations(
-            options.cast_mut(),
-            with_rights.into(),
-        );
+    let send = |client, options, queue| unsafe {
+        sys::rd_kafka_AdminOptions_set_include_authorized_operations(options, with_rights.into());
         let topics = sys::rd_kafka_TopicCollection_of_topic_names(&mut topic.as_ptr(), 1);
         sys::rd_kafka_DescribeTopics(client, topics, options, queue);
         sys::rd_kafka_TopicCollection_destroy(topics);
@@ -170,43 +116,51 @@ async fn ask_about_topic<T>(
         let result = sys::rd_kafka_event_DescribeTopics_result(event);
         let found = first(|count| sys::rd_kafka_DescribeTopics_result_topics(result, count))?;
         check_object(sys::rd_kafka_TopicDescription_error(found))?;
-        Ok(read(found))
+        let id = sys::rd_kafka_TopicDescription_topic_id(found);
+        let high = sys::rd_kafka_Uuid_most_significant_bits(id).cast_unsigned();
+        let low = sys::rd_kafka_Uuid_least_significant_bits(id).cast_unsigned();
+        let partitions = all(|count| sys::rd_kafka_TopicDescription_partitions(found, count));
+        let operations = |count| sys::rd_kafka_TopicDescription_authorized_operations(found, count);
+        Ok(DescribedTopic {
+            id: u128::from(high) << 64 | u128::from(low),
+            partitions: partitions.iter().map(|info| partition(*info)).collect(),
+            rights: rights(operations),
+        })
     };
-    ask(
-        client,
-        Operation::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS,
-        broker,
-        timeout,
-        send,
-        read,
-    )
-    .await
+    let operation = Operation::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS;
+    ask(client, operation, broker, send, read).await
+}
+
+/// # Safety
+/// The description that owns `info` and its nodes is alive.
+unsafe fn partition(info: *const sys::rd_kafka_TopicPartitionInfo_t) -> (u32, Placement) {
+    unsafe {
+        let id = |node: &*const _| sys::rd_kafka_Node_id(*node);
+        let leader = sys::rd_kafka_TopicPartitionInfo_leader(info);
+        let replicas = all(|count| sys::rd_kafka_TopicPartitionInfo_replicas(info, count));
+        let in_sync = all(|count| sys::rd_kafka_TopicPartitionInfo_isr(info, count));
+        let placement = Placement {
+            leader: match leader.is_null() {
+                true => Placement::NO_LEADER,
+                false => id(&leader),
+            },
+            replicas: replicas.iter().map(id).collect(),
+            in_sync: in_sync.iter().map(id).collect(),
+        };
+        let number = sys::rd_kafka_TopicPartitionInfo_partition(info);
+        (number.cast_unsigned(), placement)
+    }
 }
 
 /// Unlike the safe `fetch_group_list`, this sees members of either group protocol.
-pub async fn count_members(
-    client: Arc<dyn Native>,
-    group: &CStr,
-    timeout: Duration,
-) -> Result<usize, Code> {
-    // SAFETY: the description is alive while this runs.
-    let read = |found| unsafe { sys::rd_kafka_ConsumerGroupDescription_member_count(found) };
-    ask_about_group(client, group, false, timeout, read).await
-}
-
-async fn ask_about_group<T>(
+pub async fn describe_group(
     client: Arc<dyn Native>,
     group: &CStr,
     with_rights: bool,
-    timeout: Duration,
-    read: impl FnOnce(*const sys::rd_kafka_ConsumerGroupDescription_t) -> T,
-) -> Result<T, Code> {
+) -> Result<DescribedGroup, Code> {
     // SAFETY: the request copies the name, and the result is read while its event lives.
-    let send = |client, options: *const sys::rd_kafka_AdminOptions_t, queue| unsafe {
-        sys::rd_kafka_AdminOptions_set_include_authorized_operations(
-            options.cast_mut(),
-            with_rights.into(),
-        );
+    let send = |client, options, queue| unsafe {
+        sys::rd_kafka_AdminOptions_set_include_authorized_operations(options, with_rights.into());
         sys::rd_kafka_DescribeConsumerGroups(client, &mut group.as_ptr(), 1, options, queue);
     };
     let read = |event| unsafe {
@@ -214,56 +168,15 @@ async fn ask_about_group<T>(
         let found =
             first(|count| sys::rd_kafka_DescribeConsumerGroups_result_groups(result, count))?;
         check_object(sys::rd_kafka_ConsumerGroupDescription_error(found))?;
-        Ok(read(found))
-    };
-    ask(
-        client,
-        Operation::RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS,
-        None,
-        timeout,
-        send,
-        read,
-    )
-    .await
-}
-
-pub async fn examine_topic(
-    client: Arc<dyn Native>,
-    topic: &CStr,
-    timeout: Duration,
-) -> Result<Sight, Code> {
-    // SAFETY: the description, which owns the partitions and the rights, is alive while this runs.
-    let read = |found| unsafe {
-        let partitions = all(|count| sys::rd_kafka_TopicDescription_partitions(found, count));
-        let partitions = partitions.iter().map(|info| Replicas {
-            assigned: all(|count| sys::rd_kafka_TopicPartitionInfo_replicas(*info, count)).len(),
-            in_sync: all(|count| sys::rd_kafka_TopicPartitionInfo_isr(*info, count)).len(),
-        });
-        Sight::Seen {
+        Ok(DescribedGroup {
+            members: sys::rd_kafka_ConsumerGroupDescription_member_count(found),
             rights: rights(|count| {
-                sys::rd_kafka_TopicDescription_authorized_operations(found, count)
-            }),
-            partitions: partitions.collect(),
-        }
-    };
-    ask_about_topic(client, topic, None, true, timeout, read).await
-}
-
-pub async fn examine_group(
-    client: Arc<dyn Native>,
-    group: &CStr,
-    timeout: Duration,
-) -> Result<Sight, Code> {
-    // SAFETY: the description, which owns the rights, is alive while this runs.
-    let read = |found| Sight::Seen {
-        rights: unsafe {
-            rights(|count| {
                 sys::rd_kafka_ConsumerGroupDescription_authorized_operations(found, count)
-            })
-        },
-        partitions: Vec::new(),
+            }),
+        })
     };
-    ask_about_group(client, group, true, timeout, read).await
+    let operation = Operation::RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS;
+    ask(client, operation, None, send, read).await
 }
 
 /// # Safety
