@@ -43,6 +43,11 @@ pub fn masked<'a>(text: &'a str, values: impl Iterator<Item = &'a String> + Clon
 }
 
 impl Reporter {
+    pub fn with<State>(&self, state: State) -> Reporting<State> {
+        let reporter = self.clone();
+        Reporting { reporter, state }
+    }
+
     /// Every client meets an outage again and again, so all of them share one allowance.
     pub fn warn_seldom(&self, reason: &str) {
         static LAST: Mutex<Option<Instant>> = Mutex::new(None);
@@ -105,6 +110,22 @@ impl ClientContext for Reporter {
     }
 }
 
+/// The context of a client that has callbacks of its own, and `state` for them.
+pub struct Reporting<State> {
+    pub reporter: Reporter,
+    pub state: State,
+}
+
+impl<State: Send + Sync> ClientContext for Reporting<State> {
+    fn log(&self, level: Level, facility: &str, text: &str) {
+        self.reporter.log(level, facility, text);
+    }
+
+    fn error(&self, error: rdkafka::error::KafkaError, reason: &str) {
+        self.reporter.error(error, reason);
+    }
+}
+
 impl ConsumerContext for Reporter {}
 
 impl ProducerContext for Reporter {
@@ -155,12 +176,9 @@ pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), Kaf
         }
         work();
     };
-    match std::thread::Builder::new().name(name.into()).spawn(work) {
-        Ok(_) => Ok(()),
-        Err(error) => Err(KafkaError::Fatal(format!(
-            "could not start a thread: {error}"
-        ))),
-    }
+    let spawned = std::thread::Builder::new().name(name.into()).spawn(work);
+    let failed = |error| KafkaError::Fatal(format!("could not start a thread: {error}"));
+    spawned.map(drop).map_err(failed)
 }
 
 /// Unlike `spawn_blocking`, this does not keep the runtime from shutting down.

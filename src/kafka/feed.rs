@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use rdkafka::consumer::Consumer;
 use rdkafka::types::RDKafkaErrorCode as Code;
 use rdkafka::{Offset, TopicPartitionList};
 use tokio::sync::Notify;
 
 use super::names::Name;
 use super::native::{Arrival, Native, Queue};
-use super::{Fetched, KafkaError, Right, rights};
+use super::properties::Properties;
+use super::{Fetched, KafkaError, Right, client, rights};
 
 pub struct Feed {
     queue: Queue,
@@ -48,6 +50,29 @@ impl Feed {
             failure: None,
             is_out_of_range: false,
         })
+    }
+
+    /// Reads each partition from its offset on, through one new consumer that joins no group.
+    /// An error names `place`.
+    pub async fn outside_the_group(
+        properties: &Properties,
+        topic: &Name,
+        starts: Vec<(u32, u64)>,
+        place: String,
+    ) -> Result<Vec<Self>, KafkaError> {
+        let (properties, topic) = (properties.clone(), topic.clone());
+        client::off_thread(move || {
+            let consumer = properties.outsider()?;
+            let mut assignment = TopicPartitionList::new();
+            let open = |(partition, from)| {
+                Self::open(consumer.clone(), &topic, partition, from, &mut assignment)
+            };
+            let feeds = starts.into_iter().map(open).collect::<Result<_, _>>()?;
+            (consumer.assign(&assignment))
+                .map_err(|error| KafkaError::Fatal(format!("reading {place}: {error}")))?;
+            Ok(feeds)
+        })
+        .await
     }
 
     /// Wakes those who began to wait before `take` found nothing.
@@ -115,12 +140,7 @@ impl Feed {
 
     /// librdkafka goes on past a batch that it cannot read, so only errors known to skip nothing may pass.
     fn explain(&self, code: Code, reason: &str) -> KafkaError {
-        let Self {
-            topic,
-            partition,
-            next_offset,
-            ..
-        } = self;
+        let (topic, partition, next_offset) = (&self.topic, self.partition, self.next_offset);
         let place = format!("reading {topic}/{partition} at offset {next_offset}");
         match code {
             _ if is_out_of_range(code) => KafkaError::Fatal(format!(

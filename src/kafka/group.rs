@@ -9,11 +9,10 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use futures_util::future::try_join_all;
-use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError as ClientError, KafkaResult};
 use rdkafka::types::RDKafkaRespErr;
-use rdkafka::{ClientContext, Offset, TopicPartitionList};
+use rdkafka::{Offset, TopicPartitionList};
 use tokio::sync::{Notify, oneshot};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -21,7 +20,7 @@ use tracing::{debug, warn};
 
 use super::admin::{commit_list, read_commits};
 use super::assignment::PartitionAssignment;
-use super::client::{self, RETRY_PAUSE, Reporter, lock};
+use super::client::{self, RETRY_PAUSE, Reporting, lock};
 use super::cluster::Cluster;
 use super::feed::Feed;
 use super::names::Name;
@@ -54,7 +53,6 @@ impl Cluster {
     pub fn join(&self, patience: Duration) -> Result<Rc<dyn Group>, KafkaError> {
         let mailbox = Arc::new(Mailbox::default());
         let member = Member {
-            reporter: self.properties.reporter.clone(),
             topic: self.topics.name(super::Topic::Commands).clone(),
             probe: self.probe()?.clone(),
             patience,
@@ -63,12 +61,13 @@ impl Cluster {
             consumer: OnceLock::new(),
             failed_commit: Mutex::default(),
         };
-        let consumer: Arc<BaseConsumer<Member>> =
-            Arc::new(client::create(&self.properties.member(patience), member)?);
+        let context = self.properties.reporter.with(member);
+        let consumer: Arc<GroupConsumer> =
+            Arc::new(client::create(&self.properties.member(patience), context)?);
         let (report, last_commit) = oneshot::channel();
         let gone = mailbox.gone.clone().drop_guard();
         client::spawn("kafka-group", move || {
-            let _ = report.send(consumer.context().take_part(&consumer));
+            let _ = report.send(consumer.context().state.take_part(&consumer));
             // Dropping the consumer is what leaves the group.
             drop(consumer);
             drop(gone);
@@ -83,28 +82,22 @@ impl Cluster {
 #[async_trait(?Send)]
 impl Group for Membership {
     async fn assigned(&self) -> Result<Box<dyn Assignment>, KafkaError> {
-        let Mailbox {
-            unclaimed,
-            failure,
-            news,
-            leaving,
-            gone,
-        } = &*self.mailbox;
+        let mailbox = &*self.mailbox;
         loop {
-            let news = news.notified();
-            if let Some(failure) = failure.get() {
+            let news = mailbox.news.notified();
+            if let Some(failure) = mailbox.failure.get() {
                 return Err(failure.clone());
             }
-            if let Some(assignment) = lock(unclaimed).pop_front() {
+            if let Some(assignment) = lock(&mailbox.unclaimed).pop_front() {
                 return Ok(assignment.hand_out());
             }
-            if leaving.load(Ordering::Relaxed) {
+            if mailbox.leaving.load(Ordering::Relaxed) {
                 return std::future::pending().await;
             }
-            if gone.is_cancelled() {
+            if mailbox.gone.is_cancelled() {
                 return Err(client::thread_died());
             }
-            gone.run_until_cancelled(news).await;
+            mailbox.gone.run_until_cancelled(news).await;
         }
     }
 
@@ -130,22 +123,23 @@ impl Drop for Membership {
     }
 }
 
-/// The consumer's context. Its methods run on the group's thread.
+type GroupConsumer = BaseConsumer<Reporting<Member>>;
+
+/// The consumer's state. Its methods run on the group's thread.
 struct Member {
-    reporter: Reporter,
     topic: Name,
     probe: Probe,
     patience: Duration,
     mailbox: Arc<Mailbox>,
     assignments: Mutex<Vec<Arc<PartitionAssignment>>>,
-    consumer: OnceLock<Weak<BaseConsumer<Member>>>,
+    consumer: OnceLock<Weak<GroupConsumer>>,
     /// A revoke's commit that failed while the worker was leaving.
     failed_commit: Mutex<Option<KafkaError>>,
 }
 
 impl Member {
     /// Polls until it is time to stop, and returns what became of the last commit.
-    fn take_part(&self, consumer: &Arc<BaseConsumer<Self>>) -> Result<(), KafkaError> {
+    fn take_part(&self, consumer: &Arc<GroupConsumer>) -> Result<(), KafkaError> {
         self.consumer.get_or_init(|| Arc::downgrade(consumer));
         if let Err(error) = consumer.subscribe(&[self.topic.as_str()]) {
             self.fail(error);
@@ -171,7 +165,7 @@ impl Member {
     }
 
     /// librdkafka stops fetching at an offset that is out of range, and only a new assignment restarts it.
-    fn check_denial(&self, consumer: &BaseConsumer<Self>, assignment: &PartitionAssignment) {
+    fn check_denial(&self, consumer: &GroupConsumer, assignment: &PartitionAssignment) {
         let Some(offset) = assignment.denied_offset() else {
             return;
         };
@@ -184,7 +178,7 @@ impl Member {
             consumer.incremental_assign(&list)
         };
         match client::block_on(self.probe.holds(&self.topic, partition, offset)) {
-            Err(KafkaError::Unavailable(cause)) => self.reporter.warn_seldom(&cause),
+            Err(KafkaError::Unavailable(cause)) => consumer.context().reporter.warn_seldom(&cause),
             holds => assignment.settle_denial(matches!(holds, Ok(true)) && restart().is_ok()),
         }
     }
@@ -210,7 +204,7 @@ impl Member {
 
     fn positions(
         &self,
-        consumer: &BaseConsumer<Self>,
+        consumer: &GroupConsumer,
         partitions: &[u32],
     ) -> Result<Vec<Position>, KafkaError> {
         let commits = read_commits(consumer, &self.topic, partitions.iter().copied())?;
@@ -231,7 +225,7 @@ impl Member {
     /// Starts an assignment for each partition, unless the member stops first.
     fn take_on(
         &self,
-        consumer: &BaseConsumer<Self>,
+        consumer: &GroupConsumer,
         partitions: &[u32],
     ) -> Result<(), Box<dyn std::error::Error>> {
         let Some(consumer) = self.consumer.get().and_then(Weak::upgrade) else {
@@ -243,7 +237,7 @@ impl Member {
             match self.positions(&consumer, partitions) {
                 Ok(found) => positions = found,
                 Err(error) => {
-                    self.reporter.warn_seldom(&error.to_string());
+                    consumer.context().reporter.warn_seldom(&error.to_string());
                     std::thread::sleep(RETRY_PAUSE);
                 }
             }
@@ -251,24 +245,15 @@ impl Member {
         let mut list = TopicPartitionList::new();
         let mut assignments = Vec::new();
         for position in positions {
-            let Position {
-                partition,
-                committed,
-                start,
-                ..
-            } = position;
-            let from = committed.unwrap_or(start).max(start);
+            let partition = position.partition;
+            let from = position.committed.unwrap_or(0).max(position.start);
             let feed = Feed::open(consumer.clone(), &self.topic, partition, from, &mut list)?;
             let (consumer, topic) = (consumer.clone(), self.topic.clone());
+            let number = partition.cast_signed();
             let seek = Box::new(move |offset: u64| {
                 let offset = Offset::Offset(offset.cast_signed());
                 // If this fails, the feed passes over the records one by one.
-                let _ = consumer.seek(
-                    topic.as_str(),
-                    partition.cast_signed(),
-                    offset,
-                    Duration::ZERO,
-                );
+                let _ = consumer.seek(topic.as_str(), number, offset, Duration::ZERO);
             });
             assignments.push(Arc::new(PartitionAssignment::new(position, feed, seek)));
         }
@@ -280,7 +265,7 @@ impl Member {
     }
 
     /// Ends these partitions' assignments once the worker lets go, and commits what it finished.
-    fn give_up(&self, consumer: &BaseConsumer<Self>, is_going: impl Fn(u32) -> bool) {
+    fn give_up(&self, consumer: &GroupConsumer, is_going: impl Fn(u32) -> bool) {
         let is_going = |assignment: &PartitionAssignment| is_going(assignment.position.partition);
         lock(&self.mailbox.unclaimed).retain(|assignment| !is_going(assignment));
         let going: Vec<_> = lock(&self.assignments)
@@ -317,7 +302,7 @@ impl Member {
 
     fn commit(
         &self,
-        consumer: &BaseConsumer<Self>,
+        consumer: &GroupConsumer,
         assignments: &[Arc<PartitionAssignment>],
     ) -> KafkaResult<()> {
         let finished = self.finished(assignments)?;
@@ -339,36 +324,27 @@ impl Member {
     }
 }
 
-impl ClientContext for Member {
-    fn log(&self, level: RDKafkaLogLevel, facility: &str, text: &str) {
-        self.reporter.log(level, facility, text);
-    }
-
-    fn error(&self, error: ClientError, reason: &str) {
-        self.reporter.error(error, reason);
-    }
-}
-
-impl ConsumerContext for Member {
+impl ConsumerContext for Reporting<Member> {
     fn rebalance(
         &self,
-        consumer: &BaseConsumer<Self>,
+        consumer: &GroupConsumer,
         kind: RDKafkaRespErr,
         list: &mut TopicPartitionList,
     ) {
         let partitions: Vec<_> = (list.elements().iter())
             .map(|element| element.partition().cast_unsigned())
             .collect();
+        let member = &self.state;
         let result = if kind != RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
-            self.give_up(consumer, |partition| partitions.contains(&partition));
+            member.give_up(consumer, |partition| partitions.contains(&partition));
             consumer.incremental_unassign(list).map_err(Into::into)
         } else {
-            self.take_on(consumer, &partitions)
+            member.take_on(consumer, &partitions)
         };
         if let Err(error) = result
-            && !self.is_stopping()
+            && !member.is_stopping()
         {
-            self.fail(error);
+            member.fail(error);
         }
     }
 }

@@ -5,8 +5,6 @@ use std::rc::Rc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use rdkafka::TopicPartitionList;
-use rdkafka::consumer::Consumer;
 
 use super::client;
 use super::cluster::Cluster;
@@ -112,43 +110,16 @@ struct RangeReader {
     feed: Option<Feed>,
 }
 
-impl RangeReader {
-    async fn recover(&mut self, denial: KafkaError) -> Result<(), KafkaError> {
-        let offset = self.unread.start;
-        if !self
-            .probe
-            .holds(&self.topic, self.partition, offset)
-            .await?
-        {
-            return Err(denial);
-        }
-        tokio::time::sleep(client::RETRY_PAUSE).await;
-        self.feed = None;
-        Ok(())
-    }
-
-    async fn open(&self) -> Result<Feed, KafkaError> {
-        let (properties, topic) = (self.properties.clone(), self.topic.clone());
-        let (partition, from) = (self.partition, self.unread.start);
-        client::off_thread(move || {
-            let consumer = properties.outsider()?;
-            let mut assignment = TopicPartitionList::new();
-            let feed = Feed::open(consumer.clone(), &topic, partition, from, &mut assignment)?;
-            (consumer.assign(&assignment)).map_err(|error| {
-                KafkaError::Fatal(format!("reading {topic}/{partition}: {error}"))
-            })?;
-            Ok(feed)
-        })
-        .await
-    }
-}
-
 #[async_trait(?Send)]
 impl Reader for RangeReader {
     async fn next(&mut self) -> Result<Option<Vec<Delivery>>, KafkaError> {
+        let (topic, partition) = (&self.topic, self.partition);
         while !self.unread.is_empty() {
             let Some(feed) = &mut self.feed else {
-                self.feed = Some(self.open().await?);
+                let starts = vec![(partition, self.unread.start)];
+                let place = format!("{topic}/{partition}");
+                let feeds = Feed::outside_the_group(&self.properties, topic, starts, place);
+                self.feed = feeds.await?.pop();
                 continue;
             };
             // A long read must not keep the thread from its other tasks.
@@ -162,7 +133,11 @@ impl Reader for RangeReader {
                     continue;
                 }
                 Err(denial) if feed.denied_offset().is_some() => {
-                    self.recover(denial).await?;
+                    if !(self.probe.holds(topic, partition, self.unread.start)).await? {
+                        return Err(denial);
+                    }
+                    tokio::time::sleep(client::RETRY_PAUSE).await;
+                    self.feed = None;
                     continue;
                 }
                 Err(error) => return Err(error),

@@ -39,12 +39,9 @@ impl MockBroker {
             settings.kafka.properties = [("fetch.wait.max.ms".into(), "5".into())].into();
             let cluster = Cluster::new(settings).map_err(|error| failed(error.0))?;
             for topic in cluster.topics.all() {
-                (mock.create_topic(
-                    cluster.topic(topic),
-                    cluster.planned_partitions(topic).cast_signed(),
-                    1,
-                ))
-                .map_err(|error| failed(error.to_string()))?;
+                let partitions = cluster.planned_partitions(topic).cast_signed();
+                mock.create_topic(cluster.topic(topic), partitions, 1)
+                    .map_err(|error| failed(error.to_string()))?;
             }
         }
         Ok(Self { _host: host })

@@ -8,13 +8,12 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use foldhash::HashMap;
-use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::producer::{BaseProducer, DeliveryResult, Producer, ProducerContext};
 use rdkafka::types::RDKafkaErrorCode as Code;
-use rdkafka::{ClientConfig, ClientContext, Message as _};
+use rdkafka::{ClientConfig, Message as _};
 use tokio::sync::oneshot;
 
-use super::client::{self, Reporter, lock};
+use super::client::{self, Reporter, Reporting, lock};
 use super::cluster::Cluster;
 use super::names::{Name, Topics};
 use super::reply_copier::ReplyCopier;
@@ -36,16 +35,14 @@ struct Batch {
     done: oneshot::Sender<Vec<Receipt>>,
 }
 
-struct PendingBatches {
-    reporter: Reporter,
-    /// Each has a record in librdkafka's queue, which is bounded.
-    batches: Mutex<HashMap<usize, Batch>>,
-}
+/// Each has a record in librdkafka's queue, which is bounded.
+#[derive(Default)]
+struct PendingBatches(Mutex<HashMap<usize, Batch>>);
 
 impl PendingBatches {
     fn settle(&self, ticket: usize, receipt: Receipt) {
         let number = ticket >> INDEX_BITS;
-        let mut batches = lock(&self.batches);
+        let mut batches = lock(&self.0);
         let Some(batch) = batches.get_mut(&number) else {
             return;
         };
@@ -61,17 +58,7 @@ impl PendingBatches {
     }
 }
 
-impl ClientContext for PendingBatches {
-    fn log(&self, level: RDKafkaLogLevel, facility: &str, text: &str) {
-        self.reporter.log(level, facility, text);
-    }
-
-    fn error(&self, error: rdkafka::error::KafkaError, reason: &str) {
-        self.reporter.error(error, reason);
-    }
-}
-
-impl ProducerContext for PendingBatches {
+impl ProducerContext for Reporting<PendingBatches> {
     type DeliveryOpaque = usize;
 
     fn delivery(&self, result: &DeliveryResult<'_>, ticket: usize) {
@@ -79,21 +66,18 @@ impl ProducerContext for PendingBatches {
             Ok(record) => Ok(record.offset()),
             Err((error, _)) => Err(error.rdkafka_error_code().unwrap_or(Code::Fail)),
         };
-        self.settle(ticket, receipt);
+        self.state.settle(ticket, receipt);
     }
 }
 
 pub struct Writer {
-    producer: Arc<BaseProducer<PendingBatches>>,
+    producer: Arc<BaseProducer<Reporting<PendingBatches>>>,
     next_batch: Cell<usize>,
 }
 
 impl Writer {
     pub fn new(config: &ClientConfig, reporter: &Reporter) -> Result<Self, KafkaError> {
-        let pending = PendingBatches {
-            reporter: reporter.clone(),
-            batches: Mutex::default(),
-        };
+        let pending = reporter.with(PendingBatches::default());
         Ok(Self {
             producer: client::serve(client::create(config, pending)?, BaseProducer::poll)?,
             next_batch: Cell::new(0),
@@ -111,16 +95,14 @@ impl Writer {
         let (done, receipts) = oneshot::channel();
         let awaited = records.len();
         let unanswered = move || vec![Err(Code::Fail); awaited];
-        let pending = self.producer.context();
+        let pending = &self.producer.context().state;
         if awaited > 0 {
-            lock(&pending.batches).insert(
-                number,
-                Batch {
-                    receipts: unanswered(),
-                    awaited,
-                    done,
-                },
-            );
+            let batch = Batch {
+                receipts: unanswered(),
+                awaited,
+                done,
+            };
+            lock(&pending.0).insert(number, batch);
         }
         for (index, (topic, partition, message)) in records.enumerate() {
             let ticket = number << INDEX_BITS | index;
@@ -220,11 +202,8 @@ impl Publisher for KafkaPublisher {
                 receipt = self.send(std::slice::from_ref(record)).await[0];
             }
             let topic = self.topics.name(record.topic).as_str();
-            results.push(
-                receipt
-                    .map(drop)
-                    .map_err(|code| self.writer.explain(topic, code)),
-            );
+            let explain = |code| self.writer.explain(topic, code);
+            results.push(receipt.map(drop).map_err(explain));
         }
         results
     }

@@ -277,16 +277,13 @@ impl Properties {
 
     pub fn member(&self, patience: Duration) -> ClientConfig {
         let protocol = self.chosen.get("group.protocol");
-        let mut config = if protocol.is_some_and(|name| name.eq_ignore_ascii_case("consumer")) {
-            let tuning = [CONSUMER_TUNING, MEMBER_TUNING];
-            self.build(&tuning, &[CONSUMER_RULES, MEMBER_RULES])
-        } else {
-            let rules = [CONSUMER_RULES, MEMBER_RULES, CLASSIC_GROUP_RULES];
-            self.build(
-                &[CONSUMER_TUNING, MEMBER_TUNING, CLASSIC_GROUP_TUNING],
-                &rules,
-            )
-        };
+        let mut tuning = vec![CONSUMER_TUNING, MEMBER_TUNING];
+        let mut rules = vec![CONSUMER_RULES, MEMBER_RULES];
+        if !protocol.is_some_and(|name| name.eq_ignore_ascii_case("consumer")) {
+            tuning.push(CLASSIC_GROUP_TUNING);
+            rules.push(CLASSIC_GROUP_RULES);
+        }
+        let mut config = self.build(&tuning, &rules);
         if config.get("max.poll.interval.ms").is_none() {
             // Nothing is polled while a revoke waits. librdkafka allows a day at most.
             let interval = patience

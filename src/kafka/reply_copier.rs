@@ -12,12 +12,11 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
-use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::Message as _;
 use rdkafka::producer::{BaseProducer, DeliveryResult, Producer, ProducerContext};
-use rdkafka::{ClientContext, Message as _};
 
 use super::allowed::AllowedTopics;
-use super::client::{self, REQUEST_TIMEOUT, Reporter};
+use super::client::{self, REQUEST_TIMEOUT, Reporting};
 use super::names::Name;
 use super::properties::Properties;
 use super::{KafkaError, native};
@@ -122,28 +121,15 @@ impl ReplyCopier {
     }
 }
 
-struct Receipts {
-    reporter: Reporter,
-    counts: Arc<Counts>,
-}
-
-impl ClientContext for Receipts {
-    fn log(&self, level: RDKafkaLogLevel, facility: &str, text: &str) {
-        self.reporter.log(level, facility, text);
-    }
-
-    fn error(&self, error: rdkafka::error::KafkaError, reason: &str) {
-        self.reporter.error(error, reason);
-    }
-}
+type Receipts = Reporting<Arc<Counts>>;
 
 impl ProducerContext for Receipts {
     type DeliveryOpaque = usize;
 
     fn delivery(&self, result: &DeliveryResult<'_>, _: usize) {
         match result {
-            Ok(_) => self.counts.finish(),
-            Err((error, record)) => self.counts.give_up(record.topic(), error),
+            Ok(_) => self.state.finish(),
+            Err((error, record)) => self.state.give_up(record.topic(), error),
         }
     }
 }
@@ -259,10 +245,7 @@ fn producer(
     properties: &Properties,
     counts: &Arc<Counts>,
 ) -> Result<Arc<BaseProducer<Receipts>>, KafkaError> {
-    let receipts = Receipts {
-        reporter: properties.reporter.clone(),
-        counts: counts.clone(),
-    };
+    let receipts = properties.reporter.with(counts.clone());
     let producer = client::create(&properties.copier(PATIENCE), receipts)?;
     client::serve(producer, BaseProducer::poll)
 }

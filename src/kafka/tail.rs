@@ -4,8 +4,6 @@ use std::time::Duration;
 
 use futures_util::future::{select_all, try_join_all};
 use futures_util::stream::{self, LocalBoxStream, StreamExt};
-use rdkafka::TopicPartitionList;
-use rdkafka::consumer::Consumer;
 use tokio::time::sleep;
 use tracing::warn;
 
@@ -90,20 +88,9 @@ impl Tail {
     }
 
     async fn open(&mut self) -> Result<(), KafkaError> {
-        let (properties, topic) = (self.properties.clone(), self.topic.clone());
-        let offsets = self.offsets.clone();
-        self.feeds = client::off_thread(move || {
-            let consumer = properties.outsider()?;
-            let mut assignment = TopicPartitionList::new();
-            let open = |(partition, from)| {
-                Feed::open(consumer.clone(), &topic, partition, from, &mut assignment)
-            };
-            let feeds = (0..).zip(offsets).map(open).collect::<Result<_, _>>()?;
-            (consumer.assign(&assignment))
-                .map_err(|error| KafkaError::Fatal(format!("reading {topic}: {error}")))?;
-            Ok(feeds)
-        })
-        .await?;
+        let starts = (0..).zip(self.offsets.clone()).collect();
+        let place = self.topic.to_string();
+        self.feeds = Feed::outside_the_group(&self.properties, &self.topic, starts, place).await?;
         Ok(())
     }
 
