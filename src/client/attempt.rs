@@ -110,18 +110,25 @@ impl Attempt {
         signal: &Notify,
         find: impl Fn(&Progress) -> Option<T>,
     ) -> Result<T, ClientError> {
-        loop {
-            let changed = signal.notified();
-            {
-                let progress = lock(&self.progress);
-                if let Some(found) = find(&progress) {
-                    return Ok(found);
-                }
-                if let Some(failure) = progress.failure.as_deref() {
-                    return Err(failure.clone());
-                }
-            }
-            changed.await;
+        let ending = |progress: &mut Progress| match find(progress) {
+            Some(found) => Some(Ok(found)),
+            None => progress.failure.as_deref().cloned().map(Err),
+        };
+        wait_for(&self.progress, signal, ending).await
+    }
+}
+
+/// Looks into `state` now, and after each signal, until `find` finds something.
+pub async fn wait_for<State, T>(
+    state: &Mutex<State>,
+    signal: &Notify,
+    find: impl Fn(&mut State) -> Option<T>,
+) -> T {
+    loop {
+        let changed = signal.notified();
+        if let Some(found) = find(&mut lock(state)) {
+            return found;
         }
+        changed.await;
     }
 }

@@ -25,18 +25,15 @@ pub async fn create_topics_if_new(cluster: &Cluster) -> Result<(), KafkaError> {
     Ok(())
 }
 
-/// Publishes commands in order. On an error, any of them may have been published.
-async fn publish(publisher: &dyn Publisher, commands: Vec<Message>) -> Result<(), KafkaError> {
-    let records: Vec<_> = commands.into_iter().map(outgoing).collect();
-    publisher.publish(&records).await.into_iter().collect()
-}
-
 /// Queues commands behind those queued before, and returns the wait for their acknowledgements.
+/// On an error, any of them may have been published.
 pub async fn begin_publishing(
     publisher: &dyn Publisher,
     commands: Vec<Message>,
 ) -> impl Future<Output = Result<(), KafkaError>> {
-    let mut publishing = Box::pin(publish(publisher, commands));
+    let records: Vec<_> = commands.into_iter().map(outgoing).collect();
+    let mut publishing =
+        Box::pin(async move { publisher.publish(&records).await.into_iter().collect() });
     match futures_util::poll!(&mut publishing) {
         Poll::Ready(result) => Either::Left(ready(result)),
         Poll::Pending => Either::Right(publishing),

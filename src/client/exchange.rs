@@ -9,7 +9,7 @@ use foldhash::fast::RandomState;
 use tokio::sync::Notify;
 use uuid::Uuid;
 
-use super::attempt::Attempt;
+use super::attempt::{Attempt, wait_for};
 use super::{ClientError, Intent, Reply};
 use crate::kafka::lock;
 use crate::payment::{Header, Message};
@@ -18,6 +18,7 @@ const CORRELATION: &str = "correlation-id";
 pub const CAPACITY: usize = 100_000;
 const MOST_UNACKNOWLEDGED_BYTES: usize = 256 << 20;
 
+#[derive(Default)]
 pub struct Exchange {
     /// Tells this client's correlation headers from all others. An attempt's number follows it.
     prefix: String,
@@ -53,11 +54,7 @@ impl Exchange {
     pub fn new() -> Self {
         Self {
             prefix: format!("{}-", Uuid::new_v4().simple()),
-            hasher: RandomState::default(),
-            state: Mutex::default(),
-            queued: Notify::new(),
-            quiet: Notify::new(),
-            stopped: Notify::new(),
+            ..Self::default()
         }
     }
 
@@ -105,18 +102,11 @@ impl Exchange {
 
     /// Waits for commands and takes them all. `None` once there will be no more.
     pub async fn take(&self) -> Option<Vec<Queued>> {
-        loop {
-            {
-                let mut state = lock(&self.state);
-                if !state.queue.is_empty() {
-                    return Some(std::mem::take(&mut state.queue));
-                }
-                if state.is_closed {
-                    return None;
-                }
-            }
-            self.queued.notified().await;
-        }
+        let find = |state: &mut State| match state.queue.is_empty() {
+            false => Some(Some(std::mem::take(&mut state.queue))),
+            true => state.is_closed.then_some(None),
+        };
+        wait_for(&self.state, &self.queued, find).await
     }
 
     pub fn record(&self, Queued { number, intent, .. }: &Queued) -> Message {
@@ -210,25 +200,14 @@ impl Exchange {
     }
 
     pub async fn flushed(&self) -> Result<(), ClientError> {
-        self.wait(&self.quiet, |state| match state.unacknowledged {
+        let find = |state: &mut State| match state.unacknowledged {
             0 => Some(Ok(())),
             _ => state.failure.clone().map(Err),
-        })
-        .await
+        };
+        wait_for(&self.state, &self.quiet, find).await
     }
 
     pub async fn stopped(&self) -> ClientError {
-        self.wait(&self.stopped, |state| state.failure.clone())
-            .await
-    }
-
-    async fn wait<T>(&self, signal: &Notify, find: impl Fn(&State) -> Option<T>) -> T {
-        loop {
-            let changed = signal.notified();
-            if let Some(found) = find(&lock(&self.state)) {
-                return found;
-            }
-            changed.await;
-        }
+        wait_for(&self.state, &self.stopped, |state| state.failure.clone()).await
     }
 }
