@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use sha2::{Digest, Sha256};
 
-use super::threads::{Threads, Unfinished};
+use super::threads::Threads;
 use super::{Call, Deduplication, Effect, Outcome};
 use crate::gateway::{Abilities, Answer, Gateway, Pace, Refusal, Request};
 use crate::payment::{self, Status};
@@ -40,11 +40,8 @@ impl<E: Effect> Gateway for Adapter<E> {
     async fn call(&self, request: Request<'_>, may_send: &dyn Fn() -> bool) -> Answer {
         let (effect, call) = (self.effect.clone(), Call::of(request));
         let run = async move || effect.run(&call).await;
-        answer(match self.threads.run(may_send, run).await {
-            Ok(outcome) => outcome,
-            Err(Unfinished::NotBegun(cause)) => Outcome::NotRun(cause.into()),
-            Err(Unfinished::Begun(cause)) => Outcome::Doubt(cause),
-        })
+        let (Ok(outcome) | Err(outcome)) = self.threads.run(may_send, run).await;
+        answer(outcome)
     }
 
     async fn look_up(&self, request: Request<'_>, _: Option<&str>) -> Option<payment::Outcome> {

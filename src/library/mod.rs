@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::runtime::{Builder, Handle};
+use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::{Semaphore, oneshot};
 use tokio::task::LocalSet;
 use tokio_util::sync::CancellationToken;
@@ -67,19 +67,34 @@ pub async fn run_worker(
     };
     let (report, mut reported) = oneshot::channel();
     let (alive, closed) = oneshot::channel::<()>();
-    let launch = Launch {
-        settings: settings.clone(),
-        effect,
-        deduplication,
-        host: Handle::current(),
-        stopping: leash.stopping.clone(),
-        free_threads: leash.free_threads.clone(),
-    };
+    let (settings, host) = (settings.clone(), Handle::current());
+    let (stopping, free) = (leash.stopping.clone(), leash.free_threads.clone());
     let thread = std::thread::Builder::new().name("payonce-worker".into());
     let spawned = thread.spawn(move || {
         // A program that exits under librdkafka's live threads can crash in OpenSSL's clean-up.
         crate::kafka::keep_until_threads_end(alive);
-        launch.work(report);
+        let (runtime, pool) = match runtimes(settings.gateway.concurrency) {
+            Ok(runtimes) => runtimes,
+            Err(error) => return drop(report.send(Err(cannot_start(error)))),
+        };
+        let gateway = Rc::new(Adapter {
+            effect: Arc::new(effect),
+            deduplication,
+            pace: Rc::new(Pace::new(settings.gateway.rate_limit)),
+            threads: Threads {
+                host,
+                pool: pool.handle().clone(),
+                free,
+                timeout: settings.gateway.timeout,
+            },
+        });
+        let tasks = LocalSet::new();
+        let work = crate::cli::work(&settings, gateway, false, stopping.cancelled());
+        // It reports how it ended, and only then closes its connections.
+        let _nobody_waits = report.send(tasks.block_on(&runtime, work).map_err(explain));
+        pool.shutdown_background();
+        let _context = runtime.enter();
+        drop(tasks);
     });
     spawned.map_err(cannot_start)?;
 
@@ -108,55 +123,20 @@ impl Drop for Leash {
     }
 }
 
-/// What the worker's thread is given.
-struct Launch<E> {
-    settings: Settings,
-    effect: E,
-    deduplication: Option<Deduplication>,
-    host: Handle,
-    stopping: CancellationToken,
-    free_threads: Arc<Semaphore>,
+/// The worker's own, and the one whose blocking pool runs the effects.
+fn runtimes(effect_threads: usize) -> std::io::Result<(Runtime, Runtime)> {
+    let worker = Builder::new_current_thread().enable_all().build()?;
+    let pool = Builder::new_current_thread()
+        .thread_name("payonce-effect")
+        .max_blocking_threads(effect_threads)
+        .build()?;
+    Ok((worker, pool))
 }
 
-impl<E: Effect> Launch<E> {
-    /// Reports how the worker ended, and then closes its connections.
-    fn work(self, report: oneshot::Sender<Result<(), WorkerError>>) {
-        let limits = &self.settings.gateway;
-        let runtime = Builder::new_current_thread().enable_all().build();
-        let pool = Builder::new_current_thread()
-            .thread_name("payonce-effect")
-            .max_blocking_threads(limits.concurrency)
-            .build();
-        let (runtime, pool) = match (runtime, pool) {
-            (Ok(runtime), Ok(pool)) => (runtime, pool),
-            (Err(error), _) | (_, Err(error)) => {
-                return drop(report.send(Err(cannot_start(error))));
-            }
-        };
-        let gateway = Rc::new(Adapter {
-            effect: Arc::new(self.effect),
-            deduplication: self.deduplication,
-            pace: Rc::new(Pace::new(limits.rate_limit)),
-            threads: Threads {
-                host: self.host,
-                pool: pool.handle().clone(),
-                free: self.free_threads,
-                timeout: limits.timeout,
-            },
-        });
-        let tasks = LocalSet::new();
-        let work = crate::cli::work(&self.settings, gateway, false, self.stopping.cancelled());
-        let result = tasks.block_on(&runtime, work).map_err(|error| {
-            let text = format!("{error:#}");
-            match error.is::<Misconfigured>() {
-                true => WorkerError::Misconfigured(text),
-                false => WorkerError::Failed(text),
-            }
-        });
-        let _nobody_waits = report.send(result);
-        pool.shutdown_background();
-        let _context = runtime.enter();
-        drop(tasks);
+fn explain(error: anyhow::Error) -> WorkerError {
+    match error.is::<Misconfigured>() {
+        true => WorkerError::Misconfigured(format!("{error:#}")),
+        false => WorkerError::Failed(format!("{error:#}")),
     }
 }
 

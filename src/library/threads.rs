@@ -7,6 +7,8 @@ use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::timeout;
 
+use super::Outcome;
+
 const LONGEST_WAIT_FOR_A_THREAD: Duration = Duration::from_secs(5);
 
 pub struct Threads {
@@ -17,11 +19,6 @@ pub struct Threads {
     /// Code that blocks past its timeout keeps its permit. Closed once nobody awaits the worker.
     pub free: Arc<Semaphore>,
     pub timeout: Duration,
-}
-
-pub enum Unfinished {
-    NotBegun(&'static str),
-    Begun(String),
 }
 
 impl Threads {
@@ -39,7 +36,7 @@ impl Threads {
         &self,
         may_begin: &dyn Fn() -> bool,
         code: impl AsyncFnOnce() -> T + Send + 'static,
-    ) -> Result<T, Unfinished> {
+    ) -> Result<T, Outcome> {
         let (report_ready, ready) = oneshot::channel();
         let (begin, begun) = oneshot::channel();
         let (_interest, interest_lost) = oneshot::channel::<()>();
@@ -62,16 +59,16 @@ impl Threads {
             ready.await.ok().map(|()| thread)
         };
         let Ok(Some(thread)) = timeout(self.patience(), find_thread).await else {
-            return Err(Unfinished::NotBegun("no thread is free for the effect"));
+            return Err(Outcome::NotRun("no thread is free for the effect".into()));
         };
         if self.free.is_closed() || !may_begin() || begin.send(()).is_err() {
-            return Err(Unfinished::NotBegun("the call was withdrawn unsent"));
+            return Err(Outcome::NotRun("the call was withdrawn unsent".into()));
         }
         match timeout(self.timeout, thread).await {
             Ok(Ok(Some(output))) => Ok(output),
             // The panic's own text may hold payment details.
-            Ok(_) => Err(Unfinished::Begun("the effect panicked".into())),
-            Err(_) => Err(Unfinished::Begun(format!(
+            Ok(_) => Err(Outcome::Doubt("the effect panicked".into())),
+            Err(_) => Err(Outcome::Doubt(format!(
                 "the effect did not end within {}",
                 humantime::format_duration(self.timeout)
             ))),
