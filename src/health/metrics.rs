@@ -75,7 +75,8 @@ impl Drop for Timer<'_> {
     }
 }
 
-fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+    let metric = M::default();
     registry.register(name, help, metric.clone());
     metric
 }
@@ -93,73 +94,38 @@ impl Default for Metrics {
     fn default() -> Self {
         let mut registry = Registry::with_prefix("payonce");
         let all = &mut registry;
-        let mut counters = |name, help| add(all, name, help, Family::<Label, Counter>::default());
+        let mut counters = |name, help| add::<Family<Label, Counter>>(all, name, help);
         let replies = counters("replies", "Replies, by status");
         let calls = counters("gateway_calls", "Calls of the gateway, by how they ended");
         let alarms = counters("alarms", "Answers of the gateway that a person must check");
         let [contradictions, other_money] =
             members(&alarms, "kind", ["contradiction", "other_money"]);
         let histogram: fn() -> Histogram = || Histogram::new(exponential_buckets(0.00025, 2.0, 18));
-        let steps = add(
-            all,
-            "step_seconds",
-            "Time of one gateway call, or of one batch of another step",
-            Family::<Label, Histogram>::new_with_constructor(histogram),
-        );
+        let steps = Family::<Label, Histogram>::new_with_constructor(histogram);
+        let help = "Time of one gateway call, or of one batch of another step";
+        all.register("step_seconds", help, steps.clone());
         let [redis, journal, gateway, reply] =
             members(&steps, "step", ["redis", "journal", "gateway", "reply"]).map(Step);
         Self {
             replies: members(&replies, "status", STATUSES.map(Status::as_str)),
-            duplicates: add(
-                all,
-                "duplicates",
-                "Replies that repeated a stored outcome",
-                Counter::default(),
-            ),
+            duplicates: add(all, "duplicates", "Replies that repeated a stored outcome"),
             calls: members(&calls, "result", CALL_RESULTS),
             open_keys: add(
                 all,
                 "open_keys",
                 "Keys with no final outcome, in the whole installation",
-                Family::default(),
             ),
             oldest: Cell::default(),
-            oldest_seconds: add(
-                all,
-                "oldest_open_key_seconds",
-                "Age of the oldest open key",
-                Gauge::default(),
-            ),
+            oldest_seconds: add(all, "oldest_open_key_seconds", "Age of the oldest open key"),
             lag: add(
                 all,
                 "lag_records",
                 "Records from the first unfinished one to the partition's end",
-                Family::default(),
             ),
-            stalled: add(
-                all,
-                "stalled",
-                "1 while a fault holds this worker up",
-                Gauge::default(),
-            ),
-            rebuilds: add(
-                all,
-                "rebuilds",
-                "Rebuilds of Redis that this worker began",
-                Counter::default(),
-            ),
-            breaker_open: add(
-                all,
-                "breaker_open",
-                "1 while the circuit breaker is open",
-                Gauge::default(),
-            ),
-            paused: add(
-                all,
-                "paused",
-                "1 while an operator has paused payments",
-                Gauge::default(),
-            ),
+            stalled: add(all, "stalled", "1 while a fault holds this worker up"),
+            rebuilds: add(all, "rebuilds", "Rebuilds of Redis that this worker began"),
+            breaker_open: add(all, "breaker_open", "1 while the circuit breaker is open"),
+            paused: add(all, "paused", "1 while an operator has paused payments"),
             other_money,
             contradictions,
             redis,

@@ -2,15 +2,15 @@
 
 mod metrics;
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
+use tokio::sync::SetOnce;
 use tokio::time::{Instant, sleep, timeout};
-use tokio_util::sync::CancellationToken;
 
 use self::metrics::Metrics;
 use crate::kafka::KafkaError;
@@ -32,8 +32,7 @@ pub struct Health {
     faults: Cell<usize>,
     /// Causes that many tasks run into, each with when it last happened.
     transient_stalls: RefCell<BTreeMap<String, Instant>>,
-    failure: OnceCell<Stopped>,
-    failed: CancellationToken,
+    failure: SetOnce<Stopped>,
 }
 
 /// A reason not to be ready, for as long as this lives.
@@ -80,17 +79,11 @@ impl Drop for Stall {
 impl Health {
     /// Empty when the worker is ready.
     pub fn stalls(&self) -> Vec<String> {
+        let mut stalls = Vec::from_iter(self.stalls.borrow().values().cloned());
         let transient_stalls = self.transient_stalls.borrow();
-        let recent = transient_stalls
-            .iter()
-            .filter(|(_, last)| last.elapsed() < STALL_AFTER)
-            .map(|(cause, _)| cause);
-        self.stalls
-            .borrow()
-            .values()
-            .chain(recent)
-            .cloned()
-            .collect()
+        let recent = transient_stalls.iter().filter(|(_, last)| is_recent(last));
+        stalls.extend(recent.map(|(cause, _)| cause.clone()));
+        stalls
     }
 
     /// Whether an operator has stopped gateway calls. That is also among the stalls.
@@ -100,17 +93,13 @@ impl Health {
 
     /// Whether any of the stalls is a fault, unlike starting, draining or a pause.
     pub fn has_fault(&self) -> bool {
-        let is_recent = |last: &Instant| last.elapsed() < STALL_AFTER;
         self.faults.get() > 0 || self.transient_stalls.borrow().values().any(is_recent)
     }
 
     /// A stall that lasts for as long as it keeps being reported. Causes must be few.
     pub fn transient_stall(&self, cause: String) {
         let mut transient_stalls = self.transient_stalls.borrow_mut();
-        if transient_stalls
-            .get(&cause)
-            .is_none_or(|last| last.elapsed() >= STALL_AFTER)
-        {
+        if !transient_stalls.get(&cause).is_some_and(is_recent) {
             tracing::error!("stalled: {cause}");
         }
         transient_stalls.insert(cause, Instant::now());
@@ -128,7 +117,6 @@ impl Health {
 
     pub fn fail(&self, failure: Stopped) {
         let _first_counts = self.failure.set(failure);
-        self.failed.cancel();
     }
 
     /// Stops the worker, and leaves the calling task where it is.
@@ -138,11 +126,7 @@ impl Health {
     }
 
     pub async fn failure(&self) -> Stopped {
-        self.failed.cancelled().await;
-        self.failure
-            .get()
-            .cloned()
-            .expect("it is set before the token is cancelled")
+        self.failure.wait().await.clone()
     }
 
     /// Runs `work` unless the worker fails first.
@@ -199,6 +183,10 @@ impl Health {
             backoff.wait().await;
         }
     }
+}
+
+fn is_recent(last: &Instant) -> bool {
+    last.elapsed() < STALL_AFTER
 }
 
 /// Doubling pauses, without end.
