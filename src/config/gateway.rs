@@ -42,7 +42,7 @@ pub struct GatewaySettings {
     /// An HTTP/1.1 connection that has been idle this long is not used again.
     #[serde(with = "humantime_serde")]
     pub idle_timeout: Duration,
-    pub stripe: super::StripeSettings,
+    pub stripe: StripeSettings,
     /// Empty for none.
     pub key_header: String,
     pub key: KeyChoice,
@@ -58,6 +58,14 @@ pub struct GatewaySettings {
 }
 
 impl GatewaySettings {
+    /// Whether a key in doubt may be sent again.
+    pub(crate) fn takes_resends(&self) -> bool {
+        match self.kind {
+            GatewayKind::Stripe => self.stripe.resends,
+            _ => self.deduplicates_for.is_some(),
+        }
+    }
+
     /// A setting that is given, and that another kind of gateway would ignore.
     pub fn first_for_http_only(&self) -> Option<&'static str> {
         let usual = Self::default();
@@ -96,7 +104,7 @@ impl Default for GatewaySettings {
             client_certificate_file: None,
             client_key_file: None,
             idle_timeout: Duration::from_millis(500),
-            stripe: super::StripeSettings::default(),
+            stripe: StripeSettings::default(),
             key_header: "Idempotency-Key".into(),
             key: KeyChoice::Derived,
             only_account: None,
@@ -109,12 +117,28 @@ impl Default for GatewaySettings {
     }
 }
 
-impl GatewaySettings {
-    /// Whether a key in doubt may be sent again.
-    pub(crate) fn takes_resends(&self) -> bool {
-        match self.kind {
-            GatewayKind::Stripe => self.stripe.resends,
-            _ => self.deduplicates_for.is_some(),
+#[derive(Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct StripeSettings {
+    pub api_key: Option<Secret>,
+    /// Commands run on this account instead of the key's own.
+    pub connected_account: Option<String>,
+    /// A command whose `account` begins with `acct_` runs on that connected account.
+    pub account_from_command: bool,
+    /// Whether a call that ended in doubt may be sent again under its key.
+    pub resends: bool,
+    /// Whether a capture leaves its key in the PaymentIntent's metadata.
+    pub marks_captures: bool,
+}
+
+impl Default for StripeSettings {
+    fn default() -> Self {
+        Self {
+            api_key: None,
+            connected_account: None,
+            account_from_command: false,
+            resends: true,
+            marks_captures: true,
         }
     }
 }

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
+use crate::payment::AmountUnit;
+
 /// Which key the gateway gets.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -39,13 +41,6 @@ pub enum Meaning {
     Failed,
     NotRun,
     Doubt,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum AmountUnit {
-    Minor,
-    Major,
 }
 
 /// How answers are read. Places are JSON pointers, and an empty one means that there is no such field.

@@ -66,27 +66,14 @@ impl Settings {
     }
 
     pub(crate) fn check(&self) -> Result<(), Misconfigured> {
-        let Self {
-            kafka,
-            gateway,
-            keys,
-            ..
-        } = self;
+        let (kafka, gateway, keys) = (&self.kafka, &self.gateway, &self.keys);
         let is_name_character = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
-        let second = Duration::from_secs(1);
+        let [zero, millisecond, second] = [0, 1, 1000].map(Duration::from_millis);
         let durations = [
             ("shutdown_grace", Some(self.shutdown_grace), second),
             ("kafka.retention", Some(kafka.retention), second),
-            (
-                "gateway.timeout",
-                Some(gateway.timeout),
-                Duration::from_millis(1),
-            ),
-            (
-                "gateway.lands_within",
-                Some(gateway.lands_within),
-                Duration::ZERO,
-            ),
+            ("gateway.timeout", Some(gateway.timeout), millisecond),
+            ("gateway.lands_within", Some(gateway.lands_within), zero),
             ("gateway.deduplicates_for", gateway.deduplicates_for, second),
             ("keys.retry_window", Some(keys.retry_window), second),
             ("keys.max_age", Some(keys.max_age), second),

@@ -7,7 +7,6 @@ mod load;
 mod replies;
 mod secret;
 mod serve;
-mod stripe;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -17,15 +16,15 @@ use std::time::Duration;
 use serde::Deserialize;
 
 pub use self::replies::ReplySettings;
+pub use crate::payment::AmountUnit;
 use crate::payment::Mapping;
 use crate::protocol::{Windows, millis};
 pub use errors::Misconfigured;
 pub(crate) use errors::name_only;
 pub use gateway::*;
-pub use http::{AmountUnit, AnswerSettings, KeyChoice, Meaning, RequestSettings};
+pub use http::{AnswerSettings, KeyChoice, Meaning, RequestSettings};
 pub use secret::Secret;
 pub use serve::{AccountToken, ServeSettings};
-pub use stripe::StripeSettings;
 
 /// The settings file of the `payonce` command, with a field for each of its sections.
 /// `docs/reference.md` describes them.

@@ -18,6 +18,7 @@ mod schema;
 mod time;
 
 pub use address::{Caller, ReturnAddress, Source};
+pub use amount::Unit as AmountUnit;
 pub use command::{Command, Fingerprint, Invalid, Kind, Objection, Subject};
 pub use key::{KeyId, canonical_key};
 pub use mapping::Mapping;
