@@ -39,11 +39,8 @@ fn indented(text: &str) -> String {
 }
 
 fn labelled(lines: impl IntoIterator<Item = (&'static str, String)>) -> String {
-    table(
-        lines
-            .into_iter()
-            .map(|(label, value)| [label.into(), value]),
-    )
+    let row = |(label, value): (&str, String)| [label.into(), value];
+    table(lines.into_iter().map(row))
 }
 
 fn findings(report: &Report) -> String {
@@ -78,12 +75,8 @@ fn references(report: &Report) -> String {
         "--html FILE or --json",
     );
     let listed = shown.map(|repeated| {
-        let keys = labelled(
-            repeated
-                .payments
-                .iter()
-                .map(|payment| ("Key", payment.described())),
-        );
+        let payments = repeated.payments.iter();
+        let keys = labelled(payments.map(|payment| ("Key", payment.described())));
         format!(
             "{}, of account {}\n{}",
             escaped(&repeated.reference),

@@ -104,12 +104,13 @@ impl KeyRepository {
         )))
     }
 
+    async fn take_the_lock(&self) -> Result<bool, StoreError> {
+        let duration = self.lease.get().duration;
+        self.store.lock(self.worker_id, duration).await
+    }
+
     pub async fn await_the_lock(&self) -> Result<(), StoreError> {
-        while !self
-            .store
-            .lock(self.worker_id, self.lease.get().duration)
-            .await?
-        {
+        while !self.take_the_lock().await? {
             sleep(Duration::from_millis(100)).await;
         }
         Ok(())
@@ -120,10 +121,7 @@ impl KeyRepository {
         let extend = async {
             loop {
                 sleep(self.lease.get().renewal_period()).await;
-                let _best_effort = self
-                    .store
-                    .lock(self.worker_id, self.lease.get().duration)
-                    .await;
+                let _best_effort = self.take_the_lock().await;
             }
         };
         let output = tokio::select! {
@@ -159,21 +157,20 @@ impl KeyRepository {
         self.store.begin_build(marker).await?;
         // Only now, after the epoch was written: any entry that this misses will fail its confirmation.
         let ends = self.read_journal_ends(&current.epoch).await;
+        let target = Target {
+            repository: self,
+            epoch: &current.epoch,
+            marker,
+        };
         let mut build = Build {
-            target: &Target {
-                repository: self,
-                current: &current,
-                marker,
-            },
+            target,
             floors: plan.floors,
             holders: BTreeSet::new(),
             records: 0,
         };
         for partition in current.epoch.key_partitions() {
-            let index = partition as usize;
-            build
-                .restore_partition(partition, plan.journal_from[index]..ends[index])
-                .await?;
+            let offsets = plan.journal_from[partition as usize]..ends[partition as usize];
+            build.restore_partition(partition, offsets).await?;
         }
         let records = build.finish().await?;
         let took = began.elapsed();
@@ -255,7 +252,7 @@ impl KeyRepository {
 
 /// What has been read of the journal so far.
 struct Build<'a> {
-    target: &'a Target<'a>,
+    target: Target<'a>,
     floors: BTreeMap<u32, Floor>,
     holders: BTreeSet<u64>,
     records: u64,
@@ -268,12 +265,7 @@ impl Build<'_> {
         offsets: std::ops::Range<u64>,
     ) -> Result<(), RebuildError> {
         let target = self.target;
-        let mut reader = read_journal(
-            &*target.repository.logs,
-            &target.current.epoch,
-            partition,
-            offsets,
-        );
+        let mut reader = read_journal(&*target.repository.logs, target.epoch, partition, offsets);
         let mut fold = Fold::default();
         let mut ready = Some(Vec::new());
         while let Some(records) = ready {
@@ -289,7 +281,7 @@ impl Build<'_> {
         reader: &mut JournalReader,
         fold: &mut Fold,
     ) -> Result<Option<Vec<Restoring>>, RebuildError> {
-        let epoch = &self.target.current.epoch;
+        let epoch = self.target.epoch;
         let mut ready = Vec::new();
         let visit = |_: &_, entry| match entry {
             Entry::Key { id, record, .. } => {
@@ -307,17 +299,9 @@ impl Build<'_> {
 
     /// Leaves out what has expired.
     fn admit(&mut self, mut records: Vec<(KeyId, Record)>) -> Vec<Restoring> {
-        let Target {
-            repository,
-            current,
-            ..
-        } = self.target;
-        let now_ms = repository.clock.earliest_ms();
-        records.retain(|(_, record)| {
-            record
-                .expires_ms(current.epoch.windows)
-                .is_none_or(|ms| ms > now_ms)
-        });
+        let now_ms = self.target.repository.clock.earliest_ms();
+        let windows = self.target.epoch.windows;
+        records.retain(|(_, record)| record.expires_ms(windows).is_none_or(|ms| ms > now_ms));
         self.records += records.len() as u64;
         let holders = records.iter().filter_map(|(_, record)| record.holder());
         self.holders.extend(holders.map(|holder| holder.worker));
@@ -328,9 +312,7 @@ impl Build<'_> {
     }
 
     async fn finish(self) -> Result<u64, RebuildError> {
-        let Target {
-            repository, marker, ..
-        } = self.target;
+        let repository = self.target.repository;
         let floors = self.floors.iter().map(|(partition, floor)| {
             Operation::Write(Write {
                 slot: slot::floor(*partition),
@@ -348,7 +330,7 @@ impl Build<'_> {
         self.target
             .write(&floors.chain(leases).collect::<Vec<_>>())
             .await?;
-        repository.store.finish_build(*marker).await?;
+        repository.store.finish_build(self.target.marker).await?;
         Ok(self.records)
     }
 }
@@ -357,9 +339,10 @@ impl Build<'_> {
 type Restoring = (KeyId, Seen, Option<Box<Seen>>);
 
 /// A store that is being filled. Every batch checks that it is still the one that was marked.
+#[derive(Clone, Copy)]
 struct Target<'a> {
     repository: &'a KeyRepository,
-    current: &'a Current,
+    epoch: &'a Epoch,
     marker: Marker,
 }
 
@@ -371,11 +354,7 @@ impl Target<'_> {
             let mut ids = HashSet::with_capacity(round.len());
             let later: Vec<_> = round.extract_if(.., |(id, ..)| !ids.insert(*id)).collect();
             let writes = round.iter().map(|(id, record, there)| {
-                Operation::Write(record.replacing(
-                    *id,
-                    there.as_deref(),
-                    self.current.epoch.windows,
-                ))
+                Operation::Write(record.replacing(*id, there.as_deref(), self.epoch.windows))
             });
             let results = self.write(&writes.collect::<Vec<_>>()).await?;
             let mut next_round = Vec::new();
@@ -403,7 +382,7 @@ impl Target<'_> {
         Ok(())
     }
 
-    /// Fails rather than return `Effect::Full`.
+    /// Fails rather than return `SlotResult::Full`.
     async fn write(&self, operations: &[Operation]) -> Result<Vec<SlotResult>, RebuildError> {
         let batches = stream::iter(operations.chunks(MAX_BATCH));
         let applied = batches.map(|batch| self.repository.apply(self.marker, batch));

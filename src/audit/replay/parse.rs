@@ -65,17 +65,11 @@ async fn read(
     sender: mpsc::Sender<Vec<Parsed>>,
 ) -> Result<(), AuditError> {
     let logs = Cluster::new(settings)?.logs_to_read()?;
+    let mapping = &settings.commands;
     for span in spans {
         let mut reader = logs.read(Topic::Commands, span.partition, span.offsets);
-        let parse = |delivery: &Delivery| {
-            Parsed::of(
-                &settings.commands,
-                span.partition,
-                delivery,
-                keeps_addresses,
-            )
-        };
         while let Some(deliveries) = reader.next().await? {
+            let parse = |delivery| Parsed::of(mapping, span.partition, delivery, keeps_addresses);
             for batch in deliveries.chunks(MAX_BATCH) {
                 let batch = batch.iter().map(parse).collect();
                 if sender.send(batch).await.is_err() {

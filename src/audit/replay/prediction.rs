@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use serde::{Serialize, Serializer};
 
+use self::ReplayResult::{Answered, Duplicate, Held, InProgress, WouldFail, WouldRun};
 use super::first_copies::{FirstCopies, MOST_KEYS};
 use super::parse::Parsed;
 use crate::payment::{Outcome, Source, Status};
@@ -56,19 +57,19 @@ pub struct ReplayPrediction<'a> {
     pub reason: Option<Cow<'a, str>>,
 }
 
-impl<'a> ReplayPrediction<'a> {
-    fn of(result: ReplayResult) -> Self {
-        Self {
-            result,
+impl ReplayResult {
+    fn plainly<'a>(self) -> ReplayPrediction<'a> {
+        ReplayPrediction {
+            result: self,
             stored: None,
             reason: None,
         }
     }
 
-    fn because(result: ReplayResult, reason: &'a str) -> Self {
-        Self {
+    fn because(self, reason: &str) -> ReplayPrediction<'_> {
+        ReplayPrediction {
             reason: Some(reason.into()),
-            ..Self::of(result)
+            ..self.plainly()
         }
     }
 }
@@ -100,20 +101,15 @@ impl<'a> Judge<'a> {
         let command = match &parsed.command {
             Ok(command) => command,
             Err(invalid) => {
-                return ReplayPrediction::because(
-                    ReplayResult::Answered(Status::Invalid),
-                    &invalid.reason,
-                );
+                return Answered(Status::Invalid).because(&invalid.reason);
             }
         };
         let is_unclaimed = record.is_none_or(|record| record.state == State::Released);
         if is_unclaimed && let Some(agrees) = self.first_copies.agrees_with(command) {
             return match agrees {
-                true => ReplayPrediction::of(ReplayResult::Duplicate),
-                false => ReplayPrediction::because(
-                    ReplayResult::Answered(Status::Conflict),
-                    "an earlier record would take this key for another payment",
-                ),
+                true => Duplicate.plainly(),
+                false => Answered(Status::Conflict)
+                    .because("an earlier record would take this key for another payment"),
             };
         }
         let Source { partition, offset } = parsed.source;
@@ -126,32 +122,29 @@ impl<'a> Judge<'a> {
         };
         match judge(record, command, situation) {
             Handling::Replay(outcome) => ReplayPrediction {
-                result: ReplayResult::Answered(outcome.status),
+                result: Answered(outcome.status),
                 stored: Some(outcome),
                 reason: outcome.reason.as_deref().map(Cow::from),
             },
             Handling::Refuse(outcome) => ReplayPrediction {
                 reason: outcome.reason.map(Cow::from),
-                ..ReplayPrediction::of(ReplayResult::Answered(outcome.status))
+                ..Answered(outcome.status).plainly()
             },
-            Handling::Contend => ReplayPrediction::of(ReplayResult::InProgress),
+            Handling::Contend => InProgress.plainly(),
             Handling::Hold => {
                 self.held_partition = Some(partition);
-                ReplayPrediction::because(ReplayResult::Held, "it has waited longer than max_age")
+                Held.because("it has waited longer than max_age")
             }
             Handling::Run { .. } if self.held_partition == Some(partition) => {
-                ReplayPrediction::because(
-                    ReplayResult::Held,
-                    "an earlier record holds its partition",
-                )
+                Held.because("an earlier record holds its partition")
             }
             Handling::Run { .. } => {
                 self.first_copies.add(command);
-                ReplayPrediction::of(ReplayResult::WouldRun)
+                WouldRun.plainly()
             }
             Handling::Lapse => {
                 self.first_copies.add(command);
-                ReplayPrediction::because(ReplayResult::WouldFail, "execute_before has passed")
+                WouldFail.because("execute_before has passed")
             }
         }
     }

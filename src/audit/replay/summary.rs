@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::ReplayResult;
 use crate::audit::Span;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct Summary {
     pub topic: String,
     /// Absent before the first epoch.
@@ -45,12 +45,8 @@ impl Summary {
         Self {
             topic: topic.into(),
             epoch,
-            records: 0,
-            results: BTreeMap::new(),
-            replies_sent: 0,
-            copies_failed: 0,
-            past_key_limit: 0,
             partitions: spans.iter().map(covered).collect(),
+            ..Self::default()
         }
     }
 
