@@ -23,7 +23,7 @@ pub use command::{Command, Fingerprint, Invalid, Kind, Objection, Subject};
 pub use key::{KeyId, canonical_key};
 pub use mapping::Mapping;
 pub use message::{Header, Message};
-pub use money::{Currency, Inexact, Money, UnknownCurrency, times_power_of_ten};
+pub use money::{Currency, Inexact, Money, times_power_of_ten};
 pub use outcome::{Outcome, Status};
 pub use read::identifier;
 pub use reply::Reply;

@@ -121,8 +121,6 @@ pub struct Reply {
     #[schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")]
     pub result: Option<Box<RawValue>>,
     #[serde(skip)]
-    pub source: Option<Source>,
-    #[serde(skip)]
     pub replayed: bool,
 }
 
@@ -153,7 +151,6 @@ impl Reply {
 
     pub fn read(message: &Message) -> Result<Self, serde_json::Error> {
         Ok(Self {
-            source: Source::named_in(message),
             replayed: message.header(REPLAYED) == Some(b"true"),
             ..serde_json::from_slice(message.value.as_deref().unwrap_or_default())?
         })

@@ -88,7 +88,7 @@ fn a_reply_carries_back_only_correlation_and_trace_headers_that_fit() {
     assert!(size_bytes(&message) < 16 * 1024);
     let reply = Reply::read(&message).unwrap();
     assert_eq!(
-        (reply.status, reply.source, reply.replayed),
+        (reply.status, Source::named_in(&message), reply.replayed),
         (Status::Expired, Some(SOURCE), true)
     );
 }

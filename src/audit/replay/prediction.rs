@@ -34,6 +34,21 @@ impl ReplayResult {
         }
     }
 
+    fn plainly<'a>(self) -> ReplayPrediction<'a> {
+        ReplayPrediction {
+            result: self,
+            stored: None,
+            reason: None,
+        }
+    }
+
+    fn because(self, reason: &str) -> ReplayPrediction<'_> {
+        ReplayPrediction {
+            reason: Some(reason.into()),
+            ..self.plainly()
+        }
+    }
+
     pub fn in_words(self) -> &'static str {
         match self {
             Self::WouldRun => "would run",
@@ -55,23 +70,6 @@ pub struct ReplayPrediction<'a> {
     /// The key's own outcome, if that is the answer.
     pub stored: Option<&'a Outcome>,
     pub reason: Option<Cow<'a, str>>,
-}
-
-impl ReplayResult {
-    fn plainly<'a>(self) -> ReplayPrediction<'a> {
-        ReplayPrediction {
-            result: self,
-            stored: None,
-            reason: None,
-        }
-    }
-
-    fn because(self, reason: &str) -> ReplayPrediction<'_> {
-        ReplayPrediction {
-            reason: Some(reason.into()),
-            ..self.plainly()
-        }
-    }
 }
 
 pub struct Judge<'a> {
@@ -100,9 +98,7 @@ impl<'a> Judge<'a> {
     ) -> ReplayPrediction<'r> {
         let command = match &parsed.command {
             Ok(command) => command,
-            Err(invalid) => {
-                return Answered(Status::Invalid).because(&invalid.reason);
-            }
+            Err(invalid) => return Answered(Status::Invalid).because(&invalid.reason),
         };
         let is_unclaimed = record.is_none_or(|record| record.state == State::Released);
         if is_unclaimed && let Some(agrees) = self.first_copies.agrees_with(command) {
