@@ -29,6 +29,7 @@ use bytes::Bytes;
 
 pub use self::cluster::Cluster;
 pub use self::mock::MockBroker;
+pub use self::placement::Placement;
 pub use self::rights::{Replicas, Right, Role, Sight};
 pub use self::tail::Tail;
 use crate::payment::{Caller, Message};
