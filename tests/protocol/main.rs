@@ -5,6 +5,7 @@ mod breaker;
 mod damage;
 mod fixtures;
 mod formats;
+mod machine;
 mod merging;
 mod samples;
 mod takeovers;
