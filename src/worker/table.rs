@@ -4,7 +4,7 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use foldhash::HashMap;
+use slab::Slab;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
@@ -23,17 +23,22 @@ use crate::protocol::machine::{
 };
 use crate::store::{Operation, SlotResult};
 
+/// The bounds on a worker's buffers allow far fewer rows.
+const PLACE_BITS: u32 = 24;
+
 pub struct Table {
     pub keys: Rc<KeyRepository>,
     pub outbox: Rc<Outbox>,
     pub(super) inbox: Rc<Inbox>,
     /// Absent in a person's command.
     calls: Option<Rc<Calls>>,
-    rows: RefCell<HashMap<u64, Box<Row>>>,
+    /// A task's number ends in its row's place, and is never used again.
+    rows: RefCell<Slab<Row>>,
     tasks_so_far: Cell<u64>,
 }
 
 struct Row {
+    task: u64,
     machine: KeyMachine,
     owner: Owner,
     permit: Option<ClaimPermit>,
@@ -88,8 +93,8 @@ impl Table {
 
     /// Takes the party through the key's machine, to its end.
     pub(super) async fn run(&self, id: KeyId, party: impl Party + 'static, start: Event) -> Ending {
-        let (task, (sender, ending)) = (self.new_task(), oneshot::channel());
-        self.insert(task, id, Box::new(party), Owner::Caller(sender));
+        let (sender, ending) = oneshot::channel();
+        let task = self.insert(id, Box::new(party), |_| Owner::Caller(sender));
         self.inbox.push(task, start);
         ending.await.expect("the table keeps a row until it ends")
     }
@@ -101,35 +106,37 @@ impl Table {
         start: Event,
         (partition, share): (Rc<Partition>, Share),
     ) {
-        let task = self.new_task();
-        if partition.enter(task, &share) {
-            self.inbox.push(task, start);
-        }
-        self.insert(task, id, party, Owner::Partition(partition, share));
+        self.insert(id, party, |task| {
+            if partition.enter(task, &share) {
+                self.inbox.push(task, start);
+            }
+            Owner::Partition(partition, share)
+        });
     }
 
     /// Ends the partition's deliveries that hold no claim. The others end once they hold none.
     pub(super) fn give_up(&self, partition: &Partition) {
         partition.progress.borrow_mut().is_given_up = true;
         let mut rows = self.rows.borrow_mut();
-        let mut ended = Vec::from_iter(rows.extract_if(|_, row| row.is_to_be_dropped()));
-        // The order of a hash map would keep a simulation from replaying.
-        ended.sort_unstable_by_key(|(task, _)| *task);
-        (ended.into_iter()).for_each(|(_, row)| self.finish(*row, Ending::Unanswered));
-        self.calls().line.retain(|task| rows.contains_key(task));
+        let ended = rows.iter().filter(|(_, row)| row.is_to_be_dropped());
+        for place in Vec::from_iter(ended.map(|(place, _)| place)) {
+            self.finish(rows.remove(place), Ending::Unanswered);
+        }
+        (self.calls().line)
+            .retain(|task| rows.get(place_of(*task)).is_some_and(|it| it.task == *task));
     }
 
-    fn new_task(&self) -> u64 {
-        self.tasks_so_far.replace(self.tasks_so_far.get() + 1)
-    }
-
-    fn insert(&self, task: u64, id: KeyId, party: Box<dyn Party>, owner: Owner) {
-        let row = Row {
+    fn insert(&self, id: KeyId, party: Box<dyn Party>, owner: impl FnOnce(u64) -> Owner) -> u64 {
+        let mut rows = self.rows.borrow_mut();
+        let serial = self.tasks_so_far.replace(self.tasks_so_far.get() + 1);
+        let task = serial << PLACE_BITS | rows.vacant_key() as u64;
+        rows.insert(Row {
+            task,
             machine: KeyMachine::new(id, task, party),
-            owner,
+            owner: owner(task),
             permit: None,
-        };
-        self.rows.borrow_mut().insert(task, Box::new(row));
+        });
+        task
     }
 
     fn calls(&self) -> &Rc<Calls> {
@@ -180,7 +187,7 @@ impl Table {
         };
         let mut rows = self.rows.borrow_mut();
         for (task, input) in inputs.drain(..) {
-            let Some(row) = rows.get_mut(&task) else {
+            let Some(row) = rows.get_mut(place_of(task)).filter(|row| row.task == task) else {
                 continue;
             };
             if let Some(held_back) = held_back.as_mut().filter(|_| row.machine.needs_the_store()) {
@@ -194,7 +201,7 @@ impl Table {
                 None if row.is_to_be_dropped() => Ending::Unanswered,
                 None => continue,
             };
-            self.finish(*rows.remove(&task).expect("it was just stepped"), ending);
+            self.finish(rows.remove(place_of(task)), ending);
         }
     }
 
@@ -352,6 +359,10 @@ impl Row {
         self.machine.may_be_dropped()
             && matches!(&self.owner, Owner::Partition(it, _) if it.progress.borrow().is_given_up)
     }
+}
+
+fn place_of(task: u64) -> usize {
+    task as usize & ((1 << PLACE_BITS) - 1)
 }
 
 fn stored(swapped: Swapped) -> Event {
