@@ -118,6 +118,16 @@ async fn least_permissions(flavor: Flavor) {
 }
 
 #[tokio::test]
+async fn info_without_the_signs_of_a_loss() {
+    // LOLWUT takes any arguments, and answers with a text that has none of the fields.
+    let settings = "rename-command INFO HIDDEN\nrename-command LOLWUT INFO";
+    let server = Server::start_with(Flavor::System, settings);
+    let store = open("pay", &server.url());
+    assert_unfit(store.survey().await, "INFO does not report");
+    assert_unfit(store.begin_build(building(1)).await, "INFO does not report");
+}
+
+#[tokio::test]
 async fn foreign_key_in_place_of_the_hash() {
     let server = Server::start(Flavor::System);
     let (store, marker) = built(&server.url()).await;
