@@ -93,6 +93,7 @@ fn worker_with_settings_from(stack: &Stack, example: &str) -> Process {
 }
 
 #[test]
+#[ignore = "needs Spring: run make test-all"]
 fn the_spring_example_is_answered_on_its_own_topic_and_charged_once() {
     let stack = stack();
     let topic = ReplyTopic::create(&stack);
@@ -112,6 +113,7 @@ fn the_spring_example_is_answered_on_its_own_topic_and_charged_once() {
 }
 
 #[test]
+#[ignore = "needs Python packages: run make test-all"]
 fn the_python_example_is_charged_once() {
     let stack = stack();
     let _workers = stack.workers::<1>();
@@ -125,6 +127,7 @@ fn the_python_example_is_charged_once() {
 }
 
 #[test]
+#[ignore = "needs kcat: run make test-all"]
 fn kcat_is_charged_once() {
     let stack = stack();
     let _workers = stack.workers::<1>();

@@ -41,6 +41,7 @@ fn connect_records<const COUNT: usize>(keys: [&str; COUNT]) -> [Record; COUNT] {
 }
 
 #[test]
+#[ignore = "needs Kafka Connect: run make test-all"]
 fn kafka_connect_records_need_no_setting() {
     let stack = Stack::start(&[]);
     let _worker = stack.worker();
@@ -51,6 +52,7 @@ fn kafka_connect_records_need_no_setting() {
 
 /// The unscaled digits of 19.99 happen to be its cents, which holds only for some currencies.
 #[test]
+#[ignore = "needs Kafka Connect: run make test-all"]
 fn a_connect_decimal_with_a_fraction_is_charged_only_once_its_unit_is_set() {
     let records = connect_records(["scaled-decimal"]);
     let stack = Stack::start(&[]);
@@ -81,6 +83,7 @@ fn a_connect_decimal_with_a_fraction_is_charged_only_once_its_unit_is_set() {
 }
 
 #[test]
+#[ignore = "needs Python packages: run make test-all"]
 fn cloud_events_need_no_setting() {
     let stack = Stack::start(&[]);
     let _worker = stack.worker();

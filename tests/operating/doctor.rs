@@ -151,6 +151,7 @@ fn eviction_memory_and_rights_of_redis_are_named() {
 }
 
 #[test]
+#[ignore = "needs Valkey: run make test-all"]
 fn one_evicting_node_of_a_redis_cluster_is_found() {
     let cluster = Cluster::start(Flavor::Valkey);
     let stack = Stack::start(&[("redis.url", &cluster.url())]);

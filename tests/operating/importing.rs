@@ -36,6 +36,7 @@ fn counts(report: &Value) -> [u64; 4] {
 }
 
 #[test]
+#[ignore = "needs Redis 8: run make test-all"]
 fn imported_keys_are_never_run_or_overwritten_and_survive_a_rebuild() {
     let redis = Server::start(Flavor::Redis8);
     let stack = Stack::start(&[

@@ -33,6 +33,7 @@ fn metric_names(text: &str) -> BTreeSet<&str> {
 }
 
 #[test]
+#[ignore = "needs promtool: run make test-all"]
 fn each_alert_fires_when_it_should_and_has_a_heading_in_the_runbook() {
     let cases = "tests/operating/alerts.test.yml";
     let mut promtool = Process::start(Command::new("promtool").args(["test", "rules", cases]));

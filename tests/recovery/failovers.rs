@@ -70,11 +70,13 @@ macro_rules! on_each_server {
             }
 
             #[test]
+            #[ignore = "needs Redis 8: run make test-all"]
             fn redis_8() {
                 $deployment(Flavor::Redis8);
             }
 
             #[test]
+            #[ignore = "needs Valkey: run make test-all"]
             fn valkey() {
                 $deployment(Flavor::Valkey);
             }

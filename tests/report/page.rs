@@ -5,6 +5,7 @@ use crate::browser::ask;
 use crate::samples::{awkward, awkward_report, failed, incomplete, passed, points};
 
 #[test]
+#[ignore = "needs Chromium: run make test-all"]
 fn awkward_text_stays_text_and_fits_a_phone() {
     let seen = ask(
         "awkward",
@@ -29,6 +30,7 @@ fn awkward_text_stays_text_and_fits_a_phone() {
 }
 
 #[test]
+#[ignore = "needs Chromium: run make test-all"]
 fn the_policy_admits_the_style_and_no_script() {
     let seen = ask(
         "pass",
@@ -53,6 +55,7 @@ fn the_policy_admits_the_style_and_no_script() {
 }
 
 #[test]
+#[ignore = "needs Chromium: run make test-all"]
 fn the_chart_draws_any_number_of_points_to_scale() {
     for count in [0, 1, 100] {
         let mut report: Report = incomplete();
@@ -76,6 +79,7 @@ fn the_chart_draws_any_number_of_points_to_scale() {
 }
 
 #[test]
+#[ignore = "needs Chromium: run make test-all"]
 fn a_long_list_is_cut_and_says_so() {
     let report = failed((0..1200).map(|number| format!("order-{number}")));
     let seen = ask(

@@ -35,6 +35,7 @@ fn run_against(door: &Door, program: &mut Command) -> String {
 }
 
 #[test]
+#[ignore = "needs curl: run make test-all"]
 fn the_guides_parking_fee_and_transfer_are_each_one_charge_and_one_receipt_twice() {
     let stack = Stack::start(&[]);
     let _worker = stack.worker();
@@ -65,6 +66,7 @@ fn the_guides_parking_fee_and_transfer_are_each_one_charge_and_one_receipt_twice
 }
 
 #[test]
+#[ignore = "needs Python packages and a JDK: run make test-all"]
 fn the_guides_python_and_java_retry_a_202_under_the_same_key() {
     let stack = Stack::start(&[]);
     let _worker = stack.worker();
@@ -89,6 +91,7 @@ fn the_guides_python_and_java_retry_a_202_under_the_same_key() {
 }
 
 #[test]
+#[ignore = "needs curl: run make test-all"]
 fn with_a_certificate_it_speaks_tls_and_nothing_else() {
     let folder = tempfile::tempdir().unwrap();
     let path = |name| format!("{}/{name}.pem", folder.path().display());
@@ -126,6 +129,7 @@ fn with_a_certificate_it_speaks_tls_and_nothing_else() {
 }
 
 #[test]
+#[ignore = "needs Python packages: run make test-all"]
 fn schemathesis_finds_nothing_that_the_openapi_document_does_not_say() {
     let stack = Stack::start(&[]);
     // So that each kind of reply is checked, and there are real Locations to follow.

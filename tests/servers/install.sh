@@ -45,6 +45,23 @@ conda_package() {
   "${install[@]}"
 }
 
+system_redis() {
+  debian_packages redis-server:redis-server
+  local version
+  version="$(redis-server --version | sed -n 's/.* v=\([0-9.]*\).*/\1/p')"
+  [ "${version%%.*}" -ge 7 ] ||
+    fail "redis-server is version $version, and payonce needs 7.0 or later. Debian 12 and Ubuntu 24.04 have that," \
+      "but Ubuntu 22.04 has 6. Install a later one, as from packages.redis.io, and put it first on PATH."
+}
+
+# Kafka 4 needs 17, and Ubuntu 22.04's default is 11.
+recent_java() {
+  local version
+  version="$(java -version 2>&1 | sed -n 's/.* version "\([0-9]*\).*/\1/p')"
+  [ "$version" -ge 17 ] ||
+    fail "java is version $version, and Kafka needs 17 or later. Run: sudo apt-get install openjdk-17-jre-headless"
+}
+
 # Debian's is too old for the Go peer's libraries.
 go_toolchain() {
   local wanted found
@@ -86,14 +103,21 @@ for part in "$@"; do
       jars "$cache/connect-jars" "$here/../clients/pom.xml"
       ;;
     lint) debian_packages shellcheck:shellcheck luacheck:lua-check ;;
+    mutations) debian_packages git:git patch:patch ;;
     peers)
       debian_packages javac:default-jdk-headless mvn:maven
       go_toolchain
       ;;
     promtool) debian_packages promtool:prometheus ;;
     python) python_packages ;;
+    redis) system_redis ;;
     servers)
-      debian_packages java:default-jre-headless redis-server:redis-server setsid:util-linux
+      # One call, so that a user who is not root is given one command.
+      needs=(java:default-jre-headless redis-server:redis-server setsid:util-linux)
+      [ -d "$kafka_jars" ] || needs+=(mvn:maven)
+      debian_packages "${needs[@]}"
+      system_redis
+      recent_java
       [ -d "$kafka_jars" ] || jars "$kafka_jars" "$here/pom.xml"
       ;;
     stripe-mock) stripe_mock ;;
@@ -101,6 +125,6 @@ for part in "$@"; do
       conda_package redis-8 redis-server '>=8'
       conda_package valkey valkey-server ''
       ;;
-    *) fail "usage: $0 [build] [browser] [bench] [clients] [lint] [peers] [promtool] [python] [servers] [stripe-mock] [other-stores]" ;;
+    *) fail "usage: $0 [build] [browser] [bench] [clients] [lint] [mutations] [peers] [promtool] [python] [redis] [servers] [stripe-mock] [other-stores]" ;;
   esac
 done

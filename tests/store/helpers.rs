@@ -171,11 +171,13 @@ macro_rules! on_each_flavor {
             }
 
             #[tokio::test]
+            #[ignore = "needs Redis 8: run make test-all"]
             async fn redis_8() {
                 super::$test(Flavor::Redis8).await;
             }
 
             #[tokio::test]
+            #[ignore = "needs Valkey: run make test-all"]
             async fn valkey() {
                 super::$test(Flavor::Valkey).await;
             }

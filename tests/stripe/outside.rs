@@ -85,6 +85,7 @@ impl Outside {
 }
 
 #[test]
+#[ignore = "needs Python packages: run make test-all"]
 fn localstripe_books_each_repeated_command_once() {
     let stripe = Outside::localstripe();
     let rig = Rig::start(stripe.address, FOR_LOCALSTRIPE);
@@ -125,6 +126,7 @@ fn localstripe_books_each_repeated_command_once() {
 }
 
 #[test]
+#[ignore = "needs Python packages: run make test-all"]
 fn localstripe_holds_a_payment_until_the_customer_authenticates() {
     let stripe = Outside::localstripe();
     let card = "type=card&card[number]=4000002760003184&card[exp_month]=1&card[exp_year]=2099&card[cvc]=123";
@@ -144,6 +146,7 @@ fn localstripe_holds_a_payment_until_the_customer_authenticates() {
 }
 
 #[test]
+#[ignore = "needs Python packages: run make test-all"]
 fn localstripe_sees_no_resend_after_a_lost_answer() {
     let stripe = Outside::localstripe();
     let proxy = Proxy::start(stripe.address);
@@ -174,6 +177,7 @@ fn localstripe_sees_no_resend_after_a_lost_answer() {
 }
 
 #[test]
+#[ignore = "needs an npm mock: run make test-all"]
 fn the_stateful_mock_replays_a_refund_and_refuses_a_reused_key() {
     let stripe = Outside::stateful_mock();
     let paid = stripe.post("charges", "amount=1999&currency=usd&source=tok_visa");

@@ -155,7 +155,10 @@ impl Server {
             .stdout(output)
             .spawn()
             .unwrap_or_else(|error| {
-                panic!("{}: {error}; `make test` installs it", program.display())
+                panic!(
+                    "{}: {error}; `make test-all` installs it",
+                    program.display()
+                )
             });
         let process = self.process.insert(process);
         // Its own log, as an answer on the port could come from another process.
