@@ -4,6 +4,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
+use rdkafka::producer::FutureProducer;
 
 use crate::brokers::IMPATIENT;
 use crate::plan::Plan;
@@ -17,21 +18,42 @@ const ORDERED_CUSTOMERS: u32 = 600;
 const RECENT_KEYS: u64 = 50;
 
 pub fn send(stack: &Stack, plan: &Plan) {
-    let mut producer = Producer::new(
-        plan.seed,
-        stack.kafka.ends(&stack.topic("commands")).len() as u32,
-    );
-    let client = stack.kafka.producer(&[IMPATIENT]);
-    let (began, mut sent) = (Instant::now(), 0);
-    while sent < plan.commands {
+    let mut load = Load::begin(stack, plan);
+    while load.sent < plan.commands {
+        load.send_due(plan.commands);
+    }
+}
+
+pub struct Load<'a> {
+    stack: &'a Stack,
+    producer: Producer,
+    client: FutureProducer,
+    per_second: f64,
+    began: Instant,
+    sent: u64,
+}
+
+impl<'a> Load<'a> {
+    pub fn begin(stack: &'a Stack, plan: &Plan) -> Self {
+        let partitions = stack.kafka.ends(&stack.topic("commands")).len() as u32;
+        Self {
+            stack,
+            producer: Producer::new(plan.seed, partitions),
+            client: stack.kafka.producer(&[IMPATIENT]),
+            per_second: plan.commands as f64 / plan.duration.as_secs_f64(),
+            began: Instant::now(),
+            sent: 0,
+        }
+    }
+
+    /// Waits a moment, and sends what the plan's rate asks for by then, up to `total` in all.
+    pub fn send_due(&mut self, total: u64) {
         sleep(TICK);
-        let share = began.elapsed().div_duration_f64(plan.duration).min(1.0);
-        let due = ((plan.commands as f64 * share) as u64).min(sent + LARGEST_BATCH);
-        stack.send_through(
-            &client,
-            &Vec::from_iter((sent..due).map(|_| producer.next_record())),
-        );
-        sent = due;
+        let due = (self.per_second * self.began.elapsed().as_secs_f64()) as u64;
+        let due = due.min(total).min(self.sent + LARGEST_BATCH);
+        let records = Vec::from_iter((self.sent..due).map(|_| self.producer.next_record()));
+        self.stack.send_through(&self.client, &records);
+        self.sent = due;
     }
 }
 

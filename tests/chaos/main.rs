@@ -11,6 +11,7 @@ mod stores;
 mod supervisor;
 #[path = "../support/mod.rs"]
 mod support;
+mod upgrade;
 mod verdict;
 mod workers;
 
@@ -58,7 +59,11 @@ fn run(plan: &Plan, folder: &Path) -> ! {
         gateway_url: &gateway.url(),
         deduplicates_for: plan.deduplicates_for(),
     };
-    let mut workers = Workers::start(folder, &settings);
+    let program = plan.release.as_deref().unwrap_or(workers::TODAY.as_ref());
+    let mut workers = Workers::start(folder, &settings, program);
+    if let Some(release) = &plan.release {
+        supervisor::finish(upgrade::run(&stack, &mut workers, plan, release));
+    }
     brokers.aim_at(&workers.settings);
 
     let schedule = Schedule::begin(plan, folder);

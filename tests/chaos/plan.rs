@@ -1,6 +1,7 @@
 //! What the environment asks of a run.
 
 use std::fmt::{self, Display};
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -13,6 +14,8 @@ pub struct Plan {
     pub duration: Duration,
     pub commands: u64,
     pub deduplicates: bool,
+    /// The binary to upgrade from. Such a run has no other faults.
+    pub release: Option<PathBuf>,
 }
 
 impl Plan {
@@ -26,7 +29,11 @@ impl Plan {
                 "deduplicating" => true,
                 other => bail!("GATEWAY={other}: write plain or deduplicating"),
             },
+            release: std::env::var_os("UPGRADE_FROM").map(PathBuf::from),
         };
+        if let Some(release) = &plan.release {
+            ensure!(release.is_file(), "there is no binary at {release:?}");
+        }
         ensure!(plan.commands > 0, "COMMANDS must be above 0");
         ensure!(plan.duration.as_secs() >= 10, "DURATION is at least 10s");
         Ok(plan)
@@ -63,7 +70,11 @@ impl Display for Plan {
             self.seed,
             self.duration.as_secs(),
             self.commands
-        )
+        )?;
+        match &self.release {
+            Some(release) => write!(formatter, " UPGRADE_FROM={}", release.display()),
+            None => Ok(()),
+        }
     }
 }
 

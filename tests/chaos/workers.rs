@@ -14,9 +14,10 @@ use crate::schedule::{Target, Turn};
 use crate::supervisor::keep_log;
 use crate::support::kafka::{self, Cluster};
 use crate::support::process::Process;
-use crate::support::wait;
+use crate::support::{admin, wait};
 
-const COUNT: usize = 3;
+pub const COUNT: usize = 3;
+pub const TODAY: &str = env!("CARGO_BIN_EXE_payonce");
 const SETTINGS_FILE: &str = "payonce.toml";
 
 #[derive(Clone, Copy, Debug)]
@@ -55,38 +56,76 @@ pub struct Workers {
     /// As the workers read them.
     pub settings: payonce::config::Settings,
     pub kills_ms: Vec<u64>,
+    /// What each command and each new worker runs.
+    pub program: PathBuf,
     folder: PathBuf,
-    processes: Vec<Process>,
+    pub processes: Vec<Process>,
     starts: usize,
     group: BaseConsumer,
 }
 
 impl Workers {
-    pub fn start(folder: &Path, settings: &Settings) -> Self {
+    pub fn start(folder: &Path, settings: &Settings, program: &Path) -> Self {
         let file = folder.join(SETTINGS_FILE);
         std::fs::write(&file, settings.to_toml()).unwrap();
         let mut workers = Self {
             settings: payonce::config::Settings::load(Some(&file)).unwrap(),
             kills_ms: Vec::new(),
+            program: program.into(),
             folder: folder.into(),
             processes: Vec::new(),
             starts: 0,
             group: Cluster::new(settings.brokers).consumer(settings.name),
         };
-        let mut init = workers.spawn(&["init"]);
-        assert_eq!(init.await_exit(), 0, "payonce init: {}", init.log());
+        workers.succeed(&["init"]).unwrap();
         workers.processes = (0..COUNT).map(|slot| workers.launch(slot)).collect();
-        wait::until("every worker to have partitions", || {
-            (workers.processes.iter()).all(|worker| worker.partitions() > 0)
-        });
+        workers.await_balance();
         workers
+    }
+
+    pub fn await_balance(&self) {
+        let total = self.settings.kafka.partitions as usize;
+        wait::until("the workers to share the partitions", || {
+            let held = Vec::from_iter(self.processes.iter().map(Process::partitions));
+            held.iter().sum::<usize>() == total && held.iter().all(|count| *count >= total / COUNT)
+        });
+    }
+
+    pub fn await_reply_from(&self, slot: usize) {
+        wait::until(&format!("a reply from worker {slot}"), || {
+            admin::total(&self.processes[slot], "payonce_replies_total") > 0.0
+        });
+    }
+
+    pub fn partitions_of(&self, slot: usize) -> Vec<u32> {
+        let count = |message, partition: u32| {
+            let events = self.processes[slot].events(message).into_iter();
+            events
+                .filter(|event| event["partition"] == partition)
+                .count()
+        };
+        (0..self.settings.kafka.partitions)
+            .filter(|&it| count("partition assigned", it) > count("partition released", it))
+            .collect()
+    }
+
+    /// As the kernel sees it.
+    pub fn runs(&self, slot: usize, program: &Path) -> bool {
+        let running = format!("/proc/{}/exe", self.processes[slot].id());
+        std::fs::read_link(running).unwrap() == program.canonicalize().unwrap()
+    }
+
+    /// Runs a command to its end, and returns all that it printed.
+    pub fn succeed(&self, arguments: &[&str]) -> Result<String> {
+        let mut command = self.spawn(arguments);
+        let (code, output) = (command.await_exit(), command.log());
+        ensure!(code == 0, "payonce {arguments:?}: {output}");
+        Ok(output)
     }
 
     /// What `payonce list` shows, or why it shows nothing.
     pub fn list(&self) -> Result<Vec<Value>> {
-        let mut list = self.spawn(&["list", "--json"]);
-        let (code, output) = (list.await_exit(), list.log());
-        ensure!(code == 0, "payonce list: {output}");
+        let output = self.succeed(&["list", "--json"])?;
         // Its log lines come before the report.
         let values = serde_json::Deserializer::from_str(&output).into_iter::<Value>();
         let mut reports = values.map_while(Result::ok);
@@ -111,12 +150,12 @@ impl Workers {
     }
 
     fn spawn(&self, arguments: &[&str]) -> Process {
-        let mut payonce = Command::new(env!("CARGO_BIN_EXE_payonce"));
+        let mut payonce = Command::new(&self.program);
         payonce.env("PAYONCE_CONFIG", self.folder.join(SETTINGS_FILE));
         Process::start(payonce.args(arguments))
     }
 
-    fn launch(&mut self, slot: usize) -> Process {
+    pub fn launch(&mut self, slot: usize) -> Process {
         let process = self.spawn(&["run"]);
         self.starts += 1;
         let name = format!("worker-{slot}-start-{}", self.starts);
