@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::mpsc::{self, Sender};
+use std::sync::mpsc::{self, SyncSender};
 use std::thread::{self, sleep};
 use std::time::Duration;
 
@@ -43,7 +43,7 @@ pub fn run(stack: &Stack, workers: &mut Workers, plan: &Plan, release: &Path) ->
     let parked = park_keys(stack, workers)?;
     println!("the release parked {} keys", parked.len());
 
-    let (extras, to_send) = mpsc::channel();
+    let (extras, to_send) = mpsc::sync_channel(1);
     let sandbox = &stack.sandbox;
     thread::scope(|scope| {
         let upgrade = scope.spawn(|| {
@@ -133,7 +133,7 @@ fn replace(
     slot: usize,
     sandbox: &Sandbox,
     hold: &Hold,
-    extras: &Sender<Record>,
+    extras: &SyncSender<Record>,
 ) -> Result<()> {
     workers.assert_running();
     let key = in_flight(slot);
