@@ -94,6 +94,7 @@ fn worker_with_settings_from(stack: &Stack, example: &str) -> Process {
 }
 
 #[test]
+#[ignore = "needs Spring: run make test-all"]
 fn the_spring_example_is_answered_on_its_own_topic_and_charged_once() {
     let stack = stack();
     let topic = ReplyTopic::create(&stack);
@@ -113,6 +114,7 @@ fn the_spring_example_is_answered_on_its_own_topic_and_charged_once() {
 }
 
 #[test]
+#[ignore = "needs Python packages: run make test-all"]
 fn the_python_example_is_charged_once() {
     let stack = stack();
     let _workers = stack.workers::<1>();
@@ -126,6 +128,7 @@ fn the_python_example_is_charged_once() {
 }
 
 #[test]
+#[ignore = "needs kcat: run make test-all"]
 fn kcat_is_charged_once() {
     let stack = stack();
     let _workers = stack.workers::<1>();
