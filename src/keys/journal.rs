@@ -8,7 +8,8 @@ use std::rc::Rc;
 
 use futures_util::future::join_all;
 
-use super::{Current, KeyRepository};
+use super::Current;
+use super::repository::{EntryRequest, KeyRepository};
 use crate::kafka::{KafkaError, Logs, Topic};
 use crate::protocol::machine::Receipt;
 use crate::protocol::{Batch, Entry, Epoch};
@@ -16,12 +17,6 @@ use crate::protocol::{Batch, Entry, Epoch};
 const MOST_ENTRIES: usize = 8192;
 /// Well under Kafka's default limit on a record.
 const MOST_RECORD_BYTES: usize = 512 * 1024;
-
-pub struct Request {
-    installation: u128,
-    partition: u32,
-    entry: Vec<u8>,
-}
 
 impl KeyRepository {
     pub fn push_entry(
@@ -31,7 +26,7 @@ impl KeyRepository {
         entry: Vec<u8>,
         respond: impl FnOnce(Receipt) + 'static,
     ) {
-        let request = Request {
+        let request = EntryRequest {
             installation: current.epoch.installation,
             partition,
             entry,
@@ -45,7 +40,7 @@ impl KeyRepository {
         partition: u32,
         entry: &Entry<'_>,
     ) -> impl Future<Output = Receipt> + use<> {
-        self.entries.ask(Request {
+        self.entries.ask(EntryRequest {
             installation: current.epoch.installation,
             partition,
             entry: entry.encode(),
@@ -104,9 +99,9 @@ impl KeyRepository {
 }
 
 /// Packs entries into as few records as fit, and says which record each went into.
-fn pack(requests: &[Request]) -> (Vec<(u32, Batch)>, Vec<usize>) {
+fn pack(requests: &[EntryRequest]) -> (Vec<(u32, Batch)>, Vec<usize>) {
     let mut batches: Vec<(u32, Batch)> = Vec::new();
-    let place = |request: &Request| {
+    let place = |request: &EntryRequest| {
         let has_room = |(partition, batch): &(u32, Batch)| {
             *partition == request.partition
                 && batch.size() + request.entry.len() <= MOST_RECORD_BYTES

@@ -20,5 +20,4 @@ pub use journal::read_journal;
 pub use pauses::PauseLog;
 pub use queue::Queue;
 pub use rebuild::{RebuildError, Rebuilt};
-pub use repository::{Backends, KeyRepository};
-pub use slots::Swapped;
+pub use repository::{Backends, KeyRepository, Swapped};

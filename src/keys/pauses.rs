@@ -1,10 +1,8 @@
-//! Follows `payonce pause` and `resume`. A worker that cannot read the orders stops calling too.
+//! Follows `payonce pause` and `resume`. A worker that cannot read them stops calling too.
 
-use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use tokio::sync::Notify;
 use tokio::time::sleep;
 
 use super::KeyRepository;
@@ -13,25 +11,7 @@ use crate::protocol::{PauseCommand, Stored, millis};
 
 const READING_PERIOD: Duration = Duration::from_millis(500);
 
-#[derive(Default)]
-pub struct Switch {
-    /// Absent before the first reading. Zero while paused.
-    calls_until_ms: Cell<Option<u64>>,
-    allowed_anew: Notify,
-}
-
-impl Switch {
-    /// Whether the last reading, however old, allowed calls.
-    pub fn was_on(&self) -> bool {
-        self.allows(0)
-    }
-
-    pub fn allows(&self, now_ms: u64) -> bool {
-        Some(now_ms) < self.calls_until_ms.get()
-    }
-}
-
-/// The order in force, and how many were ever given.
+/// The command in force, and how many were ever given.
 #[derive(Clone, Default)]
 pub struct PauseLog {
     pub count: u64,
@@ -52,7 +32,7 @@ impl PauseLog {
         }
     }
 
-    /// Costs one request unless there is a new order.
+    /// Costs one request unless there is a new one.
     pub async fn refreshed(&self, logs: &dyn Logs) -> Result<Self, KafkaError> {
         let count = logs.end(Topic::Epochs, PauseCommand::PARTITION).await?;
         if count <= self.count {
@@ -61,13 +41,13 @@ impl PauseLog {
         let mut reader = logs.read(Topic::Epochs, PauseCommand::PARTITION, count - 1..count);
         let record = reader.next().await?.and_then(|mut records| records.pop());
         let value = record.and_then(|record| record.message.value);
-        let order = PauseCommand::decode(&value.unwrap_or_default()).map_err(|error| {
+        let command = PauseCommand::decode(&value.unwrap_or_default()).map_err(|error| {
             KafkaError::Fatal(format!(
                 "the last pause or resume in {} is unreadable: {error}. Run `payonce pause` or `payonce resume`",
                 logs.name(Topic::Epochs)
             ))
         })?;
-        let last = Some(order);
+        let last = Some(command);
         Ok(Self { count, last })
     }
 }
@@ -97,10 +77,10 @@ impl KeyRepository {
                 let asked_ms = self.clock.earliest_ms();
                 Ok((asked_ms, known.refreshed(logs).await?))
             };
-            let (asked_ms, orders) = health.retry_forever(what, read).await;
-            let pause = orders.last.as_ref().filter(|order| order.paused);
-            if let Some(PauseCommand { who, reason, .. }) = &orders.last
-                && orders.count > known.count
+            let (asked_ms, log) = health.retry_forever(what, read).await;
+            let pause = log.last.as_ref().filter(|command| command.paused);
+            if let Some(PauseCommand { who, reason, .. }) = &log.last
+                && log.count > known.count
             {
                 match pause {
                     Some(_) => tracing::warn!(by = who, reason, "paused"),
@@ -119,7 +99,7 @@ impl KeyRepository {
             if pause.is_none() {
                 self.switch.allowed_anew.notify_waiters();
             }
-            known = orders;
+            known = log;
             sleep(READING_PERIOD).await;
         }
     }

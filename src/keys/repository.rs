@@ -7,17 +7,16 @@ use std::time::Duration;
 use tokio::sync::Notify;
 
 use super::clock::{Clock, WallClock};
-use super::pauses::Switch;
 use super::queue::Queue;
-use super::{Current, Swapped, epochs, journal, scan, slots};
+use super::{Current, epochs};
 use crate::health::Health;
 use crate::kafka::Logs;
 use crate::payment::Mapping;
 use crate::protocol::machine::{Receipt, Scan};
 use crate::protocol::{Lease, Record};
-use crate::store::Store;
+use crate::store::{Operation, SlotResult, Store};
 
-/// What the books are kept on.
+/// Where keys are kept.
 #[derive(Clone)]
 pub struct Backends {
     pub logs: Rc<dyn Logs>,
@@ -39,15 +38,51 @@ pub struct KeyRepository {
     /// The epoch that the store is known to be built for. `None` while it is not trusted.
     pub(super) trust: RefCell<Option<Rc<Current>>>,
     pub(super) trust_changed: Notify,
-    /// What the holder of these books reads commands through, if it reads any.
+    /// What this process reads commands through, if it reads any.
     pub(super) mapping: RefCell<Option<Rc<Mapping>>>,
     /// The highest epoch that Kafka has reported.
     newest_epoch: Cell<u64>,
     /// For each journal partition, an offset that the next entry cannot come before.
     pub journal_ends: RefCell<Vec<u64>>,
-    pub(super) slots: Queue<slots::Request, Swapped>,
-    pub(super) entries: Queue<journal::Request, Receipt>,
+    pub(super) slots: Queue<SlotRequest, Swapped>,
+    pub(super) entries: Queue<EntryRequest, Receipt>,
     pub scans: Queue<Scan, Option<Box<Record>>>,
+}
+
+pub(super) struct SlotRequest {
+    pub epoch: u64,
+    pub operation: Operation,
+}
+
+pub enum Swapped {
+    Done(SlotResult),
+    /// The epoch ended first. The write may have reached the store of the old one.
+    TooLate,
+}
+
+pub(super) struct EntryRequest {
+    pub installation: u128,
+    pub partition: u32,
+    pub entry: Vec<u8>,
+}
+
+/// Whether a pause is in force, as far as this process has read.
+#[derive(Default)]
+pub struct Switch {
+    /// Absent before the first reading. Zero while paused.
+    pub(super) calls_until_ms: Cell<Option<u64>>,
+    pub(super) allowed_anew: Notify,
+}
+
+impl Switch {
+    /// Whether the last reading, however old, allowed calls.
+    pub fn was_on(&self) -> bool {
+        self.allows(0)
+    }
+
+    pub fn allows(&self, now_ms: u64) -> bool {
+        Some(now_ms) < self.calls_until_ms.get()
+    }
 }
 
 impl KeyRepository {
@@ -75,17 +110,6 @@ impl KeyRepository {
     /// From now on, an epoch whose keys are found in another way stops the worker.
     pub fn serve_only(&self, mapping: Rc<Mapping>) {
         self.mapping.replace(Some(mapping));
-    }
-
-    /// Starts the tasks that serve the other methods, and that rebuild the store whenever it needs it.
-    pub fn keep(self: &Rc<Self>) {
-        self.health.spawn(self.clone().keep_trust());
-        self.health.spawn(self.clone().watch_topics());
-        self.health.spawn(self.clone().apply_batches());
-        self.health.spawn(self.clone().append_batches());
-        for _ in 0..scan::AT_ONCE {
-            self.health.spawn(self.clone().scan_batches());
-        }
     }
 
     /// Waits until the store is trusted, for an epoch no older than any that Kafka has reported to us.

@@ -4,27 +4,17 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 
-use super::{Current, KeyRepository};
+use super::Current;
+use super::repository::{KeyRepository, SlotRequest, Swapped};
 use crate::store::{
     Applied, Cursor, MAX_BATCH, Marker, Operation, Slot, SlotResult, StoreError, Write,
 };
-
-pub struct Request {
-    epoch: u64,
-    operation: Operation,
-}
-
-pub enum Swapped {
-    Done(SlotResult),
-    /// The epoch ended first. The write may have reached the store of the old one.
-    TooLate,
-}
 
 impl KeyRepository {
     /// Waits through any outage of the store.
     pub async fn read_slot(&self, slot: Slot) -> Option<Bytes> {
         loop {
-            let request = Request {
+            let request = SlotRequest {
                 epoch: self.trusted().await.number,
                 operation: Operation::Read(slot),
             };
@@ -49,7 +39,7 @@ impl KeyRepository {
     }
 
     pub fn write_slot(&self, epoch: u64, write: Write) -> impl Future<Output = Swapped> + use<> {
-        self.slots.ask(Request {
+        self.slots.ask(SlotRequest {
             epoch,
             operation: Operation::Write(write),
         })
@@ -61,7 +51,7 @@ impl KeyRepository {
         operation: Operation,
         respond: impl FnOnce(Swapped) + 'static,
     ) {
-        self.slots.push(Request { epoch, operation }, respond);
+        self.slots.push(SlotRequest { epoch, operation }, respond);
     }
 
     /// Visits every lasting value, some perhaps twice. `None` if the store failed on the way.

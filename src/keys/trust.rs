@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::rebuild::RebuildError;
-use super::{Current, KeyRepository, epochs, read_current};
+use super::{Current, KeyRepository, epochs, read_current, scan};
 use crate::health::{Backoff, Stall};
 use crate::store::{Operation, StoreError};
 
@@ -22,7 +22,18 @@ struct Rivalry {
 }
 
 impl KeyRepository {
-    pub(super) async fn keep_trust(self: Rc<Self>) {
+    /// Starts the tasks that serve the other methods, and that rebuild the store whenever it needs it.
+    pub fn keep(self: &Rc<Self>) {
+        self.health.spawn(self.clone().keep_trust());
+        self.health.spawn(self.clone().watch_topics());
+        self.health.spawn(self.clone().apply_batches());
+        self.health.spawn(self.clone().append_batches());
+        for _ in 0..scan::AT_ONCE {
+            self.health.spawn(self.clone().scan_batches());
+        }
+    }
+
+    async fn keep_trust(self: Rc<Self>) {
         let mut rivalry = Rivalry::default();
         let mut backoff = recovery_backoff();
         loop {
@@ -161,7 +172,7 @@ impl KeyRepository {
     }
 
     /// A worker that writes nothing must still notice a new epoch or a deleted topic.
-    pub(super) async fn watch_topics(self: Rc<Self>) {
+    async fn watch_topics(self: Rc<Self>) {
         loop {
             sleep(self.lease.get().duration / 2).await;
             self.confirm().await;

@@ -126,8 +126,8 @@ async fn find_reference(
     // An earlier use of the key may have been another payment.
     let mut its = (changes.iter().rev()).filter(|it| it.record.fingerprint == record.fingerprint);
     let mut records = std::iter::once(record).chain(its.clone().map(|change| &change.record));
-    if let Some(case) = records.find_map(|record| record.open()?.saved_command()) {
-        return case.reference();
+    if let Some(saved) = records.find_map(|record| record.open()?.saved_command()) {
+        return saved.reference();
     }
     let Source { partition, offset } = its.find_map(|change| match change.note {
         Note::Delivery { source, .. } => Some(source),

@@ -40,7 +40,7 @@ pub async fn rewind(servers: &Servers, to_ms: u64) -> anyhow::Result<Report> {
         (0..).zip(extents.into_iter().zip(wanted).zip(commits))
     {
         let from = commit.map(|commit| commit.offset);
-        let floor = known_floor(&servers, &current, partition).await;
+        let floor = known_floor(servers, &current, partition).await;
         let unanswered_from = floor.max(from.unwrap_or(0));
         let to = wanted.min(unanswered_from).max(extent.start);
         partitions.push(Move {

@@ -1,4 +1,4 @@
-//! An operator's order to stop or restart gateway calls. The last one in its partition is in force.
+//! An operator's command to stop or restart gateway calls. The last one in its partition is in force.
 
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ pub struct PauseCommand {
 impl PauseCommand {
     /// Of the epochs topic, which Kafka keeps for ever. A record here begins no epoch.
     pub const PARTITION: u32 = 1;
-    /// A worker calls for only this long after it last asked for the orders. `pause` waits as
+    /// A worker calls for only this long after it last asked for the last one. `pause` waits as
     /// long, so this is no setting, and no release may raise it.
     pub const READING_LASTS: Duration = Duration::from_secs(4);
 }

@@ -241,7 +241,7 @@ impl Claimant {
         let mut doubt =
             open.doubt_or("its worker stopped before the gateway's answer was recorded");
         if doubt.saved.is_none() && saved.is_some() {
-            // The journal does not have this case yet.
+            // The journal does not have this command yet.
             (doubt.saved, doubt.parked) = (saved, false);
         }
         doubt.last_send_ms = open.last_send_ms();
@@ -353,7 +353,7 @@ impl Record {
     }
 
     /// The `unknown` or `pending` that may be told. It promises a final reply, so the journal must have
-    /// the case, and every rebuild must find it.
+    /// the saved command, and every rebuild must find it.
     pub fn standing(&self, windows: Windows, now_ms: u64) -> Option<&Outcome> {
         let open = self.open()?;
         let doubt = open.doubt.as_ref()?;

@@ -7,8 +7,7 @@ use crate::audit::proof::Terms;
 use crate::audit::{AuditError, Bound, Span, fix_span};
 use crate::config::Settings;
 use crate::kafka::{Admin, Cluster, KafkaError, Logs, Topic};
-use crate::keys::system_clock;
-use crate::keys::{Current, read_current};
+use crate::keys::{Current, read_current, system_clock};
 use crate::protocol::{Epoch, millis};
 
 pub struct Request {

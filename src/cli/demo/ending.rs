@@ -22,7 +22,7 @@ pub async fn replay(stage: &Stage) -> anyhow::Result<()> {
         !summary.results.contains_key(&ReplayResult::WouldRun),
         "a record would run again"
     );
-    Stdout::line(&format!(
+    Stdout::line(format!(
         "\n6. `payonce replay` says what each of the {} records would get now. None would run.",
         summary.records
     ))?;
