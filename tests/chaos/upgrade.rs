@@ -16,6 +16,7 @@ use payonce::sandbox::{Behaviour, Hold, Sandbox};
 use crate::load::Load;
 use crate::plan::Plan;
 use crate::support::record::{ACCOUNT, Record, charge, charges};
+use crate::support::scripting::Scripting;
 use crate::support::stack::Stack;
 use crate::support::wait;
 use crate::verdict;

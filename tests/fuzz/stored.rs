@@ -19,7 +19,7 @@ fn seeds() -> Vec<Vec<u8>> {
     let records = [
         samples::claimed(),
         samples::taken_over(),
-        samples::parked(Some(samples::saved_command())),
+        samples::parked(Some(samples::case())),
         samples::released(),
         samples::settled(Status::Succeeded, PendingReply::None),
         samples::settled(Status::Declined, samples::owed()),
@@ -157,7 +157,7 @@ fn successors(record: &Record, command: &Command) -> Vec<Record> {
         State::Final(settled) => vec![record.replied(settled, NOW_MS)],
         State::Open(open) => {
             let mut next = vec![
-                claimant.take_over(record, open, Some(samples::saved_command()), true),
+                claimant.take_over(record, open, Some(samples::case()), true),
                 record.parked(open, samples::unknown(), None, NOW_MS),
                 record.settled(open, samples::outcome(Status::Succeeded), None, NOW_MS),
             ];
