@@ -75,24 +75,53 @@ pub(super) fn garbling(value: Value<'_>) -> Option<&'static str> {
         Value::Json(json) if json.starts_with('"') => return None,
         Value::Cell(text) | Value::Json(text) => text,
     };
-    let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
-    let is_invisible = |letter| matches!(letter, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}');
-    let has_zero_fraction = (text.split_once('.'))
-        .is_some_and(|(whole, fraction)| is_digits(whole) && matches!(fraction, "0" | "00"));
-    if !text.is_ascii() && text.contains(is_invisible) {
+    let is_invisible = |letter: char| {
+        letter.is_control()
+            || matches!(letter, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
+    };
+    let marks_text = |rest: &str| is_digits(rest) || rest.starts_with(['-', '+', '=', '@']);
+    let is_list = (text.split_once([',', ';']))
+        .is_some_and(|(first, rest)| rest.split([',', ';']).all(|it| it.trim_start() == first));
+    let wrappers = ["b'", "b\"", "['", "[\"", "ObjectId(", "UUID(", "Struct{"];
+    if text.contains(is_invisible) {
         Some("has a byte order mark, a zero-width space or another invisible character")
-    } else if has_zero_fraction || (text.contains("e+") && text.parse::<f64>().is_ok()) {
-        Some("looks like a whole number that a tool such as pandas has written as a fraction")
-    } else if text.starts_with("=\"") || text.strip_prefix('\'').is_some_and(is_digits) {
-        Some("is wrapped as a spreadsheet marks text, as in =\"00123\" or '00123")
-    } else if text
-        .split_once(", ")
-        .is_some_and(|(first, rest)| rest.split(", ").all(|it| it == first))
+    } else if ["\u{fffd}", "ï»¿", "_x000D_"]
+        .iter()
+        .any(|it| text.contains(it))
     {
+        Some("has the marks of a wrong encoding, such as \u{fffd}, ï»¿ or _x000D_")
+    } else if is_formatted_number(text) {
+        Some("looks like a whole number that a tool has written as a fraction or in groups")
+    } else if text.starts_with("=\"") || text.strip_prefix('\'').is_some_and(marks_text) {
+        Some("is wrapped as a spreadsheet marks text, as in =\"00123\" or '00123")
+    } else if wrappers.iter().any(|it| text.starts_with(it)) {
+        Some("is wrapped as a program prints a value, as in b'k' or ObjectId(k)")
+    } else if is_list {
         Some("is a list of one text, as when a proxy joins a repeated header")
     } else {
         None
     }
+}
+
+fn is_digits(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// Such as `1042.0`, `1042,00`, `1,042` or `1.2345678E7`.
+fn is_formatted_number(text: &str) -> bool {
+    let unsigned = text.strip_prefix('-').unwrap_or(text);
+    let has_exponent = text.contains("e+") || (text.contains('.') && text.contains(['e', 'E']));
+    let is_whole = |whole: &str| {
+        let mut groups = whole.split(',');
+        let first = groups.next().filter(|it| is_digits(it));
+        first.is_some_and(|it| it.len() <= 3 || it == whole)
+            && groups.all(|it| it.len() == 3 && is_digits(it))
+    };
+    let has_zero_fraction = (unsigned.rsplit_once(['.', ',']))
+        .is_some_and(|(whole, fraction)| is_whole(whole) && matches!(fraction, "0" | "00"));
+    has_zero_fraction
+        || (unsigned.contains(',') && is_whole(unsigned))
+        || (has_exponent && text.parse::<f64>().is_ok())
 }
 
 /// Splits an object as programs write it by the million: no spaces, no escapes, and only strings,

@@ -135,6 +135,18 @@ fn a_key_that_a_tool_has_garbled_is_neither_imported_nor_published() {
         ("k,7.0", "as a fraction"),
         (r#""=""00123""",shop"#, "as a spreadsheet marks text"),
         (r#""k, k",shop"#, "a list of one text"),
+        (r#""k,k",shop"#, "a list of one text"),
+        ("k\u{1a},shop", "invisible character"),
+        ("k\u{fffd},shop", "a wrong encoding"),
+        ("ï»¿k,shop", "a wrong encoding"),
+        ("k_x000D_,shop", "a wrong encoding"),
+        ("-1047.0,shop", "as a fraction"),
+        (r#""1043,0",shop"#, "as a fraction"),
+        ("1.2345678E7,shop", "as a fraction"),
+        (r#""1,044",shop"#, "in groups"),
+        ("'-Xk3,shop", "as a spreadsheet marks text"),
+        ("b'k',shop", "as a program prints"),
+        ("ObjectId(65a1b2),shop", "as a program prints"),
     ] {
         let file = format!(
             "idempotency_key,account,type,amount,currency,status\n{names},charge,5,USD,paid\n"
@@ -142,6 +154,10 @@ fn a_key_that_a_tool_has_garbled_is_neither_imported_nor_published() {
         for (code, output) in [run(&file, import), run(&file, publish)] {
             assert!(code == 1 && output.contains(cause), "{output}");
         }
+    }
+    for key in ["12e45", "1042.1", "\"1042,7\"", "2027.001", "o'k"] {
+        let file = format!("idempotency_key,account,status\n{key},shop,paid\n");
+        assert_eq!(run(&file, import).0, 0, "{key}");
     }
     for (key, code) in [("1042.0", 0), ("\u{feff}k", 1)] {
         let row = json!({"idempotency_key": key, "account": ACCOUNT, "status": "paid"});

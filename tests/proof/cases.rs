@@ -197,3 +197,72 @@ fn a_matched_refund_does_not_show_that_charges_can_be_tied() {
         (refund, &[file.replace("o-a", "").replace("o-z", "")], &[], "incomplete"),
     ]);
 }
+
+#[test]
+#[rustfmt::skip]
+fn a_file_that_changes_rows_must_have_the_row_that_a_key_acts_on() {
+    let old_hold = "h -60 authorize 9000 pi_h o-h -;g 20 authorize 700 pi_g o-g -;";
+    let capture = |id| format!("{old_hold}b 21 capture 700 pi_g o-g pi_g;c 30 capture 9000 {id} o-h pi_h");
+    let (lost, done) = (&capture("?"), &capture("pi_h"));
+    let in_place = || plain("pi_g,payment,700,USD,captured,@20,o-g,,;");
+    let hold = "pi_h,payment,9000,USD,authorized,@-60,o-h,,";
+    let own_rows = || plain("pi_g,capture,700,USD,paid,@21,o-g,,");
+    let refund = "p -60 charge 2000 pi_p o-p -;q 25 refund 500 re_q o-a pi_a;r 30 refund 2000 ? o-p pi_p";
+    let refunded = "re_q,refund,500,USD,paid,@25,,,;";
+    check(|it| it.resolve(), &[
+        (lost, &[in_place()], &[], "parent_not_listed"),
+        (lost, &[in_place(), format!("{PLAIN}{hold}")], &[], "parent_not_listed"),
+        (lost, &[in_place() + hold], &[], "failed"),
+        (lost, &[own_rows()], &[], "failed"),
+        (refund, &[plain(refunded)], &[], "parent_not_listed"),
+        (refund, &[plain(&format!("{refunded}pi_p,charge,2000,USD,paid,@-60,,,"))], &[], "failed"),
+        (refund, &[stripe_balance("txn_q,refund,re_q,-5.00,0,0,usd,@25,")], &[], "failed"),
+    ]);
+    check(|it| it.verify(), &[
+        (done, &[in_place()], &[], "incomplete"),
+        (done, &[own_rows()], &[], "missing_charge"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_refund_with_a_reference_of_its_own_may_be_listed_under_the_orders() {
+    let refunds = |target| format!("{PAID}q 30 refund 500 ? rma-1 pi_p;r 30 refund 500 ? o-p {target}");
+    let file = &[plain("pi_p,charge,2000,USD,paid,@20,o-p,,;re_1,refund,500,USD,paid,@30,o-p,,")];
+    check(|it| it.resolve(), &[
+        (&refunds("pi_p"), file, &[], "unclear_row unclear_row"),
+        (&refunds("-"), file, &[], "unclear_row unclear_row"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn only_what_was_given_back_whole_leaves_an_order_paid_once() {
+    let twice = &format!("{PAID}q 21 charge 2000 pi_q o-p -");
+    let rows = |amount| format!("pi_p,charge,2000,USD,paid,@20,,,0;pi_q,charge,2000,USD,refunded,@21,,,{amount}");
+    let refunded = |amount, name| [plain(&rows(amount)).replace("captured", name)];
+    let ended = |kind, status| [plain(&format!("pi_h,{kind},9000,USD,{status},@29,,,;pi_d,{kind},9000,USD,succeeded,@31,,,"))];
+    let again = &format!("{HOLD}d 31 authorize 9000 pi_d o-h -");
+    let voided = "h 29 charge 9000 pi_h o-h -;d 31 charge 9000 pi_d o-h -;";
+    check(|it| it.verify(), &[
+        (twice, &refunded("2000", "amount_refunded"), &[], "pass 6400"),
+        (twice, &refunded("500", "amount_refunded"), &[], "repeated_payment"),
+        (twice, &refunded("5.00", "Refunded Amount"), &[], "repeated_payment"),
+        (twice, &refunded("500", "back"), &["--column", "amount_refunded=back"], "repeated_payment"),
+        (again, &ended("authorize", "expired"), &[], "pass 2400"),
+        (again, &ended("authorize", "authorized"), &[], "repeated_payment"),
+        (&format!("{voided}x 30 cancel 0 pi_h - pi_h"), &ended("charge", "voided"), &[], "pass 11400"),
+        (voided, &ended("charge", "voided"), &[], "missing_charge"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_captured_holds_key_ties_its_charge_in_another_export() {
+    let payments = stripe_payments("ch_h,pi_h,90.00,0,usd,Paid,@29,#h").replace("Description", "payonce_key (metadata)");
+    let files = &[payments.replace("o-a", "").replace("o-z", ""), stripe_balance("txn_h,charge,ch_h,90.00,0,0,usd,@30,")];
+    check(|it| it.verify(), &[
+        (&format!("{HOLD}c 30 capture 9000 pi_h o-h pi_h"), files, &[], "pass 11400"),
+        (HOLD, files, &[], "unexpected_charge"),
+    ]);
+}

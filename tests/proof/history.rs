@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use payonce::payment::{Kind, Money, Status};
 
+pub const OLDER_PAYMENT: &str = "pay_old";
 pub const BEGINNING_MS: u64 = 1_800_000_000_000;
 pub const LANDS_WITHIN_MS: u64 = 120_000;
 const ACCOUNTS: [&str; 2] = ["shop-7", "shop-8"];
@@ -148,6 +149,10 @@ impl History {
         };
         let is_charged = matches!(told, Status::Succeeded | Status::Pending)
             || (told == Status::Unknown && random.bool());
+        // The first payment, or one from before this history. So a refund undoes no double.
+        let first = self.keys.first().filter(|_| random.bool());
+        let refunded = (first.and_then(|key| key.told_id.clone()))
+            .unwrap_or(format!("{OLDER_PAYMENT}{}", self.keys.len()));
         let is_its_account = |key: &&Key| key.account == order.account;
         self.keys.push(Key {
             account: order.account,
@@ -159,8 +164,7 @@ impl History {
                 amount,
                 currency: order.currency.parse().unwrap(),
             },
-            // It refunds a payment from before this history, so it undoes none here.
-            target: (kind == Kind::Refund).then(|| format!("pay_old{}", self.keys.len())),
+            target: (kind == Kind::Refund).then_some(refunded),
             born_ms,
             told,
             told_id: (!matches!(told, Status::Unknown | Status::Failed))

@@ -61,7 +61,11 @@ fn a_whole_export_passes_unless_money_moved_twice_and_settles_every_key() {
             "seed {seed}"
         );
         for (key, proof) in judging::resolve(&history, &export).unwrap() {
+            let acts_on_older =
+                (key.target.as_ref()).is_some_and(|id| id.starts_with(history::OLDER_PAYMENT));
             let expected = match &key.payments[..] {
+                // That payment's row is not in the export, and may be all that shows the refund.
+                [] if acts_on_older => None,
                 [] => Some(Proof::NotCharged),
                 [payment] => Some(Proof::Charged {
                     payment_id: payment.id.clone(),

@@ -27,7 +27,7 @@ const AROUND: &str = "a 0 charge 1100 pi_a o-a -; z 60 charge 1300 pi_z o-z -";
 pub struct Sketch<'a> {
     /// Each is `key minute type amount id reference target`. An id of `?` is in doubt, and `-` is none.
     pub commands: &'a str,
-    /// A `;` ends a line, and a cell `@7` is the time of that minute.
+    /// A `;` ends a line. A cell `@7` is the time of that minute, and `#k` is the gateway key of `k`.
     pub files: &'a [String],
     pub options: &'a [&'a str],
 }
@@ -96,7 +96,8 @@ impl Sketch<'_> {
                 let time = jiff::Timestamp::from_millisecond(at(minute) as i64).unwrap();
                 time.strftime("%Y-%m-%d %H:%M:%S.100").to_string()
             }
-            None => text.to_owned(),
+            None => (text.strip_prefix('#'))
+                .map_or(text.to_owned(), |key| KeyId::of("shop", key).to_string()),
         };
         let folder = tempfile::tempdir().unwrap();
         let write = |(place, text): (usize, &String)| {

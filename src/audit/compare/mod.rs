@@ -10,6 +10,7 @@ mod ties;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use foldhash::HashSet;
 pub use gather::{Gathered, gather};
 pub use repeats::Repeats;
 pub use scope::{Part, Request, Scope};
@@ -30,6 +31,8 @@ pub struct Comparison {
     pub files: Vec<LedgerFile>,
     pub(super) references: Repeats,
     are_rows_tied: bool,
+    /// What the open keys act on. It is found when the rows are tied.
+    acted_on: HashSet<Group>,
 }
 
 /// One thread's way to add facts.
@@ -80,6 +83,7 @@ impl Comparison {
             files: Vec::new(),
             references: Repeats::new(expected_facts),
             are_rows_tied: false,
+            acted_on: HashSet::default(),
         })
     }
 
@@ -128,7 +132,7 @@ impl Comparison {
                     history.refill(facts.clone());
                     survey.note(&history, &self.files);
                     if J::SETTLES {
-                        survey.note_for_settling(&history);
+                        survey.note_for_settling(&history, &self.acted_on);
                     } else if self.are_rows_tied {
                         survey.note_amount(&history);
                     } else if !history.strays.is_empty() {

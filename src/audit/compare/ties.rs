@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Comparison, FactWriter, each_history};
 use crate::audit::AuditError;
 use crate::audit::proof::ties::{self, Candidate, Round, Search};
-use crate::audit::proof::{Candidates, Fact, Group, Row, Tie};
+use crate::audit::proof::{Candidates, Fact, Group, Row, Tie, acted_on};
 use crate::audit::spill::{Spill, SpillWriter};
 use crate::audit::threads::share;
 
@@ -63,9 +63,11 @@ impl Comparison {
         let new_spill = || Spill::new(self.expected_facts / 2);
         let rounds: Vec<_> = (Round::ALL.iter().map(|_| new_spill())).collect::<Result<_, _>>()?;
         let (ids, texts) = (new_spill()?, new_spill()?);
-        share(self.facts.buckets(), |buckets| {
+        let targets = share(self.facts.buckets(), |buckets| {
             let (mut names, mut router) = (ids.writer(), Router::new(&rounds, self));
+            let mut targets = Vec::new();
             each_history(&self.facts, buckets, |key, history| {
+                targets.extend(history.open.and_then(|_| acted_on(history)));
                 if history.is_known() {
                     ties::announce(key, history, false, |name, it| names.push(name, it));
                 }
@@ -74,8 +76,9 @@ impl Comparison {
                 }
             })?;
             names.finish()?;
-            router.finish()
+            router.finish().map(|()| targets)
         })?;
+        self.acted_on = targets.into_iter().flatten().collect();
         share(self.unnamed.buckets(), |buckets| {
             let (mut bytes, mut router) = (Vec::new(), Router::new(&rounds, self));
             for bucket in buckets {

@@ -36,6 +36,8 @@ pub struct Export {
     pub is_month_first: bool,
     #[serde(default)]
     pub is_dated_late: bool,
+    #[serde(default)]
+    pub may_change_rows: bool,
     /// With this column, it lists a payment only once that has settled.
     only_settled_with: Option<String>,
 }

@@ -133,8 +133,10 @@ impl<'a> Line<'a> {
     }
 
     pub fn is_bare_sum(self) -> bool {
-        let says_more =
-            |role| !matches!(role, Role::Amount | Role::Currency) && self.text(role).is_some();
+        let says_more = |role| {
+            !matches!(role, Role::Amount | Role::Refunded | Role::Currency)
+                && self.text(role).is_some()
+        };
         self.cells.is_in_table() && !Role::NAMED.into_iter().any(says_more)
     }
 

@@ -36,7 +36,7 @@ pub const ROLES: usize = Role::Refunded as usize + 1;
 
 impl Role {
     /// Those that an option can name. Only known exports have the rest.
-    pub const NAMED: [Self; 12] = [
+    pub const NAMED: [Self; 13] = [
         Self::Id,
         Self::Amount,
         Self::Currency,
@@ -49,6 +49,7 @@ impl Role {
         Self::Created,
         Self::Time,
         Self::TimeZone,
+        Self::Refunded,
     ];
 
     pub fn name(self) -> &'static str {
@@ -85,7 +86,11 @@ impl Role {
             ],
             Self::Time => &["time"],
             Self::TimeZone => &["time_zone"],
-            Self::OperationId | Self::ParentId | Self::Serial | Self::Refunded => &[],
+            Self::Refunded => &[
+                "amount_refunded", "refunded amount", "refund amount", "total refunded",
+                "refunded total",
+            ],
+            Self::OperationId | Self::ParentId | Self::Serial => &[],
         }
     }
 
@@ -101,7 +106,7 @@ impl Role {
             match (self, rest) {
                 (_, None) => false,
                 (_, Some("")) => true,
-                (Self::Amount, Some(rest)) => {
+                (Self::Amount | Self::Refunded, Some(rest)) => {
                     let rest = rest
                         .strip_prefix("in")
                         .filter(|_| rest != "inr")

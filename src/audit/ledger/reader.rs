@@ -120,6 +120,7 @@ impl FileReader<'_> {
                 && options.currency.is_none(),
             is_listing: false,
             is_dated_late: export.is_some_and(|export| export.is_dated_late),
+            may_change_rows: export.is_none_or(|export| export.may_change_rows),
             has_only_settled: (export.zip(layout))
                 .is_some_and(|(export, it)| export.has_only_settled(&it.names)),
         }

@@ -259,15 +259,15 @@ impl<'a> FileReader<'a> {
 
     /// A status of `Refunded` may stand for a part, so an amount comes first.
     fn refunded(&self, line: Line, status: Option<&str>, money: Option<Money>) -> Refunded {
-        let read = |(text, money): (&str, Money)| {
-            let refunded = self.minor_units(line, Amount::parse(text).ok()?, money.currency);
-            Some((refunded.ok()?, money.amount))
+        let by_status = status.map_or(Refunded::Nothing, words::refunded);
+        let Some((text, paid)) = line.text(Role::Refunded).zip(money) else {
+            return by_status;
         };
-        match line.text(Role::Refunded).zip(money).and_then(read) {
-            Some((refunded, paid)) if refunded >= paid => Refunded::Whole,
-            Some((0, _)) => Refunded::Nothing,
+        let amount = Amount::parse(text).ok();
+        match amount.and_then(|amount| self.minor_units(line, amount, paid.currency).ok()) {
+            Some(refunded) if refunded == paid.amount => Refunded::Whole,
+            Some(0) | None => by_status.min(Refunded::Part),
             Some(_) => Refunded::Part,
-            None => status.map_or(Refunded::Nothing, words::refunded),
         }
     }
 

@@ -1,5 +1,6 @@
 //! When it means something that a ledger has no row for a key.
 
+use super::follow_ups::ACTING;
 use super::obstacle::require;
 use super::period::{EDGE_MS, SETTLING_MS, around};
 use super::reading::File;
@@ -79,6 +80,12 @@ impl Reading {
         )
     }
 
+    /// Whether a capture that succeeded may be shown only in a row that is older than the ledger.
+    pub fn may_lack_with_its_hold(&self, history: &KeyHistory<'_>) -> bool {
+        self.follow_ups.has_unlisted_hold(history)
+            && (self.listing(Kind::Capture)).any(|file| file.may_show_in_parent(Kind::Capture))
+    }
+
     /// Whether any row that is not the key's own might be its payment.
     pub fn may_hide(&self, absence: Absence<'_>) -> bool {
         let Absence {
@@ -132,7 +139,12 @@ impl Reading {
             )
         };
         in_any(self.listing(kind), |file| {
-            file.lists_such(absence).and(has_period(file))
+            file.lists_such(absence).and(has_period(file))?;
+            let has_parent = || self.parents.is_in(file.place, absence.history);
+            require(
+                !(is_decisive && file.may_show_in_parent(kind)) || has_parent(),
+                Obstacle::ParentNotListed,
+            )
         })?;
         self.in_each_ledger(kind, has_period)
     }
@@ -191,6 +203,14 @@ impl File {
             traits.are_types_stated || survey.kinds[kind as usize],
             Obstacle::NotListed,
         )
+    }
+
+    /// Whether such a command may only change the row of the payment that it acts on. Even a gateway
+    /// that lists refunds may void a payment that has not settled.
+    fn may_show_in_parent(&self, kind: Kind) -> bool {
+        self.traits.may_change_rows
+            && ACTING.contains(&kind)
+            && !(kind == Kind::Capture && self.survey.has_capture_rows)
     }
 
     /// The parts of one ledger have one layout. They follow each other, or share the payments of the

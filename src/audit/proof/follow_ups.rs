@@ -5,6 +5,9 @@ use foldhash::{HashMap, HashSet};
 use super::{Group, KeyHistory, Refunded};
 use crate::payment::{Kind, Money, Status};
 
+/// The commands that move money by acting on a payment.
+pub(super) const ACTING: [Kind; 2] = [Kind::Capture, Kind::Refund];
+
 #[derive(Default)]
 pub struct FollowUps {
     /// A cancel has no amount, so it counts as zero.
@@ -16,6 +19,7 @@ pub struct FollowUps {
     rowless_captures: HashMap<Group, u64>,
     /// The amount in the row of each hold that is shown as captured.
     taken_holds: HashMap<Group, u64>,
+    listed_holds: HashSet<Group>,
     traces: Vec<Trace>,
     /// The payments and orders with a trace that no known command accounts for.
     unexplained: HashSet<Group>,
@@ -46,10 +50,14 @@ impl FollowUps {
             Kind::Refund | Kind::Cancel => {
                 booked.is_some() || history.status() == Some(Status::Succeeded)
             }
-            Kind::Authorize if history.is_a_taken_hold() => {
-                let taken = booked.and_then(|row| row.money).map(|it| it.amount);
-                let holds = ids(history).filter_map(|id| Some((name(Kind::Capture, id), taken?)));
-                return self.taken_holds.extend(holds);
+            Kind::Authorize if !history.own.payments.is_empty() => {
+                let taken =
+                    (booked.and_then(|row| row.money)).filter(|_| history.is_a_taken_hold());
+                for hold in ids(history).map(|id| name(Kind::Capture, id)) {
+                    self.listed_holds.insert(hold);
+                    self.taken_holds.extend(taken.map(|it| (hold, it.amount)));
+                }
+                return;
             }
             _ => false,
         };
@@ -88,6 +96,7 @@ impl FollowUps {
     pub(super) fn merge(&mut self, other: Self) {
         self.untargeted_refunds.extend(other.untargeted_refunds);
         self.taken_holds.extend(other.taken_holds);
+        self.listed_holds.extend(other.listed_holds);
         self.traces.extend(other.traces);
         for (name, amount) in other.amounts {
             add(&mut self.amounts, name, amount);
@@ -123,11 +132,16 @@ impl FollowUps {
 
     /// Whether the row of the payment that the key acts on may show the key's work.
     pub(super) fn has_trace_of(&self, history: &KeyHistory<'_>) -> bool {
-        let acted_on = history.command.and_then(|(_, asked)| match asked.target {
-            Some(id) => Some(name(asked.kind, id)),
-            None => order(asked.kind, history),
-        });
-        acted_on.is_some_and(|it| self.unexplained.contains(&it))
+        acted_on(history).is_some_and(|it| self.unexplained.contains(&it))
+    }
+
+    /// Whether it is a capture that was answered with the id of a hold that has no row.
+    pub(super) fn has_unlisted_hold(&self, history: &KeyHistory<'_>) -> bool {
+        let told_id = history.belief.and_then(|belief| belief.payment_id);
+        rowless_capture(history).is_some_and(|hold| {
+            told_id.map(|id| name(Kind::Capture, id)) == Some(hold)
+                && !self.listed_holds.contains(&hold)
+        })
     }
 
     /// For a capture that is listed only in its hold's row, whether that row has the amount taken.
@@ -145,6 +159,23 @@ impl FollowUps {
     pub(super) fn has_amount_taken(&self, hold: Group) -> Option<bool> {
         Some(self.rowless_captures.get(&hold)? == self.taken_holds.get(&hold)?)
     }
+}
+
+/// The payment that a capture or a refund acts on, or else its order.
+pub fn acted_on(history: &KeyHistory<'_>) -> Option<Group> {
+    let (_, asked) = history
+        .command
+        .filter(|(_, it)| ACTING.contains(&it.kind))?;
+    match asked.target {
+        Some(id) => Some(name(asked.kind, id)),
+        None => order(asked.kind, history),
+    }
+}
+
+/// Each name under which [`acted_on`] may give this key's payment.
+pub(super) fn names_as_parent(history: &KeyHistory<'_>) -> impl Iterator<Item = Group> {
+    (ACTING.into_iter())
+        .flat_map(|kind| (ids(history).map(move |id| name(kind, id))).chain(order(kind, history)))
 }
 
 /// The hold of a capture that succeeded and has no row.

@@ -296,6 +296,13 @@ impl<'a> KeyHistory<'a> {
             && !self.is_a_taken_hold()
     }
 
+    /// Whether one of its payments, live or not, has the id that payonce was told.
+    pub fn has_row_with_its_id(&self) -> bool {
+        let told_id = self.belief.and_then(|belief| belief.payment_id);
+        let mut ids = self.own.payments.iter().flat_map(|it| it.row.ids());
+        ids.any(|id| Some(id) == told_id)
+    }
+
     /// Whether it is an authorization whose own row says that the money was taken.
     pub fn is_a_taken_hold(&self) -> bool {
         self.kind() == Some(Kind::Authorize) && self.own.rows().any(|row| row.is_taken)

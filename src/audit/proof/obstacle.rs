@@ -46,6 +46,10 @@ pub enum Obstacle {
     UnprovenLedger,
     #[error("the ledger's period does not cover its calls: see --ledger-from and --ledger-to")]
     OutsideLedger,
+    #[error(
+        "it may show only in the row of the payment that it acts on: export from that payment until now, as one file"
+    )]
+    ParentNotListed,
 }
 
 pub(super) fn require(is_met: bool, otherwise: Obstacle) -> Result<(), Obstacle> {

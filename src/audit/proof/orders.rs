@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Group, KeyHistory, Reading, Refunded, Row};
 use crate::payment::{Currency, Kind, Money, Source, Status};
 
-/// A command with a reference that went through.
+/// A command with a reference that went through, and has not been voided or lapsed since.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Paid<'a> {
     pub is_in_range: bool,
@@ -35,7 +35,10 @@ impl<'a> Paid<'a> {
         let believed = history
             .belief
             .filter(|belief| belief.status == Status::Succeeded);
-        if booked.is_none() && believed.is_none() {
+        let has_ended = asked.kind != Kind::Cancel
+            && history.own.live().next().is_none()
+            && history.has_row_with_its_id();
+        if booked.is_none() && (believed.is_none() || has_ended) {
             return None;
         }
         let row: Option<&Row<'a>> = booked.map(|payment| payment.row);

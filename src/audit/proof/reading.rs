@@ -5,6 +5,7 @@ use foldhash::{HashMap, HashSet};
 use super::candidates::suits;
 use super::follow_ups::FollowUps;
 use super::misreading::Misreading;
+use super::parents::Parents;
 use super::period::around;
 use super::rivals::Rivals;
 use super::row::Fit;
@@ -41,6 +42,7 @@ pub struct Reading {
     pub(super) is_whole: bool,
     pub follow_ups: FollowUps,
     pub(super) rivals: Rivals,
+    pub(super) parents: Parents,
     paid: HashMap<(Kind, Money), Period>,
     /// The known payments that have no row.
     lacking: HashSet<(Kind, Money)>,
@@ -93,6 +95,7 @@ impl Reading {
             is_whole: !survey.has_misstated,
             follow_ups: survey.follow_ups,
             rivals: survey.rivals,
+            parents: survey.parents,
             paid: survey.paid,
             lacking: survey
                 .lacking

@@ -70,8 +70,8 @@ fn sorts_of_command(history: &KeyHistory<'_>) -> Vec<Group> {
     match (history.status(), asked.reference) {
         (None | Some(Status::Declined | Status::Failed), _) => Vec::new(),
         (_, None) => vec![sort(asked.target), sort(None)],
-        (Some(Status::Succeeded), _) => Vec::from_iter(asked.target.map(Some).map(sort)),
-        _ => Vec::new(),
+        _ if asked.target.is_none() => Vec::new(),
+        _ => vec![sort(asked.target), of_any_order(asked.kind, asked.money)],
     }
 }
 
@@ -86,6 +86,9 @@ fn sorts_of_row(history: &KeyHistory<'_>, &Payment { row, tie, .. }: &Payment<'_
     let sort = |target| sort(kind, row.money, target);
     match row.parent_id.is_some() && row.parent_id == asked.target {
         true => vec![sort(asked.target)],
+        false if asked.target.is_none() && asked.kind != Kind::Charge => {
+            vec![sort(None), of_any_order(kind, row.money)]
+        }
         false => vec![sort(asked.target), sort(None)],
     }
 }
@@ -93,6 +96,11 @@ fn sorts_of_row(history: &KeyHistory<'_>, &Payment { row, tie, .. }: &Payment<'_
 /// With no `target`, it may act on any payment.
 fn sort(kind: Kind, money: Option<Money>, target: Option<&str>) -> Group {
     Group::named("rival", (kind, money, target))
+}
+
+/// Joins the commands that name their payment with the rows of those that name only their order.
+fn of_any_order(kind: Kind, money: Option<Money>) -> Group {
+    Group::named("rival of any order", (kind, money))
 }
 
 fn when_sent(history: &KeyHistory<'_>) -> Period {

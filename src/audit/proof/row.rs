@@ -223,6 +223,8 @@ pub struct LedgerFile {
     pub is_listing: bool,
     /// A row may bear the time of a later stage, and not that of the call.
     pub is_dated_late: bool,
+    /// A capture or a refund may change its payment's row, and have none of its own.
+    pub may_change_rows: bool,
     /// A payment appears only once it has settled.
     pub has_only_settled: bool,
 }

@@ -6,10 +6,11 @@ use std::hash::{BuildHasher, Hash};
 use foldhash::{HashMap, HashSet};
 
 use super::follow_ups::{FollowUps, rowless_capture};
+use super::parents::Parents;
 use super::period::{MINUTE_MS, SETTLING_MS};
 use super::rivals::Rivals;
 use super::unexplained::{self, Unexplained};
-use super::{Asked, Group, KeyHistory, LedgerFile, Payment, Period, Row, RowStatus, Tie};
+use super::{Asked, Group, KeyHistory, LedgerFile, Payment, Period, Row, RowKind, RowStatus, Tie};
 use crate::payment::{Currency, Kind, Money, Status};
 
 /// More than clocks differ by, and less than any two time zones do.
@@ -30,6 +31,7 @@ pub struct Survey {
     pub(super) paid: HashMap<(Kind, Money), Period>,
     pub(super) follow_ups: FollowUps,
     pub(super) rivals: Rivals,
+    pub(super) parents: Parents,
 }
 
 pub(super) struct Lacking {
@@ -61,6 +63,8 @@ pub(super) struct FileSurvey {
     pub has_prompt_row: bool,
     /// Some row names its key as payonce knows it.
     pub has_our_keys: bool,
+    /// Some known capture has a row of that type, so the file does not just change its hold's.
+    pub has_capture_rows: bool,
     /// The other files that have one of its known payments too.
     pub shares_with: HashSet<u32>,
     /// The sorts of payment id that it has been seen to share with payonce.
@@ -163,7 +167,8 @@ impl Survey {
     }
 
     /// What only the settling of open keys needs.
-    pub fn note_for_settling(&mut self, history: &KeyHistory<'_>) {
+    pub fn note_for_settling(&mut self, history: &KeyHistory<'_>, acted_on: &HashSet<Group>) {
+        self.parents.note(history, acted_on);
         self.follow_ups.note_traces(history);
         self.rivals.note(history);
         for row in history.rows_with_its_key() {
@@ -236,6 +241,8 @@ impl Survey {
         }
         if comparison.is_some() && agrees {
             file.kinds[asked.kind as usize] = true;
+            file.has_capture_rows |=
+                asked.kind == Kind::Capture && row.kind == RowKind::Operation(Kind::Capture);
             file.accounts.insert(hash(history.names().0));
         }
         agrees
@@ -251,6 +258,7 @@ impl Survey {
         self.has_misstated |= other.has_misstated;
         self.follow_ups.merge(other.follow_ups);
         self.rivals.merge(other.rivals);
+        self.parents.merge(other.parents);
         for (payments, period) in other.paid {
             self.paid.entry(payments).or_default().join(period);
         }
@@ -270,6 +278,7 @@ impl FileSurvey {
         self.other_ids += other.other_ids;
         self.has_prompt_row |= other.has_prompt_row;
         self.has_our_keys |= other.has_our_keys;
+        self.has_capture_rows |= other.has_capture_rows;
         self.shares_with.extend(other.shares_with);
         self.note_skew(other.behind_ms, other.ahead_ms);
         for (comparison, count) in other.amounts {

@@ -138,7 +138,10 @@ pub fn announce(
         return;
     }
     // The same row may come with its key in one file, and without it in another.
-    let booked = (history.own.rows().flat_map(Row::ids)).map(|id| (id, Tie::Named));
+    // A hold's row that has been captured is the capture's, which is found through the hold.
+    let taken = (history.strays.iter().copied())
+        .filter(|row| history.kind() == Some(Kind::Authorize) && row.takes_money());
+    let booked = (history.own.rows().chain(taken).flat_map(Row::ids)).map(|id| (id, Tie::Named));
     let mut ids: Vec<_> = (history.payment_ids().map(|id| (id, Tie::Id)).chain(booked)).collect();
     ids.sort_unstable_by_key(|(id, tie)| (*id, *tie == Tie::Named));
     ids.dedup_by_key(|(id, _)| *id);

@@ -103,9 +103,7 @@ impl Reconciler<'_> {
             // The hold was granted or not, and has been given up since.
             Some(_) if matches!(shown, Shown::EndedHold) => {}
             Some(belief)
-                if belief.status == Status::Succeeded
-                    && is_charged
-                    && bears_out(history, belief) => {}
+                if belief.status == Status::Succeeded && is_charged && bears_out(history) => {}
             Some(belief) if belief.status == Status::Succeeded => {
                 self.check_missing_charge(history, reading, belief)
             }
@@ -208,11 +206,13 @@ impl Reconciler<'_> {
             || may_be_an_untraced_refund
             || (history.money())
                 .is_some_and(|money| reading.may_have_untied((kind, money), belief.period));
-        let lack = match has_its_id(history, belief) {
+        let lack = match history.has_row_with_its_id() {
+            true if reading.follow_ups.has(Kind::Cancel, history) => return,
             true => Ok("shows it as failed"),
             // It moves no money, so a ledger need not have it.
             false if moves_no_money && !reading.lists_surely(kind) => return,
             false if may_be_another_row => Err(Gap::UnprovenAbsence),
+            false if reading.may_lack_with_its_hold(history) => Err(Gap::OutsideLedger),
             // The journal has the time of the import, and the charge may be of any age.
             false if history.is_imported() && reading.lists(kind) => Err(Gap::BeforePayonce),
             false => (reading
@@ -306,16 +306,11 @@ impl Reconciler<'_> {
     }
 }
 
-fn has_its_id(history: &KeyHistory<'_>, belief: Belief<'_>) -> bool {
-    let mut ids = history.own.payments.iter().flat_map(|it| it.row.ids());
-    ids.any(|id| Some(id) == belief.payment_id)
-}
-
 /// Whether one of the key's successes can be the payment that its reply told of.
-fn bears_out(history: &KeyHistory<'_>, belief: Belief<'_>) -> bool {
+fn bears_out(history: &KeyHistory<'_>) -> bool {
     let kind = history.kind().unwrap_or(Kind::Custom);
     history.is_booked_as_told
-        || (!has_its_id(history, belief)
+        || (!history.has_row_with_its_id()
             && history.own.succeeded().any(|it| !it.is_only_alike(kind)))
 }
 
