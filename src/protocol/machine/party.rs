@@ -13,7 +13,7 @@ pub trait Party {
     /// The next move once its claim or takeover is journalled and confirmed.
     fn act(&mut self, key: &mut Key, context: &mut Context<'_>) -> Move;
 
-    /// The next move after the answer to its own [`Move::Ask`].
+    /// The next move after the answer to its own `Move::Ask`.
     fn hear(&mut self, _: Event, key: &Key, context: &mut Context<'_>) -> Move {
         self.decide(key, context)
     }
