@@ -16,11 +16,17 @@ const LINE_SECONDS: f64 = 0.25;
 /// before it claims a key, and for its turn before it calls.
 pub struct Pace {
     interval: Option<Duration>,
-    line: Arc<Semaphore>,
+    line: Line,
     /// For resends and lookups, so that neither they nor first calls crowd the others out.
-    second_line: Arc<Semaphore>,
+    second_line: Line,
     next_turn: Mutex<Instant>,
     held_until: Cell<Option<Instant>>,
+}
+
+struct Line {
+    places: Arc<Semaphore>,
+    /// One at a time waits for a turn to be near, so a line's share does not depend on how many join at once.
+    front: Mutex<()>,
 }
 
 /// A place among the few calls that are next. Without a rate limit there is no line.
@@ -29,10 +35,14 @@ pub type Place = Option<OwnedSemaphorePermit>;
 impl Pace {
     pub fn new(calls_per_second: Option<f64>) -> Self {
         let places = calls_per_second.map_or(0.0, |rate| (rate * LINE_SECONDS).ceil());
+        let line = || Line {
+            places: Semaphore::new(places as usize).into(),
+            front: Mutex::new(()),
+        };
         Self {
             interval: calls_per_second.map(|rate| Duration::from_secs_f64(1.0 / rate)),
-            line: Semaphore::new(places as usize).into(),
-            second_line: Semaphore::new(places as usize).into(),
+            line: line(),
+            second_line: line(),
             next_turn: Mutex::new(Instant::now()),
             held_until: Cell::new(None),
         }
@@ -68,10 +78,11 @@ impl Pace {
         self.join(&self.second_line).await
     }
 
-    async fn join(&self, line: &Arc<Semaphore>) -> Place {
+    async fn join(&self, line: &Line) -> Place {
         let mut place = None;
         if self.is_limited() {
-            place = line.clone().acquire_owned().await.ok();
+            place = line.places.clone().acquire_owned().await.ok();
+            let _front = line.front.lock().await;
             let next_turn = *self.next_turn.lock().await;
             if next_turn > Instant::now() {
                 sleep_until(next_turn).await;
@@ -94,5 +105,37 @@ impl Pace {
         }
         let missed = next_turn.elapsed().saturating_sub(CATCH_UP);
         *next_turn += missed + interval;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::future::join_all;
+    use tokio::time::{sleep, timeout};
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn first_calls_get_half_the_rate_beside_any_number_of_lookups() {
+        let pace = Pace::new(Some(100.0));
+        let (first_calls, lookups, door) = (Cell::new(0), Cell::new(0), Mutex::new(()));
+        let call = async |is_first| loop {
+            // The worker admits first calls one after the other.
+            let (_place, count) = match is_first {
+                true => {
+                    let _door = door.lock().await;
+                    (pace.join_line().await, &first_calls)
+                }
+                false => (pace.join_second_line().await, &lookups),
+            };
+            sleep(Duration::from_millis(3)).await;
+            pace.take_turn().await;
+            count.set(count.get() + 1);
+        };
+        let callers = join_all((0..400).map(|number| call(number % 2 == 0)));
+        let _: Result<Vec<()>, _> = timeout(Duration::from_secs(10), callers).await;
+        for count in [first_calls.get(), lookups.get()] {
+            assert!((480..=520).contains(&count), "{first_calls:?}, {lookups:?}");
+        }
     }
 }

@@ -274,8 +274,8 @@ impl Delivery {
     }
 
     /// Someone has claimed the key, and may have called. While that worker lives, wait for its
-    /// outcome. Once it is gone, take the key over: [`Move::Pursue`] then resends if the gateway
-    /// would recognise the key, looks it up if it can, and otherwise parks it as `unknown`.
+    /// outcome. Once it is gone, take the key over: `KeyMachine::pursue` then resends if the
+    /// gateway would recognise the key, looks it up if it can, and otherwise parks it as `unknown`.
     fn contend(&mut self, key: &Key, context: &mut Context<'_>) -> Move {
         let (record, open) = key.open().expect("only an open key is contended");
         let claimant = context.claimant(key.task);
