@@ -258,6 +258,49 @@ fn only_what_was_given_back_whole_leaves_an_order_paid_once() {
 
 #[test]
 #[rustfmt::skip]
+fn a_reply_undoes_no_payment_that_the_ledger_shows_as_standing() {
+    let twice = format!("{PAID}q 21 charge 2000 pi_q o-p -;");
+    let both = |more: &str| [plain(&format!("pi_p,charge,2000,USD,settled,@20,,,;pi_q,charge,2000,USD,settled,@21,,,;{more}"))];
+    let cancel = &format!("{twice}x 30 cancel 2000 vo_x - pi_q");
+    let voided_refund = &format!("{twice}r 30 refund 2000 re_r - pi_q;x 31 cancel 2000 re_r - re_r");
+    let thrice = &format!("{twice}s 22 charge 2000 pi_s o-p -;r 30 refund 2000 re_r o-p -");
+    let third = |status| [both(&format!("pi_s,charge,2000,USD,{status},@22,,,2000;re_r,refund,2000,USD,paid,@30,,,"))[0].replace("captured", "refund amount")];
+    let asked = plain("pi_p,charge,2000,USD,paid,@20,,,;pi_q,charge,2000,USD,refund_failed,@21,,,2000").replace("captured", "refund amount");
+    let holds = &format!("{HOLD}g 29 authorize 9000 pi_g o-h -;");
+    let rows = |status, more: &str| [plain(&format!("pi_h,authorize,9000,USD,{status},@29,,,;pi_g,authorize,9000,USD,{status},@29,,,;{more}"))];
+    let captures = "cp_b,capture,8000,USD,paid,@30,,,;cp_c,capture,8000,USD,paid,@30,,,";
+    check(|it| it.verify(), &[
+        (cancel, &both("vo_x,void,2000,USD,succeeded,@30,,,"), &[], "pass 6400"),
+        (cancel, &both(""), &[], "repeated_payment"),
+        (cancel, &both("vo_x,void,2000,USD,failed,@30,,,"), &[], "repeated_payment missing_charge"),
+        (voided_refund, &both("re_r,refund,2000,USD,voided,@30,,,"), &[], "missing_charge"),
+        (thrice, &third("refunded"), &[], "repeated_payment"),
+        (&twice, &[asked], &["--status", "refund_failed=succeeded"], "repeated_payment"),
+        (&format!("{holds}b 30 capture 8000 cp_b - pi_h;c 30 capture 8000 cp_c - pi_g"), &rows("expired", captures), &[], "repeated_payment"),
+        (&format!("{holds}f 29 authorize 9000 pi_f o-h -;x 30 cancel 0 vo_x o-h -"), &rows("authorized", "pi_f,authorize,9000,USD,voided,@29,,,"), &[], "repeated_payment"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn an_amount_in_a_payments_row_speaks_against_failing_what_acts_on_it() {
+    let second = &format!("{PAID}q 25 refund 500 re_q - pi_p;r 30 refund 700 ? - pi_p");
+    let refunded = |amount| [plain(&format!("pi_p,charge,2000,USD,refunded,@20,,,{amount};re_q,refund,500,USD,paid,@25,,,")).replace("captured", "amount_refunded")];
+    let capture = &format!("{HOLD}c 30 capture 6000 ? - pi_h");
+    let hold = |status, amount| [plain(&format!("pi_h,payment,9000,USD,{status},@29,,,{amount}"))];
+    let all: &[&str] = &["--types", "charge,authorize,capture,refund"];
+    check(|it| it.resolve(), &[
+        (second, &refunded(500), &[], "failed"),
+        (second, &refunded(1200), &[], "unclear_row"),
+        (capture, &hold("expired", 0), all, "failed"),
+        (capture, &hold("expired", 6000), all, "unclear_row"),
+        (capture, &hold("authorized", 6000), all, "unclear_row"),
+        (&format!("{PAID}r 30 refund 400 ? o-p -"), &[plain("pi_p,charge,2000,USD,paid,@20,o-p,,")], all, "parent_not_listed"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
 fn a_captured_holds_key_ties_its_charge_in_another_export() {
     let payments = stripe_payments("ch_h,pi_h,90.00,0,usd,Paid,@29,#h").replace("Description", "payonce_key (metadata)");
     let files = &[payments.replace("o-a", "").replace("o-z", ""), stripe_balance("txn_h,charge,ch_h,90.00,0,0,usd,@30,")];

@@ -201,13 +201,19 @@ impl<'a> FileReader<'a> {
             is_negative,
             kind,
             status,
-            is_taken: matches!(
-                kind,
-                RowKind::Unstated | RowKind::Operation(Kind::Authorize)
-            ) && status.is_live()
-                && (line.is_captured()
-                    || (status == RowStatus::Succeeded
-                        && status_word.is_some_and(words::says_taken))),
+            is_taken: match (kind, status) {
+                (_, RowStatus::Failed) => false,
+                (RowKind::Unstated | RowKind::Operation(Kind::Authorize), _) => {
+                    line.is_captured()
+                        || (status == RowStatus::Succeeded
+                            && status_word.is_some_and(words::says_taken))
+                }
+                (
+                    RowKind::Operation(Kind::Charge),
+                    RowStatus::Authorized | RowStatus::EndedHold,
+                ) => line.is_captured(),
+                _ => false,
+            },
             refunded: self.refunded(line, status_word, money),
             time,
             is_skipped,
@@ -265,9 +271,10 @@ impl<'a> FileReader<'a> {
         };
         let amount = Amount::parse(text).ok();
         match amount.and_then(|amount| self.minor_units(line, amount, paid.currency).ok()) {
-            Some(refunded) if refunded == paid.amount => Refunded::Whole,
-            Some(0) | None => by_status.min(Refunded::Part),
-            Some(_) => Refunded::Part,
+            Some(0) | None => by_status.min(Refunded::Part(1)),
+            // A status such as `refund_failed` makes it the amount that was asked for.
+            Some(all) if all == paid.amount && by_status != Refunded::Part(1) => Refunded::Whole,
+            Some(part) => Refunded::Part(part),
         }
     }
 

@@ -90,7 +90,7 @@ pub fn refunded(status: &str) -> Refunded {
     match status {
         _ if !parts.any(|part| part.eq_ignore_ascii_case(REFUND.as_bytes())) => Refunded::Nothing,
         _ if status.eq_ignore_ascii_case("refunded") => Refunded::Seemingly,
-        _ => Refunded::Part,
+        _ => Refunded::Part(1),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Group, KeyHistory, Refunded};
+use super::{Group, KeyHistory, Refunded, Row, RowKind, RowStatus};
 use crate::payment::{Kind, Money, Status};
 
 /// The commands that move money by acting on a payment.
@@ -10,7 +10,7 @@ pub(super) const ACTING: [Kind; 2] = [Kind::Capture, Kind::Refund];
 
 #[derive(Default)]
 pub struct FollowUps {
-    /// A cancel has no amount, so it counts as zero.
+    /// A cancel has no amount. It counts as one if the ledger lists it as done, and otherwise as zero.
     amounts: HashMap<Group, u64>,
     /// The amounts of refunds that name no payment.
     pub(super) untargeted_refunds: HashSet<Money>,
@@ -39,7 +39,14 @@ impl FollowUps {
             return;
         };
         let booked = history.own.succeeded().next().map(|payment| payment.row);
-        let amount = asked.money.map_or(0, |it| it.amount);
+        let is_a_void = |row: &Row<'_>| {
+            row.kind == RowKind::Operation(Kind::Cancel)
+                && matches!(row.status, RowStatus::Succeeded | RowStatus::EndedHold)
+        };
+        let amount = match asked.kind {
+            Kind::Cancel => u64::from(history.own.rows().any(is_a_void)),
+            _ => asked.money.map_or(0, |it| it.amount),
+        };
         let has_happened = match asked.kind {
             Kind::Capture => {
                 if let Some(hold) = rowless_capture(history) {
@@ -87,7 +94,7 @@ impl FollowUps {
         for payment in history.own.payments.iter().filter(|it| !it.row.is_refund()) {
             match payment.refunded {
                 Refunded::Nothing if !is_voided => {}
-                Refunded::Part => note(Kind::Refund, 1),
+                Refunded::Part(amount) => note(Kind::Refund, amount),
                 _ => note(Kind::Refund, payment.row.money.map_or(1, |it| it.amount)),
             }
         }
@@ -132,7 +139,8 @@ impl FollowUps {
 
     /// Whether the row of the payment that the key acts on may show the key's work.
     pub(super) fn has_trace_of(&self, history: &KeyHistory<'_>) -> bool {
-        acted_on(history).is_some_and(|it| self.unexplained.contains(&it))
+        let parent = acted_on(history).or_else(|| order(history.kind()?, history));
+        parent.is_some_and(|it| self.unexplained.contains(&it))
     }
 
     /// Whether it is a capture that was answered with the id of a hold that has no row.
@@ -161,21 +169,15 @@ impl FollowUps {
     }
 }
 
-/// The payment that a capture or a refund acts on, or else its order.
+/// The payment that a capture or a refund names.
 pub fn acted_on(history: &KeyHistory<'_>) -> Option<Group> {
-    let (_, asked) = history
-        .command
-        .filter(|(_, it)| ACTING.contains(&it.kind))?;
-    match asked.target {
-        Some(id) => Some(name(asked.kind, id)),
-        None => order(asked.kind, history),
-    }
+    let (_, asked) = (history.command).filter(|(_, it)| ACTING.contains(&it.kind))?;
+    Some(name(asked.kind, asked.target?))
 }
 
 /// Each name under which [`acted_on`] may give this key's payment.
 pub(super) fn names_as_parent(history: &KeyHistory<'_>) -> impl Iterator<Item = Group> {
-    (ACTING.into_iter())
-        .flat_map(|kind| (ids(history).map(move |id| name(kind, id))).chain(order(kind, history)))
+    (ACTING.into_iter()).flat_map(|kind| ids(history).map(move |id| name(kind, id)))
 }
 
 /// The hold of a capture that succeeded and has no row.

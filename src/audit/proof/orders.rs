@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Group, KeyHistory, Reading, Refunded, Row};
 use crate::payment::{Currency, Kind, Money, Source, Status};
 
-/// A command with a reference that went through, and has not been voided or lapsed since.
+/// A command with a reference that went through.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Paid<'a> {
     pub is_in_range: bool,
@@ -25,6 +25,9 @@ pub struct Paid<'a> {
     /// The sum of the refunds that are listed under it, with no command.
     returned: u64,
     refunded: Refunded,
+    is_booked: bool,
+    /// The ledger shows that it has been voided or has lapsed since.
+    has_ended: bool,
 }
 
 impl<'a> Paid<'a> {
@@ -35,10 +38,7 @@ impl<'a> Paid<'a> {
         let believed = history
             .belief
             .filter(|belief| belief.status == Status::Succeeded);
-        let has_ended = asked.kind != Kind::Cancel
-            && history.own.live().next().is_none()
-            && history.has_row_with_its_id();
-        if booked.is_none() && (believed.is_none() || has_ended) {
+        if booked.is_none() && believed.is_none() {
             return None;
         }
         let row: Option<&Row<'a>> = booked.map(|payment| payment.row);
@@ -63,6 +63,8 @@ impl<'a> Paid<'a> {
                 .or(row.filter(|it| it.is_refund()).and_then(|it| it.parent_id)),
             returned: refunded.fold(0, u64::saturating_add),
             refunded: booked.map_or(Refunded::Nothing, |payment| payment.refunded),
+            is_booked: booked.is_some(),
+            has_ended: history.own.live().next().is_none() && history.has_row_with_its_id(),
         })
     }
 
@@ -89,7 +91,7 @@ struct Returns<'a> {
 
 impl<'a> Returns<'a> {
     /// Whether the payment was given back whole. A refund of a part leaves the order paid twice.
-    fn undo(&mut self, paid: &Paid<'a>, Money { amount, .. }: Money) -> bool {
+    fn undo(&mut self, paid: &Paid<'a>, Money { amount, currency }: Money) -> bool {
         let follow_ups = &self.reading.follow_ups;
         // Captures may share their authorization's id, and so its refunds.
         let captured = paid.target.filter(|_| paid.kind == Kind::Capture);
@@ -107,16 +109,35 @@ impl<'a> Returns<'a> {
             (Refunded::Seemingly, known) => known >= amount,
             _ => paid.returned >= amount,
         };
-        let is_canceled =
-            |id| paid.kind != Kind::Capture && follow_ups.sum(Kind::Cancel, id).is_some();
+        let cancels = ids()
+            .filter_map(|id| follow_ups.sum(Kind::Cancel, id))
+            .max();
+        let is_canceled = match paid.kind {
+            Kind::Refund => return false,
+            // A cancel may end only what is left of a hold.
+            Kind::Capture => paid.has_ended,
+            Kind::Authorize if ids().any(|id| follow_ups.sum(Kind::Capture, id).is_some()) => false,
+            // A cancel may be accepted and then fail, so only the ledger undoes money that it shows.
+            Kind::Charge | Kind::Transfer | Kind::Custom if paid.is_booked => cancels > Some(0),
+            _ => paid.has_ended || cancels.is_some(),
+        };
         let mut take_refund = |id| {
             let spent = self.spent.entry(id).or_default();
             let is_enough = follow_ups.sum(Kind::Refund, id).unwrap_or(0) - *spent >= amount;
             *spent += u64::from(is_enough) * amount;
             is_enough
         };
-        paid.kind != Kind::Refund
-            && (ids().any(|id| is_canceled(id) || take_refund(id)) || is_shown_as_refunded)
+        if (is_canceled && cancels.is_some()) || ids().any(&mut take_refund) {
+            return true;
+        }
+        // Only its row shows it, and that may be the work of a command that names only the order.
+        if is_canceled {
+            self.cancels = self.cancels.saturating_sub(1);
+        } else if is_shown_as_refunded {
+            let credit = self.refunds.entry(currency).or_default();
+            *credit = credit.saturating_sub(amount.saturating_sub(paid.returned));
+        }
+        is_canceled || is_shown_as_refunded
     }
 
     /// Whether what names only the order undoes so many of these payments.

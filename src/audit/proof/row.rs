@@ -43,7 +43,8 @@ pub struct Row<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Refunded {
     Nothing,
-    Part,
+    /// At least this many minor units.
+    Part(u64),
     /// Only its status says so, and some gateways say that of a part too.
     Seemingly,
     Whole,

@@ -206,8 +206,9 @@ impl Reconciler<'_> {
             || may_be_an_untraced_refund
             || (history.money())
                 .is_some_and(|money| reading.may_have_untied((kind, money), belief.period));
+        let takes_money = matches!(kind, Kind::Charge | Kind::Authorize | Kind::Capture);
         let lack = match history.has_row_with_its_id() {
-            true if reading.follow_ups.has(Kind::Cancel, history) => return,
+            true if takes_money && reading.follow_ups.has(Kind::Cancel, history) => return,
             true => Ok("shows it as failed"),
             // It moves no money, so a ledger need not have it.
             false if moves_no_money && !reading.lists_surely(kind) => return,
