@@ -128,7 +128,10 @@ mod tests {
                 }
                 false => (pace.join_second_line().await, &lookups),
             };
-            sleep(Duration::from_millis(3)).await;
+            // Only a first call has a key to claim between its place and its turn.
+            if is_first {
+                sleep(Duration::from_millis(3)).await;
+            }
             pace.take_turn().await;
             count.set(count.get() + 1);
         };
