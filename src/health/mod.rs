@@ -9,6 +9,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
+use futures_util::FutureExt;
 use tokio::sync::SetOnce;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -149,12 +150,8 @@ impl Health {
             }
         }
         let guard = FailOnPanic(self.clone());
-        // Boxed, as the wrapper would otherwise hold the task's state twice.
-        let task = Box::pin(task);
-        tokio::task::spawn_local(async move {
-            task.await;
-            drop(guard);
-        });
+        // An `async` block would hold the task's state twice.
+        tokio::task::spawn_local(task.map(|()| drop(guard)));
     }
 
     /// Repeats a Kafka call until it works. While it fails or hangs, the worker is stalled.

@@ -81,7 +81,7 @@ impl Intake {
             let start = record.map_or(Event::Done, |record| Event::Found(Some(record)));
             let share = Share {
                 ticket: partition.progress.borrow_mut().watermark.begin(offset),
-                record_key: message.key.clone(),
+                lane: (message.key.as_ref()).map(|key| partition.lanes.borrow().lane_of(key)),
                 size_bytes: ROW_BYTES + size_bytes(&message),
             };
             let source = Source {

@@ -2,22 +2,27 @@
 
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
+use std::hash::BuildHasher;
 
-use bytes::Bytes;
 use foldhash::HashMap;
 
 #[derive(Default)]
 pub struct Lanes {
     /// For each record key that has a delivery under way, the tasks that wait behind it.
-    lanes: HashMap<Bytes, VecDeque<u64>>,
+    lanes: HashMap<u64, VecDeque<u64>>,
     pub waiting: usize,
 }
 
 impl Lanes {
+    /// Two record keys that happen to share a lane only wait for each other.
+    pub fn lane_of(&self, record_key: &[u8]) -> u64 {
+        self.lanes.hasher().hash_one(record_key)
+    }
+
     /// Whether the task may start now.
-    pub fn enter(&mut self, key: &Option<Bytes>, task: u64) -> bool {
-        let Some(key) = key else { return true };
-        let is_first = match self.lanes.entry(key.clone()) {
+    pub fn enter(&mut self, lane: Option<u64>, task: u64) -> bool {
+        let Some(lane) = lane else { return true };
+        let is_first = match self.lanes.entry(lane) {
             Entry::Occupied(mut lane) => {
                 lane.get_mut().push_back(task);
                 false
@@ -29,8 +34,8 @@ impl Lanes {
     }
 
     /// The task that may start now that the one before it has finished.
-    pub fn leave(&mut self, key: Bytes) -> Option<u64> {
-        let Entry::Occupied(mut lane) = self.lanes.entry(key) else {
+    pub fn leave(&mut self, lane: u64) -> Option<u64> {
+        let Entry::Occupied(mut lane) = self.lanes.entry(lane) else {
             return None;
         };
         let next = lane.get_mut().pop_front();

@@ -2,7 +2,6 @@
 
 use std::cell::{Cell, RefCell};
 
-use bytes::Bytes;
 use tokio::sync::Notify;
 
 use super::lanes::Lanes;
@@ -27,7 +26,7 @@ pub struct Partition {
 /// A delivery's share of its partition.
 pub struct Share {
     pub ticket: Ticket,
-    pub record_key: Option<Bytes>,
+    pub lane: Option<u64>,
     pub size_bytes: usize,
 }
 
@@ -55,7 +54,7 @@ impl Partition {
     /// Whether the task may start now. Otherwise it waits behind one with its record key.
     pub fn enter(&self, task: u64, share: &Share) -> bool {
         (self.unfinished).update(|(count, bytes)| (count + 1, bytes + share.size_bytes));
-        self.lanes.borrow_mut().enter(&share.record_key, task)
+        self.lanes.borrow_mut().enter(share.lane, task)
     }
 
     /// Returns the task that may start now. One that is left unanswered holds its offset and its lane.
@@ -66,7 +65,7 @@ impl Partition {
             return None;
         }
         self.progress.borrow_mut().watermark.finish(share.ticket);
-        self.lanes.borrow_mut().leave(share.record_key?)
+        self.lanes.borrow_mut().leave(share.lane?)
     }
 
     pub async fn until_empty(&self) {
