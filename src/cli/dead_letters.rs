@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::output::{Exit, cell, print, table};
+use super::output::{Exit, cell, headed_table, print};
 use crate::config::Settings;
 use crate::input::time;
 use crate::operations::Servers;
@@ -54,8 +54,8 @@ fn for_people(report: &Report) -> String {
             cell(letter.reason.as_ref()),
         ]
     };
-    let head = ["LETTER", "REFUSED", "ACCOUNT", "KEY", "STATUS", "REASON"].map(String::from);
-    let letters = table(std::iter::once(head).chain(report.letters.iter().map(row)));
+    let head = ["LETTER", "REFUSED", "ACCOUNT", "KEY", "STATUS", "REASON"];
+    let letters = headed_table(head, report.letters.iter().map(row));
     format!(
         "{letters}\nThe latest {} of {}.",
         report.letters.len(),
@@ -85,9 +85,9 @@ fn published_for_people(report: &mended::Report) -> String {
             letter.cause.into(),
         ]
     };
-    let head = ["LINE", "ACCOUNT", "KEY", "LEFT OUT BECAUSE"].map(String::from);
+    let head = ["LINE", "ACCOUNT", "KEY", "LEFT OUT BECAUSE"];
     format!(
         "{}\n{summary}",
-        table(std::iter::once(head).chain(report.left_out.iter().map(row)))
+        headed_table(head, report.left_out.iter().map(row))
     )
 }

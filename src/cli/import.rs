@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::options::{text, user_name};
-use super::output::{Exit, print, table};
+use super::output::{Exit, headed_table, print, table};
 use crate::config::Settings;
 use crate::operations::import::{Disagreement, Report, import_file};
 
@@ -51,7 +51,7 @@ fn for_people(report: &Report) -> String {
     ];
     let mut text = table(counts.map(|(name, count)| [name.into(), count.to_string()]));
     if !report.disagreements.is_empty() {
-        let head = ["LINE", "ACCOUNT", "KEY", "THE FILE SAYS", "THE RECORD SAYS"].map(String::from);
+        let head = ["LINE", "ACCOUNT", "KEY", "THE FILE SAYS", "THE RECORD SAYS"];
         let row = |listed: &Disagreement| {
             [
                 &listed.line.to_string(),
@@ -64,7 +64,7 @@ fn for_people(report: &Report) -> String {
         };
         text = format!(
             "{text}\n{}",
-            table(std::iter::once(head).chain(report.disagreements.iter().map(row)))
+            headed_table(head, report.disagreements.iter().map(row))
         );
     }
     if report.dry_run {

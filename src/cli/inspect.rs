@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::options::NamedKey;
-use super::output::{Exit, cell, print, table};
+use super::output::{Exit, cell, headed_table, print, table};
 use crate::config::Settings;
 use crate::operations::Servers;
 use crate::operations::inspect::{Event, Report, inspect};
@@ -72,7 +72,7 @@ fn for_people(Named { key, report }: &Named<'_>) -> String {
             cell(event.said.text.as_ref()),
         ]
     };
-    let head = ["TIME", "EVENT", "BY", "OUTCOME"].map(String::from);
-    let history = table(std::iter::once(head).chain(report.history.iter().map(row)));
+    let head = ["TIME", "EVENT", "BY", "OUTCOME"];
+    let history = headed_table(head, report.history.iter().map(row));
     format!("{facts}\n{history}")
 }

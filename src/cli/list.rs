@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::output::{Exit, cell, print, table};
+use super::output::{Exit, cell, headed_table, print};
 use crate::config::Settings;
 use crate::operations::Servers;
 use crate::operations::list::{OpenKey, Report, Total, list};
@@ -64,9 +64,8 @@ fn for_people(report: &Report) -> String {
         "REASON",
         "REFERENCE",
         "PAYMENT ID",
-    ]
-    .map(String::from);
-    let keys = table(std::iter::once(head).chain(report.keys.iter().map(key_row)));
+    ];
+    let keys = headed_table(head, report.keys.iter().map(key_row));
     if report.totals.is_empty() {
         return keys;
     }
@@ -77,7 +76,7 @@ fn for_people(report: &Report) -> String {
             total.in_major_units(),
         ]
     };
-    let head = ["CURRENCY", "KEYS", "TOTAL"].map(String::from);
-    let totals = table(std::iter::once(head).chain(report.totals.iter().map(total_row)));
+    let head = ["CURRENCY", "KEYS", "TOTAL"];
+    let totals = headed_table(head, report.totals.iter().map(total_row));
     format!("{keys}\n{totals}")
 }

@@ -40,6 +40,13 @@ pub fn print<Report: Serialize>(
     Stdout::line(text.trim_end())
 }
 
+pub fn headed_table<const COLUMNS: usize>(
+    head: [&str; COLUMNS],
+    rows: impl Iterator<Item = [String; COLUMNS]>,
+) -> String {
+    table(std::iter::once(head.map(String::from)).chain(rows))
+}
+
 static IS_CLOSED: AtomicBool = AtomicBool::new(false);
 
 /// Any other error, such as a full disk, is still one.

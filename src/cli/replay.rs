@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::options::RangeArguments;
-use super::output::{Exit, Stdout, escaped, table};
+use super::output::{Exit, Stdout, escaped, headed_table};
 use crate::audit::replay::{
     Covered, MOST_KEYS, Parsed, Replay, ReplayPrediction, ReplayResult, Summary,
 };
@@ -229,8 +229,8 @@ fn for_people(summary: &Summary) -> String {
             Vec::from_iter(notes.into_iter().flatten()).join("; "),
         ]
     };
-    let head = ["PARTITION", "FROM", "BEFORE", ""].map(String::from);
-    let partitions = table(std::iter::once(head).chain(summary.partitions.iter().map(covered)));
+    let head = ["PARTITION", "FROM", "BEFORE", ""];
+    let partitions = headed_table(head, summary.partitions.iter().map(covered));
     let mut text = format!(
         "{partitions}\nRecords read from {}: {}\n",
         summary.topic, summary.records

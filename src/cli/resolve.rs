@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::options::{NamedKey, text, user_name};
-use super::output::{Exit, cell, escaped, print, table};
+use super::output::{Exit, cell, escaped, headed_table, print};
 use crate::audit::report::timestamp;
 use crate::config::Settings;
 use crate::kafka::Cluster;
@@ -139,8 +139,8 @@ fn for_people(report: &resolve::Report) -> String {
             cell(line.detail.as_ref().or(line.payment_id.as_ref())),
         ]
     };
-    let head = ["ACCOUNT", "KEY", "AMOUNT", "RESULT", "DETAIL"].map(String::from);
-    let keys = table(std::iter::once(head).chain(report.keys.iter().map(row)));
+    let head = ["ACCOUNT", "KEY", "AMOUNT", "RESULT", "DETAIL"];
+    let keys = headed_table(head, report.keys.iter().map(row));
     let warnings = report
         .warnings
         .iter()

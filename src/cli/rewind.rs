@@ -1,6 +1,6 @@
 //! `payonce rewind`.
 
-use super::output::{Exit, cell, print, table};
+use super::output::{Exit, cell, headed_table, print};
 use crate::config::Settings;
 use crate::input::time::{self, BadTime};
 use crate::operations::Servers;
@@ -47,6 +47,6 @@ fn for_people(report: &Report) -> String {
             note,
         ]
     };
-    let head = ["PARTITION", "FROM", "TO", ""].map(String::from);
-    table(std::iter::once(head).chain(report.partitions.iter().map(row)))
+    let head = ["PARTITION", "FROM", "TO", ""];
+    headed_table(head, report.partitions.iter().map(row))
 }

@@ -12,9 +12,10 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use crate::health::Health;
+use crate::listener::accept;
 
 const MOST_CONNECTIONS: usize = 64;
 const CONNECTION_LIFE: Duration = Duration::from_secs(5);
@@ -25,11 +26,7 @@ pub async fn serve(listener: TcpListener, health: Rc<Health>) {
     let connections = Arc::new(Semaphore::new(MOST_CONNECTIONS));
     loop {
         let place = connections.clone().acquire_owned().await;
-        let Ok((stream, _)) = listener.accept().await else {
-            sleep(Duration::from_millis(100)).await;
-            continue;
-        };
-        let health = health.clone();
+        let (stream, health) = (accept(&listener).await, health.clone());
         tokio::task::spawn_local(async move {
             let service = service_fn(|request| {
                 std::future::ready(Ok::<_, Infallible>(respond(request.uri().path(), &health)))
