@@ -48,7 +48,7 @@ use options::Options;
 
 /// The Rust client runs in this process, and gets the allocator that the front door has.
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 fn main() {
     let (options, began) = (Options::read(), Instant::now());

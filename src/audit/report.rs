@@ -38,8 +38,9 @@ pub enum Verdict {
 }
 
 /// The gravest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum FindingKind {
     DoubleCharge,
     RepeatedPayment,
@@ -52,15 +53,7 @@ pub enum FindingKind {
 
 impl FindingKind {
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::DoubleCharge => "double_charge",
-            Self::RepeatedPayment => "repeated_payment",
-            Self::UnexpectedCharge => "unexpected_charge",
-            Self::WrongAmount => "wrong_amount",
-            Self::MissingCharge => "missing_charge",
-            Self::DifferingReplies => "differing_replies",
-            Self::MissingReply => "missing_reply",
-        }
+        self.into()
     }
 }
 

@@ -8,22 +8,13 @@ use prometheus_client::metrics::family::{Family, MetricConstructor};
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
+use strum::VariantArray;
 use tokio::time::Instant;
 
 use crate::gateway::{self, Answer};
 use crate::payment::Status;
 
-/// In the order of the enum.
-const STATUSES: [Status; 8] = [
-    Status::Succeeded,
-    Status::Declined,
-    Status::Failed,
-    Status::Pending,
-    Status::Unknown,
-    Status::Conflict,
-    Status::Expired,
-    Status::Invalid,
-];
+const STATUSES: [Status; Status::VARIANTS.len()] = *Status::VARIANTS.as_array().unwrap();
 const CALL_RESULTS: [&str; 6] = [
     "succeeded",
     "declined",

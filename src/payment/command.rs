@@ -15,6 +15,8 @@ use super::{KeyId, Money};
 )]
 #[schemars(description = "What a command asks for.")]
 #[serde(rename_all = "lowercase")]
+#[derive(strum::Display, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Kind {
     Charge,
     Authorize,
@@ -39,15 +41,7 @@ impl Kind {
 
     /// Its name in JSON.
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Charge => "charge",
-            Self::Authorize => "authorize",
-            Self::Capture => "capture",
-            Self::Cancel => "cancel",
-            Self::Refund => "refund",
-            Self::Transfer => "transfer",
-            Self::Custom => "custom",
-        }
+        self.into()
     }
 
     pub(crate) fn needs_amount(self) -> bool {
@@ -68,12 +62,6 @@ impl Kind {
         Self::ALL
             .into_iter()
             .find(|kind| kind.as_str().eq_ignore_ascii_case(name))
-    }
-}
-
-impl std::fmt::Display for Kind {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.pad(self.as_str())
     }
 }
 

@@ -17,6 +17,8 @@ use serde::{Deserialize, Serialize};
 )]
 #[schemars(description = "What became of a command.")]
 #[serde(rename_all = "lowercase")]
+#[derive(strum::Display, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "lowercase")]
 pub enum Status {
     Succeeded,
     Declined,
@@ -36,22 +38,7 @@ impl Status {
 
     /// Its name in JSON.
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Succeeded => "succeeded",
-            Self::Declined => "declined",
-            Self::Failed => "failed",
-            Self::Pending => "pending",
-            Self::Unknown => "unknown",
-            Self::Conflict => "conflict",
-            Self::Expired => "expired",
-            Self::Invalid => "invalid",
-        }
-    }
-}
-
-impl std::fmt::Display for Status {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.pad(self.as_str())
+        self.into()
     }
 }
 

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use strum::IntoEnumIterator;
+
 use super::{Comparison, FactWriter, each_history};
 use crate::audit::AuditError;
 use crate::audit::proof::ties::{self, Candidate, Round, Search};
@@ -31,7 +33,7 @@ impl<'a> Router<'a> {
     }
 
     fn pass_on(&mut self, untied: Untied<'_>, after: Option<Round>) {
-        let mut later = Round::ALL.into_iter().filter(|round| Some(*round) > after);
+        let mut later = Round::iter().filter(|round| Some(*round) > after);
         match later.find_map(|round| Some((round, round.name_of(&untied.row, &untied.search)?))) {
             Some((round, name)) => self.rounds[round as usize].push(name, &untied),
             None => self.book(untied.row, untied.search.end(&untied.row)),
@@ -61,7 +63,7 @@ impl Comparison {
     /// Adds each row to the facts of its key. Those that have none form groups of their own.
     pub fn tie_rows(&mut self) -> Result<(), AuditError> {
         let new_spill = || Spill::new(self.expected_facts / 2);
-        let rounds: Vec<_> = (Round::ALL.iter().map(|_| new_spill())).collect::<Result<_, _>>()?;
+        let rounds: Vec<_> = (Round::iter().map(|_| new_spill())).collect::<Result<_, _>>()?;
         let (ids, texts) = (new_spill()?, new_spill()?);
         let targets = share(self.facts.buckets(), |buckets| {
             let (mut names, mut router) = (ids.writer(), Router::new(&rounds, self));
@@ -88,7 +90,7 @@ impl Comparison {
             }
             router.finish()
         })?;
-        for round in Round::ALL {
+        for round in Round::iter() {
             if rounds[round as usize].is_empty() && round != Round::Id {
                 continue;
             }

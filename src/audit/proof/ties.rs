@@ -10,7 +10,7 @@ use super::{Group, KeyHistory, Row, Tie};
 use crate::payment::{Kind, Money, Status, canonical_key};
 
 /// A row's names, in the order in which they are tried.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::EnumIter)]
 pub enum Round {
     OperationId,
     Id,
@@ -26,17 +26,6 @@ pub enum Round {
 }
 
 impl Round {
-    pub const ALL: [Self; 8] = [
-        Self::OperationId,
-        Self::Id,
-        Self::Kin,
-        Self::Key,
-        Self::Reference,
-        Self::OtherReference,
-        Self::Target,
-        Self::Parent,
-    ];
-
     /// Whether the name is the merchant's. The others are the gateway's ids.
     pub fn is_by_text(self) -> bool {
         matches!(self, Self::Key | Self::Reference | Self::OtherReference)
