@@ -10,26 +10,23 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::FutureExt;
 use http_body_util::Full;
-use hyper::client::conn::{http1, http2};
-use hyper_util::rt::TokioIo;
+use hyper::client::conn::http2;
+use hyper_util::rt::tokio::{TokioIo, TokioLocalExecutor};
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::{ClientConfig, RootCertStore};
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::task::spawn_local;
 use tokio::time::Instant;
 use tokio_rustls::TlsConnector;
 use url::{Host, Url};
 
-use super::LocalExecutor;
+use super::http1::{Http1, Stream};
 use crate::config::{GatewaySettings, Misconfigured};
 
-pub(super) type Exclusive = http1::SendRequest<Full<Bytes>>;
-
 pub(super) enum Connection {
-    Http1(Exclusive),
+    Http1(Http1),
     /// Each call in flight holds a clone.
     Http2(Rc<Shared>),
 }
@@ -83,21 +80,13 @@ impl Connector {
     }
 }
 
-async fn handshake(
-    stream: impl AsyncRead + AsyncWrite + Unpin + 'static,
-    is_http2: bool,
-) -> io::Result<Connection> {
-    let stream = TokioIo::new(stream);
+async fn handshake(stream: impl Stream, is_http2: bool) -> io::Result<Connection> {
     if !is_http2 {
-        // Copying a small body behind its head costs less than a vectored write.
-        let handshake = http1::Builder::new().writev(false).handshake(stream);
-        let (sender, driver) = handshake.await.map_err(io::Error::other)?;
-        spawn_local(driver);
-        return Ok(Connection::Http1(sender));
+        return Ok(Connection::Http1(Http1::new(stream)));
     }
-    let (sender, driver) = http2::Builder::new(LocalExecutor)
+    let (sender, driver) = http2::Builder::new(TokioLocalExecutor::new())
         .initial_max_send_streams(0)
-        .handshake(stream)
+        .handshake(TokioIo::new(stream))
         .await
         .map_err(io::Error::other)?;
     let driver = Rc::new(RefCell::new(driver));

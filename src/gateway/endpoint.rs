@@ -1,27 +1,29 @@
 //! Sends one request to one URL, at most once, and says whether it may have arrived.
 
 use std::error::Error;
+use std::io;
 use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
+use futures_util::future::{Either, TryFutureExt};
 use http::header::{AUTHORIZATION, HOST, RETRY_AFTER, USER_AGENT};
 use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, Uri};
-use http_body_util::{BodyExt, Full};
+use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::body::Incoming;
 use percent_encoding::percent_decode_str;
 use tokio::time::{Instant, Sleep};
 use url::{Position, Url};
 
-use super::connector::{Connection, Connector};
+use super::connector::{Connection, Connector, Shared};
+use super::http1::LARGEST_ANSWER_BYTES;
 use super::pool::Pool;
 use super::{Answer, Pace, Refusal};
 use crate::config::{GatewaySettings, Misconfigured};
 
-const LARGEST_ANSWER_BYTES: usize = 1 << 20;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(1);
 const OUR_NAME: &str = concat!("payonce/", env!("CARGO_PKG_VERSION"));
 
@@ -107,8 +109,8 @@ impl Endpoint {
         method: Method,
         target: Option<PathAndQuery>,
         body: Bytes,
-    ) -> Request<Full<Bytes>> {
-        let mut request = Request::new(Full::new(body));
+    ) -> Request<Bytes> {
+        let mut request = Request::new(body);
         *request.method_mut() = method;
         if let Some(path) = target.or_else(|| self.uri.path_and_query().cloned()) {
             *request.uri_mut() = path.into();
@@ -122,14 +124,14 @@ impl Endpoint {
     }
 
     /// For a request that cannot act, so that it does not matter whether it arrived.
-    pub async fn fetch(&self, request: Request<Full<Bytes>>) -> Result<Response, String> {
+    pub async fn fetch(&self, request: Request<Bytes>) -> Result<Response, String> {
         let response = self.exchange(request, &|| true).await;
         response.map_err(|(Failure::NotRun(cause) | Failure::Doubt(cause))| cause)
     }
 
     pub async fn exchange(
         &self,
-        request: Request<Full<Bytes>>,
+        request: Request<Bytes>,
         may_send: &dyn Fn() -> bool,
     ) -> Result<Response, Failure> {
         let now = Instant::now();
@@ -158,60 +160,71 @@ impl Endpoint {
     async fn converse(
         &self,
         connection: &mut Connection,
-        request: Request<Full<Bytes>>,
+        mut request: Request<Bytes>,
         mut deadline: Pin<&mut Sleep>,
     ) -> Result<Response, Failure> {
         let too_slow = || {
             let timeout = humantime::format_duration(self.timeout);
             format!("the gateway did not answer within {timeout}")
         };
-        let response = before(deadline.as_mut(), self.send(connection, request)).await;
-        let (head, body) = response
-            .ok_or_else(|| Failure::Doubt(too_slow()))??
-            .into_parts();
-        let retry_after = retry_after(&head.headers);
+        let (status, headers, body) = match connection {
+            Connection::Http1(http1) => {
+                request.headers_mut().insert(HOST, self.host_header.clone());
+                let head = before(deadline.as_mut(), http1.send(request)).await;
+                let head = head.ok_or_else(|| Failure::Doubt(too_slow()))?;
+                let (status, headers) = head.map_err(|error| broken_call(&error, false))?;
+                (status, headers, Either::Left(http1.body()))
+            }
+            Connection::Http2(shared) => {
+                let response = before(deadline.as_mut(), self.send(shared, request)).await;
+                let response = response.ok_or_else(|| Failure::Doubt(too_slow()))?;
+                let (head, body) = response?.into_parts();
+                (head.status, head.headers, Either::Right(read(body)))
+            }
+        };
+        let retry_after = retry_after(&headers);
         // On a 202 it says when to ask about that one payment.
-        if let (Some(pause), 429 | 503) = (retry_after, head.status.as_u16()) {
+        if let (Some(pause), 429 | 503) = (retry_after, status.as_u16()) {
             self.pace.hold(pause);
         }
-        let body = before(deadline, read(body)).await;
+        let body = before(deadline, body).await.ok_or_else(too_slow);
+        let explain = |error: io::Error| match error.kind() {
+            io::ErrorKind::FileTooLarge => "the gateway's answer is larger than 1 MiB".into(),
+            _ => format!("the gateway's answer broke off: {}", root_cause(&error)),
+        };
         Ok(Response {
-            status: head.status,
-            headers: head.headers,
+            status,
+            headers,
             retry_after,
-            body: body.unwrap_or_else(|| Err(too_slow())),
+            body: body.and_then(|body| body.map_err(explain)),
         })
     }
 
-    async fn send(
+    fn send(
         &self,
-        connection: &mut Connection,
-        mut request: Request<Full<Bytes>>,
-    ) -> Result<http::Response<Incoming>, Failure> {
-        let sent = match connection {
-            Connection::Http1(sender) => {
-                request.headers_mut().insert(HOST, self.host_header.clone());
-                sender.try_send_request(request).await
-            }
-            Connection::Http2(shared) => {
-                let mut uri = std::mem::take(request.uri_mut()).into_parts();
-                uri.scheme = self.uri.scheme().cloned();
-                uri.authority = self.uri.authority().cloned();
-                *request.uri_mut() = Uri::from_parts(uri).expect("it has all three parts");
-                let sent = shared.sender.borrow_mut().try_send_request(request);
-                sent.await
-            }
-        };
+        shared: &Shared,
+        mut request: Request<Bytes>,
+    ) -> impl Future<Output = Result<http::Response<Incoming>, Failure>> + use<> {
+        let mut uri = std::mem::take(request.uri_mut()).into_parts();
+        uri.scheme = self.uri.scheme().cloned();
+        uri.authority = self.uri.authority().cloned();
+        *request.uri_mut() = Uri::from_parts(uri).expect("it has all three parts");
+        let sent = (shared.sender.borrow_mut()).try_send_request(request.map(Full::new));
         sent.map_err(|mut failure| {
             let is_unsent = failure.take_message().is_some();
-            let cause = root_cause(failure.error()).to_string();
-            if is_unsent || peer_disclaims(failure.error()) || refuses_certificate(failure.error())
-            {
-                Failure::NotRun(format!("the gateway did not take the call: {cause}"))
-            } else {
-                Failure::Doubt(format!("the call broke off before its answer: {cause}"))
-            }
+            broken_call(
+                failure.error(),
+                is_unsent || peer_disclaims(failure.error()),
+            )
         })
+    }
+}
+
+fn broken_call(error: &(dyn Error + 'static), is_untaken: bool) -> Failure {
+    let cause = root_cause(error);
+    match is_untaken || refuses_certificate(cause) {
+        true => Failure::NotRun(format!("the gateway did not take the call: {cause}")),
+        false => Failure::Doubt(format!("the call broke off before its answer: {cause}")),
     }
 }
 
@@ -239,7 +252,7 @@ fn peer_disclaims(error: &hyper::Error) -> bool {
 
 /// In TLS 1.3 the server judges our certificate after our side of the handshake has ended, so the
 /// refusal arrives in the place of an answer. It has read nothing by then.
-fn refuses_certificate(error: &hyper::Error) -> bool {
+fn refuses_certificate(cause: &(dyn Error + 'static)) -> bool {
     use rustls::AlertDescription::*;
     let alerts = [
         CertificateRequired,
@@ -250,7 +263,7 @@ fn refuses_certificate(error: &hyper::Error) -> bool {
         CertificateUnknown,
         UnknownCA,
     ];
-    let cause = root_cause(error).downcast_ref::<std::io::Error>();
+    let cause = cause.downcast_ref::<io::Error>();
     let cause = cause.and_then(|cause| cause.get_ref()?.downcast_ref());
     matches!(cause, Some(rustls::Error::AlertReceived(alert)) if alerts.contains(alert))
 }
@@ -263,26 +276,12 @@ async fn before<T>(deadline: Pin<&mut Sleep>, work: impl Future<Output = T>) -> 
     }
 }
 
-async fn read(mut body: Incoming) -> Result<Bytes, String> {
-    // Most answers come in one piece, which needs no copy.
-    let (mut first, mut rest) = (Bytes::new(), Vec::new());
-    while let Some(frame) = body.frame().await {
-        let frame = frame
-            .map_err(|error| format!("the gateway's answer broke off: {}", root_cause(&error)))?;
-        let data = frame.into_data().unwrap_or_default();
-        if first.len() + rest.len() + data.len() > LARGEST_ANSWER_BYTES {
-            return Err("the gateway's answer is larger than 1 MiB".into());
-        }
-        if first.is_empty() {
-            first = data;
-        } else {
-            rest.extend_from_slice(&data);
-        }
+async fn read(body: Incoming) -> io::Result<Bytes> {
+    match Limited::new(body, LARGEST_ANSWER_BYTES).collect().await {
+        Ok(body) => Ok(body.to_bytes()),
+        Err(error) if error.is::<LengthLimitError>() => Err(io::ErrorKind::FileTooLarge.into()),
+        Err(error) => Err(io::Error::other(error)),
     }
-    if rest.is_empty() {
-        return Ok(first);
-    }
-    Ok([&first[..], &rest].concat().into())
 }
 
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {

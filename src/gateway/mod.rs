@@ -3,8 +3,8 @@
 mod connector;
 mod endpoint;
 mod examination;
-mod executor;
 mod generic;
+mod http1;
 mod opening;
 mod pace;
 mod pool;
@@ -21,7 +21,6 @@ use crate::payment::{KeyId, Outcome, Subject};
 pub use crate::protocol::{Abilities, Answer, Refusal};
 pub use connector::cryptography;
 pub use examination::Reach;
-pub use executor::LocalExecutor;
 pub use generic::HttpGateway;
 pub use opening::{examine, open};
 pub use pace::{Pace, Place};

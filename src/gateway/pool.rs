@@ -9,7 +9,8 @@ use std::time::Duration;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
-use super::connector::{Connection, Connector, Exclusive, Shared};
+use super::connector::{Connection, Connector, Shared};
+use super::http1::Http1;
 use crate::config::GatewaySettings;
 
 /// It never holds more connections than there were calls at once.
@@ -20,7 +21,7 @@ pub(super) struct Pool {
     /// A server that closes a connection just as we use it leaves us in doubt, so we close first.
     idle_timeout: Duration,
     /// The newest is last and goes first, so that spare ones age out.
-    idle: RefCell<VecDeque<(Exclusive, Instant)>>,
+    idle: RefCell<VecDeque<(Http1, Instant)>>,
     /// One, unless the peer's stream limit is below our concurrency.
     shared: RefCell<Vec<Rc<Shared>>>,
     expects_http2: Cell<bool>,
@@ -43,12 +44,7 @@ impl Pool {
 
     /// A connection that sends a request at once, rather than queueing it.
     pub async fn take(&self, now: Instant) -> io::Result<Connection> {
-        while let Some(mut sender) = self.newest_idle(now) {
-            if sender.ready().await.is_ok() {
-                return Ok(Connection::Http1(sender));
-            }
-        }
-        match self.shared_with_room(now) {
+        match self.newest_idle(now).or_else(|| self.shared_with_room(now)) {
             Some(connection) => Ok(connection),
             // Boxed, so that the TLS handshake's state does not swell every call's future.
             None => Box::pin(timeout(self.connect_timeout, self.open())).await?,
@@ -58,7 +54,7 @@ impl Pool {
     pub fn give_back(&self, connection: Connection) {
         let now = Instant::now();
         match connection {
-            Connection::Http1(sender) => self.idle.borrow_mut().push_back((sender, now)),
+            Connection::Http1(http1) => self.idle.borrow_mut().push_back((http1, now)),
             Connection::Http2(shared) => shared.last_used.set(now),
         }
     }
@@ -71,11 +67,12 @@ impl Pool {
         }
     }
 
-    fn newest_idle(&self, now: Instant) -> Option<Exclusive> {
+    fn newest_idle(&self, now: Instant) -> Option<Connection> {
         let mut idle = self.idle.borrow_mut();
         let is_stale = |(_, since): &mut (_, Instant)| now - *since >= self.idle_timeout;
         while idle.pop_front_if(is_stale).is_some() {}
-        idle.pop_back().map(|(sender, _)| sender)
+        std::iter::from_fn(|| idle.pop_back())
+            .find_map(|(mut http1, _)| http1.is_ready().then_some(Connection::Http1(http1)))
     }
 
     fn shared_with_room(&self, now: Instant) -> Option<Connection> {
@@ -95,12 +92,11 @@ impl Pool {
             return Ok(connection);
         }
         let _turn = self.expects_http2.get().then_some(turn);
-        let mut connection = self.connector.connect().await?;
+        let connection = self.connector.connect().await?;
         let is_http2 = matches!(connection, Connection::Http2(_));
         self.expects_http2.set(is_http2);
-        match &mut connection {
-            Connection::Http1(sender) => sender.ready().await.map_err(io::Error::other)?,
-            Connection::Http2(shared) => self.shared.borrow_mut().push(shared.clone()),
+        if let Connection::Http2(shared) = &connection {
+            self.shared.borrow_mut().push(shared.clone());
         }
         Ok(connection)
     }

@@ -17,7 +17,7 @@ use http::{HeaderValue, Method, Request, Response};
 use http_body_util::{BodyExt, Either, Full, Limited, StreamBody};
 use hyper::body::{Frame, Incoming};
 use hyper::server::conn::{http1, http2};
-use hyper_util::rt::TokioIo;
+use hyper_util::rt::tokio::{TokioIo, TokioLocalExecutor};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::runtime;
@@ -29,7 +29,6 @@ use tokio_rustls::TlsAcceptor;
 use super::behaviour::{Behaviour, Ending};
 use super::payments::{Dialect, Payments};
 use super::stripe;
-use crate::gateway::LocalExecutor;
 use crate::listener::{accept, acceptor, listen};
 
 pub(super) const PAYMENTS_PATH: &str = "/payments";
@@ -130,7 +129,7 @@ impl Link {
         let (stream, max_streams) = (TokioIo::new(stream), self.payments.options.max_streams);
         let service = hyper::service::service_fn(move |request| self.clone().respond(request));
         let served = if is_http2 {
-            let mut builder = http2::Builder::new(LocalExecutor);
+            let mut builder = http2::Builder::new(TokioLocalExecutor::new());
             builder.max_concurrent_streams(max_streams);
             builder.serve_connection(stream, service).await
         } else {

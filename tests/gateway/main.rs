@@ -3,8 +3,10 @@
 mod answers;
 mod connections;
 mod fitted;
+mod framing;
 #[path = "../support/manual.rs"]
 mod manual;
+mod pace;
 mod rig;
 mod rules;
 mod sandbox;

@@ -123,7 +123,7 @@ pub fn self_signed(files: &TempDir, offers_http2: bool) -> Tls {
     tls
 }
 
-fn subject(key: &str) -> Subject {
+pub fn subject(key: &str) -> Subject {
     Subject {
         account: "shop".into(),
         key: key.into(),

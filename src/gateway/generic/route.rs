@@ -5,7 +5,6 @@ use std::rc::Rc;
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Method};
-use http_body_util::Full;
 use uuid::Uuid;
 use uuid::fmt::Hyphenated;
 
@@ -149,7 +148,7 @@ impl Route {
             || self.body.uses(field)
     }
 
-    pub fn request(&self, values: &Values<'_>) -> Result<http::Request<Full<Bytes>>, Unfit> {
+    pub fn request(&self, values: &Values<'_>) -> Result<http::Request<Bytes>, Unfit> {
         let (method, body) = (self.method.clone(), self.body.render(values)?);
         let target = self.target.render(values)?;
         let mut request = self.endpoint.request(method, target, body);

@@ -194,7 +194,7 @@ impl Client {
         method: Method,
         target: Target<'_>,
         body: Bytes,
-    ) -> Result<http::Request<http_body_util::Full<Bytes>>, String> {
+    ) -> Result<http::Request<Bytes>, String> {
         let path = [&self.base_path, target.path].concat().try_into();
         let path = path.map_err(|_| "the path cannot be sent")?;
         let mut request = self.endpoint.request(method, Some(path), body);
