@@ -1,7 +1,7 @@
 //! One HTTP/1.1 connection, read and written by the call's own task. hyper gives each connection a
 //! task, channels and large buffers, which take a sixth of a worker's CPU.
 
-use std::io::{Error, ErrorKind, Result};
+use std::io::{Cursor, Error, ErrorKind, Result};
 use std::mem::MaybeUninit;
 
 use bytes::Bytes;
@@ -10,6 +10,7 @@ use http::header::{CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode};
 use httparse::Status::{self, Complete, Partial};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadHalf, WriteHalf};
+use tokio::task::unconstrained;
 
 pub(super) const LARGEST_ANSWER_BYTES: usize = 1 << 20;
 const LARGEST_HEAD_BYTES: usize = 256 << 10;
@@ -20,16 +21,14 @@ pub(super) trait Stream: AsyncRead + AsyncWrite + Unpin + 'static {}
 impl<S: AsyncRead + AsyncWrite + Unpin + 'static> Stream for S {}
 
 pub(super) struct Http1 {
-    input: Input,
+    input: ReadHalf<Box<dyn Stream>>,
     output: WriteHalf<Box<dyn Stream>>,
-    body_end: BodyEnd,
-    /// Both sides know where the last request and its answer end, and mean to go on.
-    stays_open: bool,
-}
-
-struct Input {
-    stream: ReadHalf<Box<dyn Stream>>,
     unread: Vec<u8>,
+    /// Present until the whole request has left.
+    unsent: Option<Cursor<Vec<u8>>>,
+    body_end: BodyEnd,
+    /// Both sides know where the last answer ends, and mean to go on.
+    stays_open: bool,
 }
 
 enum BodyEnd {
@@ -40,11 +39,12 @@ enum BodyEnd {
 
 impl Http1 {
     pub fn new(stream: impl Stream) -> Self {
-        let (stream, output) = tokio::io::split(Box::new(stream) as Box<dyn Stream>);
-        let unread = Vec::new();
+        let (input, output) = tokio::io::split(Box::new(stream) as Box<dyn Stream>);
         Self {
-            input: Input { stream, unread },
+            input,
             output,
+            unread: Vec::new(),
+            unsent: None,
             body_end: BodyEnd::Close,
             stays_open: true,
         }
@@ -52,33 +52,19 @@ impl Http1 {
 
     /// Bytes that nobody asked for would pass for the next call's answer, so they rule it out.
     pub fn is_ready(&mut self) -> bool {
-        let is_open = self.stays_open && self.input.unread.is_empty();
         // A task that has used up its turn would be told that nothing has arrived.
-        let news = tokio::task::unconstrained(self.input.read_more());
-        is_open && news.now_or_never().is_none()
+        (self.stays_open && self.unsent.is_none() && self.unread.is_empty())
+            && unconstrained(self.read_more()).now_or_never().is_none()
     }
 
     pub async fn send(&mut self, request: Request<Bytes>) -> Result<(StatusCode, HeaderMap)> {
-        let bytes = encode(request);
-        let write = async {
-            self.output.write_all(&bytes).await?;
-            drop(bytes);
-            self.output.flush().await
-        };
-        let mut read = std::pin::pin!(self.input.parse(final_head));
-        // A server may answer before it has read the request, and then stop reading or hang up.
-        let (is_written, head) = tokio::select! {
-            biased;
-            written = write => (written.is_ok(), read.await),
-            head = &mut read => (false, head),
-        };
-        let (is_http_1_1, status, headers) = head?;
+        self.unsent = Some(Cursor::new(encode(request)));
+        let (is_http_1_1, status, headers) = self.parse(final_head).await?;
         let says =
             |word: &[u8]| items(&headers, CONNECTION).any(|it| it.eq_ignore_ascii_case(word));
         let has_no_body = matches!(status.as_u16(), 204 | 304);
         let announced = body_end(&headers)?;
-        self.stays_open = is_written
-            && (!says(b"close") && (is_http_1_1 || says(b"keep-alive")))
+        self.stays_open = (!says(b"close") && (is_http_1_1 || says(b"keep-alive")))
             && match announced {
                 // Some servers send a body where none may be, and it may come late.
                 BodyEnd::After(length) => !has_no_body || length == 0,
@@ -94,30 +80,42 @@ impl Http1 {
 
     /// That of the answer whose head was just read.
     pub async fn body(&mut self) -> Result<Bytes> {
-        let (input, mut body) = (&mut self.input, Vec::new());
+        let mut body = Vec::new();
         match self.body_end {
-            BodyEnd::After(length) => input.take(length, &mut body).await?,
+            BodyEnd::After(length) => self.take(length, &mut body).await?,
             BodyEnd::LastChunk => {
-                while let length @ 1.. = input.parse(chunk_length).await? {
-                    input.take(length, &mut body).await?;
-                    input.parse(chunk_end).await?;
+                while let length @ 1.. = self.parse(chunk_length).await? {
+                    self.take(length, &mut body).await?;
+                    self.parse(chunk_end).await?;
                 }
-                input.parse(trailers).await?;
+                self.parse(trailers).await?;
             }
             BodyEnd::Close => {
-                while input.unread.len() <= LARGEST_ANSWER_BYTES && input.read_more().await? > 0 {}
-                input.take(input.unread.len(), &mut body).await?;
+                while self.unread.len() <= LARGEST_ANSWER_BYTES && self.read_more().await? > 0 {}
+                self.take(self.unread.len(), &mut body).await?;
             }
         }
-        input.unread.shrink_to(USUAL_ANSWER_BYTES);
+        self.unread.shrink_to(USUAL_ANSWER_BYTES);
         Ok(body.into())
     }
-}
 
-impl Input {
+    /// It writes meanwhile, since a server may begin or end its answer before it has read the request.
     async fn read_more(&mut self) -> Result<usize> {
+        let write = async {
+            if let Some(unsent) = &mut self.unsent
+                && self.output.write_all_buf(unsent).await.is_ok()
+                && self.output.flush().await.is_ok()
+            {
+                self.unsent = None;
+            }
+            std::future::pending().await
+        };
         self.unread.reserve(USUAL_ANSWER_BYTES);
-        self.stream.read_buf(&mut self.unread).await
+        tokio::select! {
+            biased;
+            never = write => never,
+            read = self.input.read_buf(&mut self.unread) => read,
+        }
     }
 
     async fn need_more(&mut self) -> Result<()> {
@@ -135,7 +133,7 @@ impl Input {
                     return Ok(value);
                 }
                 Some(Partial) if self.unread.len() < LARGEST_HEAD_BYTES => self.need_more().await?,
-                _ => return Err(Error::other("it is not HTTP/1.1, or has too many headers")),
+                _ => return Err(Error::other("it is malformed, or has too many headers")),
             }
         }
     }
@@ -235,12 +233,8 @@ fn body_end(headers: &HeaderMap) -> Result<BodyEnd> {
 
 fn items(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &[u8]> {
     let values = headers.get_all(name).into_iter();
-    values.flat_map(|value| {
-        value
-            .as_bytes()
-            .split(|byte| *byte == b',')
-            .map(<[u8]>::trim_ascii)
-    })
+    let items = values.flat_map(|value| value.as_bytes().split(|byte| *byte == b','));
+    items.map(<[u8]>::trim_ascii).filter(|it| !it.is_empty())
 }
 
 /// The types of the parts keep line ends out of them.

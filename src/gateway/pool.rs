@@ -3,15 +3,18 @@
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::io;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::time::Duration;
 
 use tokio::sync::Mutex;
-use tokio::time::{Instant, timeout};
+use tokio::task::spawn_local;
+use tokio::time::{Instant, sleep, timeout};
 
 use super::connector::{Connection, Connector, Shared};
 use super::http1::Http1;
 use crate::config::GatewaySettings;
+
+type Idle = VecDeque<(Http1, Instant)>;
 
 /// It never holds more connections than there were calls at once.
 pub(super) struct Pool {
@@ -21,7 +24,8 @@ pub(super) struct Pool {
     /// A server that closes a connection just as we use it leaves us in doubt, so we close first.
     idle_timeout: Duration,
     /// The newest is last and goes first, so that spare ones age out.
-    idle: RefCell<VecDeque<(Http1, Instant)>>,
+    idle: Rc<RefCell<Idle>>,
+    has_closer: Cell<bool>,
     /// One, unless the peer's stream limit is below our concurrency.
     shared: RefCell<Vec<Rc<Shared>>>,
     expects_http2: Cell<bool>,
@@ -36,7 +40,8 @@ impl Pool {
             connector,
             connect_timeout: settings.timeout / 2,
             idle_timeout: settings.idle_timeout,
-            idle: RefCell::default(),
+            idle: Rc::default(),
+            has_closer: Cell::new(false),
             shared: RefCell::default(),
             opening: Mutex::default(),
         }
@@ -69,8 +74,7 @@ impl Pool {
 
     fn newest_idle(&self, now: Instant) -> Option<Connection> {
         let mut idle = self.idle.borrow_mut();
-        let is_stale = |(_, since): &mut (_, Instant)| now - *since >= self.idle_timeout;
-        while idle.pop_front_if(is_stale).is_some() {}
+        close_stale(&mut idle, now, self.idle_timeout);
         std::iter::from_fn(|| idle.pop_back())
             .find_map(|(mut http1, _)| http1.is_ready().then_some(Connection::Http1(http1)))
     }
@@ -87,6 +91,12 @@ impl Pool {
     }
 
     async fn open(&self) -> io::Result<Connection> {
+        if !self.has_closer.replace(true) {
+            spawn_local(close_when_idle(
+                Rc::downgrade(&self.idle),
+                self.idle_timeout,
+            ));
+        }
         let turn = self.opening.lock().await;
         if let Some(connection) = self.shared_with_room(Instant::now()) {
             return Ok(connection);
@@ -100,4 +110,17 @@ impl Pool {
         }
         Ok(connection)
     }
+}
+
+async fn close_when_idle(idle: Weak<RefCell<Idle>>, limit: Duration) {
+    let close =
+        |idle: Rc<RefCell<Idle>>| close_stale(&mut idle.borrow_mut(), Instant::now(), limit);
+    while idle.upgrade().map(close).is_some() {
+        sleep(Duration::from_secs(1)).await;
+    }
+}
+
+fn close_stale(idle: &mut Idle, now: Instant, limit: Duration) {
+    let is_stale = |(_, since): &mut (_, Instant)| now - *since >= limit;
+    while idle.pop_front_if(is_stale).is_some() {}
 }

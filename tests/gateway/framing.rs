@@ -10,7 +10,7 @@ use payonce::config::GatewaySettings;
 use payonce::gateway::{Answer, Gateway, HttpGateway, Request};
 use payonce::payment::KeyId;
 use payonce::payment::Status::Succeeded;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::task::spawn_local;
 use tokio::time::sleep;
@@ -101,7 +101,7 @@ fn sized(head: &str) -> String {
 
 fn chunked(head: &str, end: &str) -> String {
     let (start, rest) = FIRST.split_at(9);
-    format!("{head}Transfer-Encoding: Chunked\r\n\r\n9;a=b\r\n{start}\r\n001A\r\n{rest}\r\n{end}")
+    format!("{head}Transfer-Encoding: Chunked,\r\n\r\n9;a=b\r\n{start}\r\n001A\r\n{rest}\r\n{end}")
 }
 
 #[test]
@@ -166,10 +166,10 @@ fn a_broken_or_huge_answer_is_doubt_and_ends_its_connection() {
             (format!("{OK}content-length: 36\r\n\r\n{FIRST}"), "closed"),
             (chunked(OK, ""), "closed"),
             (chunked(OK, "0\r\n"), "closed"),
-            (chunked(OK, "\r\n\r\n"), "not HTTP"),
-            (format!("{chunks}22\r\n{FIRST}\r\n0\r\n\r\n"), "not HTTP"),
-            (FIRST.into(), "not HTTP"),
-            (sized("HTTP/1.1 101 \r\n"), "not HTTP"),
+            (chunked(OK, "\r\n\r\n"), "malformed"),
+            (format!("{chunks}22\r\n{FIRST}\r\n0\r\n\r\n"), "malformed"),
+            (FIRST.into(), "malformed"),
+            (sized("HTTP/1.1 101 \r\n"), "malformed"),
             (
                 sized(&format!("{OK}{}", "a: b\r\n".repeat(128))),
                 "too many headers",
@@ -227,5 +227,51 @@ fn an_answer_counts_though_the_server_never_reads_the_request() {
                 .unwrap();
             not_run(answer, "401");
         }
+    });
+}
+
+#[test]
+fn a_request_goes_on_after_the_head_of_its_answer() {
+    run(async {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let gateway = gateway_at(&listener);
+        let mut body = vec![b' '; 32 << 20];
+        body.push(b'}');
+        let request = Request {
+            id: KeyId::of("shop", "key"),
+            subject: &subject("key"),
+            body: &body.into(),
+        };
+        let serve = async {
+            let mut stream = BufReader::new(listener.accept().await.unwrap().0);
+            stream.read_u8().await.unwrap();
+            let head = format!("{OK}content-length: 35\r\n\r\n");
+            stream.write_all(head.as_bytes()).await.unwrap();
+            sleep(PAUSE).await;
+            let mut rest = Vec::new();
+            stream.read_until(b'}', &mut rest).await.unwrap();
+            assert!(rest.ends_with(b"}"));
+            stream.write_all(FIRST.as_bytes()).await.unwrap();
+        };
+        let (answer, ()) = join(gateway.call(request, &|| true), serve).await;
+        said(answer, Succeeded);
+    });
+}
+
+#[test]
+fn an_idle_connection_is_closed_without_another_call() {
+    run(async {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let gateway = HttpGateway::new(&GatewaySettings {
+            idle_timeout: PAUSE,
+            ..settings(&format!("http://{}/", listener.local_addr().unwrap()))
+        });
+        let gateway = gateway.unwrap();
+        let until_closed = async { answer_rightly(listener.accept().await.unwrap().0).await };
+        let both = join(charge(&gateway, "key", &|| true), until_closed);
+        let (answer, ()) = tokio::time::timeout(10 * SHORT_TIMEOUT, both)
+            .await
+            .unwrap();
+        said(answer, Succeeded);
     });
 }
