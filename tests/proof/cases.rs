@@ -273,7 +273,7 @@ fn a_reply_undoes_no_payment_that_the_ledger_shows_as_standing() {
         (cancel, &both("vo_x,void,2000,USD,succeeded,@30,,,"), &[], "pass 6400"),
         (cancel, &both(""), &[], "repeated_payment"),
         (cancel, &both("vo_x,void,2000,USD,failed,@30,,,"), &[], "repeated_payment missing_charge"),
-        (voided_refund, &both("re_r,refund,2000,USD,voided,@30,,,"), &[], "missing_charge"),
+        (voided_refund, &both("re_r,refund,2000,USD,voided,@30,,,"), &[], "repeated_payment missing_charge"),
         (thrice, &third("refunded"), &[], "repeated_payment"),
         (&twice, &[asked], &["--status", "refund_failed=succeeded"], "repeated_payment"),
         (&format!("{holds}b 30 capture 8000 cp_b - pi_h;c 30 capture 8000 cp_c - pi_g"), &rows("expired", captures), &[], "repeated_payment"),
@@ -307,5 +307,60 @@ fn a_captured_holds_key_ties_its_charge_in_another_export() {
     check(|it| it.verify(), &[
         (&format!("{HOLD}c 30 capture 9000 pi_h o-h pi_h"), files, &[], "pass 11400"),
         (HOLD, files, &[], "unexpected_charge"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn what_may_be_of_another_payment_or_was_taken_back_undoes_no_repeat() {
+    let twice = format!("{PAID}q 21 charge 2000 pi_q o-p -;");
+    let rows = |status, more: &str| [plain(&format!("pi_p,charge,2000,USD,paid,@20,,,;pi_q,charge,2000,USD,{status},@21,,#q,;{more}"))];
+    let third = |amount, refund| format!("{twice}s 22 charge {amount} pi_s o-p -;r 30 refund {refund} re_r o-p -");
+    let its_rows = |amount, status, refund| rows("paid", &format!("pi_s,charge,{amount},USD,{status},@22,,,;re_r,refund,{refund},USD,paid,@30,,,"));
+    let cancel = |amount| format!("{twice}x 30 cancel {amount} vo_x - pi_q");
+    let void = |amount| rows("paid", &format!("vo_x,void,{amount},USD,succeeded,@30,,,"));
+    let by_hand = |status| rows("refunded", &format!("re_r,refund,2000,USD,{status},@30,,#q,"));
+    let canceled = |names| format!("{twice}r 30 refund 2000 re_r {names};x 31 cancel 0 vo_x - re_r");
+    let both = "re_r,refund,2000,USD,paid,@30,,,;vo_x,void,2000,USD,succeeded,@31,,,";
+    let holds = &format!("{HOLD}g 29 authorize 9000 pi_g o-h -;f 29 authorize 700 pi_f o-h -;x 30 cancel 0 vo_x o-h -");
+    let held = "pi_h,authorize,9000,USD,authorized,@29,,,;pi_g,authorize,9000,USD,authorized,@29,,,;pi_f,authorize,700,USD,voided,@29,,,";
+    check(|it| it.verify(), &[
+        (&third(500, 2000), &its_rows(500, "paid", 2000), &[], "pass 6900"),
+        (&third(3000, 3000), &its_rows(3000, "refunded", 3000), &[], "repeated_payment"),
+        (&third(3000, 2000), &its_rows(3000, "paid", 2000), &[], "repeated_payment"),
+        (&cancel(0), &void(0), &[], "pass 6400"),
+        (&cancel(0), &void(200), &[], "repeated_payment"),
+        (&cancel(200), &void(0), &[], "repeated_payment"),
+        (&twice, &by_hand("paid"), &[], "pass 6400"),
+        (&twice, &by_hand("failed"), &[], "repeated_payment"),
+        (&twice, &by_hand("pending"), &[], "repeated_payment"),
+        (&canceled("- pi_q"), &rows("paid", both), &[], "repeated_payment"),
+        (&canceled("- pi_q"), &rows("refunded", both), &[], "repeated_payment"),
+        (&canceled("o-p -"), &rows("paid", both), &[], "repeated_payment"),
+        (holds, &[plain(held)], &[], "repeated_payment"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_refund_may_show_in_the_row_of_either_a_hold_or_its_capture() {
+    let refund = |target| format!("{HOLD}c 29 capture 9000 cp_c o-h pi_h;r 30 refund 9000 ? - {target}");
+    let rows = |hold, capture| [plain(&format!("pi_h,authorize,9000,USD,{hold},@29,,,;cp_c,capture,9000,USD,{capture},@29,,,"))];
+    let all: &[&str] = &["--types", "charge,authorize,capture,refund"];
+    for target in ["pi_h", "cp_c"] {
+        check(|it| it.resolve(), &[
+            (&refund(target), &rows("authorized", "paid"), all, "failed"),
+            (&refund(target), &rows("refunded", "paid"), all, "unclear_row"),
+            (&refund(target), &rows("voided", "paid"), all, "unclear_row"),
+            (&refund(target), &rows("authorized", "refunded"), all, "unclear_row"),
+            (&refund(target), &rows("authorized", "voided"), all, "unclear_row"),
+        ]);
+    }
+    let canceled = |back| [plain(&format!("pi_k,charge,2500,USD,canceled,@30,,#k,{back}")).replace("captured", "amount_refunded")];
+    let voided = plain("pi_p,charge,2000,USD,paid,@20,,,;pi_v,charge,2000,USD,voided,@30,,#r,");
+    check(|it| it.resolve(), &[
+        (LOST, &canceled(0), &[], "failed"),
+        (LOST, &canceled(300), &[], "unclear_row"),
+        (&format!("{PAID}r 30 refund 2000 ? - pi_p"), &[voided], all, "unclear_row"),
     ]);
 }

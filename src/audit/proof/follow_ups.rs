@@ -1,17 +1,25 @@
 //! What later commands have done to a payment, by that payment's id, and what its own row shows of that.
 
+use std::collections::BTreeSet;
+
 use foldhash::{HashMap, HashSet};
 
-use super::{Group, KeyHistory, Refunded, Row, RowKind, RowStatus};
-use crate::payment::{Kind, Money, Status};
+use super::survey::id_sort;
+use super::{Asked, Group, KeyHistory, Refunded, Row, RowKind, RowStatus};
+use crate::payment::{Currency, Kind, Money, Status};
 
 /// The commands that move money by acting on a payment.
 pub(super) const ACTING: [Kind; 2] = [Kind::Capture, Kind::Refund];
 
 #[derive(Default)]
 pub struct FollowUps {
-    /// A cancel has no amount. It counts as one if the ledger lists it as done, and otherwise as zero.
+    /// A cancel counts as zero unless the ledger lists it as done, and with no amount it is of everything.
     amounts: HashMap<Group, u64>,
+    refunds: Vec<Refund>,
+    /// Once finished, the sums of the refunds that stand, by payment and currency.
+    given_back: HashMap<Group, u64>,
+    /// A capture that has an id of its own, and its hold, as a refund names them.
+    captures: Vec<(Group, Group)>,
     /// The amounts of refunds that name no payment.
     pub(super) untargeted_refunds: HashSet<Money>,
     /// The sum of a hold's captures that succeeded and have no row. Once finished, it has only the
@@ -25,12 +33,35 @@ pub struct FollowUps {
     unexplained: HashSet<Group>,
 }
 
+struct Refund {
+    /// As a cancel names it.
+    ids: Vec<Group>,
+    payment: Group,
+    amount: u64,
+}
+
 /// A payment's own row shows that it was captured or paid back.
 struct Trace {
     ids: Vec<Group>,
     order: Option<Group>,
     /// What known commands must add up to, to account for it.
     least_amount: u64,
+}
+
+impl Refund {
+    fn of(history: &KeyHistory<'_>, asked: Asked<'_>, booked: Option<&Row<'_>>) -> Option<Self> {
+        // The ledger's word stands, unless it calls payments by another sort of id.
+        let is_comparable = |id: &&str| asked.target.is_none_or(|it| id_sort(it) == id_sort(id));
+        let listed = booked.and_then(|row| row.parent_id).filter(is_comparable);
+        let (payment, money) = (listed.or(asked.target)?, asked.money?);
+        // Some gateways give a refund its payment's id, and a cancel of that is not the refund's.
+        let own = ids(history).filter(|id| *id != payment);
+        Some(Self {
+            ids: own.map(|id| name(Kind::Cancel, id)).collect(),
+            payment: in_currency(payment, money.currency),
+            amount: money.amount,
+        })
+    }
 }
 
 impl FollowUps {
@@ -43,14 +74,25 @@ impl FollowUps {
             row.kind == RowKind::Operation(Kind::Cancel)
                 && matches!(row.status, RowStatus::Succeeded | RowStatus::EndedHold)
         };
+        let voids = history.own.rows().filter(|row| is_a_void(row));
         let amount = match asked.kind {
-            Kind::Cancel => u64::from(history.own.rows().any(is_a_void)),
+            Kind::Cancel if voids.clone().next().is_none() => 0,
+            Kind::Cancel => {
+                let stated = voids.filter_map(|row| row.money).chain(asked.money);
+                let amounts = stated.map(|it| it.amount).filter(|it| *it > 0);
+                amounts.min().unwrap_or(u64::MAX)
+            }
             _ => asked.money.map_or(0, |it| it.amount),
         };
         let has_happened = match asked.kind {
             Kind::Capture => {
                 if let Some(hold) = rowless_capture(history) {
                     add(&mut self.rowless_captures, hold, amount);
+                }
+                if let Some(hold) = asked.target {
+                    let own = BTreeSet::from_iter(ids(history).filter(|id| *id != hold));
+                    let pair = |id| (name(Kind::Refund, id), name(Kind::Refund, hold));
+                    self.captures.extend(own.into_iter().map(pair));
                 }
                 booked.is_some()
             }
@@ -73,6 +115,9 @@ impl FollowUps {
             Some(id) => add(&mut self.amounts, name(asked.kind, id), amount),
             None if asked.kind == Kind::Refund => self.untargeted_refunds.extend(asked.money),
             None => {}
+        }
+        if asked.kind == Kind::Refund && has_happened {
+            self.refunds.extend(Refund::of(history, asked, booked));
         }
     }
 
@@ -105,6 +150,8 @@ impl FollowUps {
         self.taken_holds.extend(other.taken_holds);
         self.listed_holds.extend(other.listed_holds);
         self.traces.extend(other.traces);
+        self.refunds.extend(other.refunds);
+        self.captures.extend(other.captures);
         for (name, amount) in other.amounts {
             add(&mut self.amounts, name, amount);
         }
@@ -114,17 +161,51 @@ impl FollowUps {
     }
 
     pub(super) fn finish(&mut self) {
-        for trace in std::mem::take(&mut self.traces) {
-            let known = trace.ids.iter().filter_map(|id| self.amounts.get(id));
-            if known.max() < Some(&trace.least_amount) {
-                (self.unexplained).extend(trace.ids.into_iter().chain(trace.order));
-            }
+        for refund in std::mem::take(&mut self.refunds) {
+            let stands = !refund.ids.iter().any(|id| self.amounts.contains_key(id));
+            add(
+                &mut self.given_back,
+                refund.payment,
+                u64::from(stands) * refund.amount,
+            );
         }
+        self.find_unexplained_traces();
         // Where one capture of a hold has a row, the others need theirs.
         (self.rowless_captures).retain(|hold, _| {
             self.taken_holds.contains_key(hold) && !self.amounts.contains_key(hold)
         });
         self.amounts.extend(&self.rowless_captures);
+    }
+
+    /// A refund may name a hold or its capture, and show in the row of the other.
+    fn find_unexplained_traces(&mut self) {
+        let captures = std::mem::take(&mut self.captures);
+        let mut of_captures = HashMap::default();
+        for (capture, hold) in &captures {
+            if let Some(amount) = self.amounts.get(capture) {
+                add(&mut of_captures, *hold, *amount);
+            }
+        }
+        for trace in std::mem::take(&mut self.traces) {
+            let sums = |id| [&self.amounts, &of_captures].map(|sums| sums.get(id).copied());
+            let total = |id| sums(id).into_iter().flatten().reduce(u64::saturating_add);
+            if trace.ids.iter().filter_map(total).max() < Some(trace.least_amount) {
+                (self.unexplained).extend(trace.ids.into_iter().chain(trace.order));
+            }
+        }
+        let has_trace = |pair: &[Group; 2]| pair.iter().any(|id| self.unexplained.contains(id));
+        let pairs = Vec::from_iter(
+            captures
+                .into_iter()
+                .map(<[Group; 2]>::from)
+                .filter(has_trace),
+        );
+        self.unexplained.extend(pairs.into_iter().flatten());
+    }
+
+    /// How much commands have refunded of the payment, and not canceled since, if any refunded it.
+    pub(super) fn given_back(&self, id: &str, currency: Currency) -> Option<u64> {
+        self.given_back.get(&in_currency(id, currency)).copied()
     }
 
     /// The sum of the commands of this type that acted on the payment, if any did.
@@ -200,6 +281,10 @@ fn ids<'a>(history: &KeyHistory<'a>) -> impl Iterator<Item = &'a str> {
 
 fn name(kind: Kind, id: &str) -> Group {
     Group::named(kind.as_str(), id)
+}
+
+fn in_currency(id: &str, currency: Currency) -> Group {
+    Group::named(currency.as_str(), id)
 }
 
 fn order(kind: Kind, history: &KeyHistory<'_>) -> Option<Group> {

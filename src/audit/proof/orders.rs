@@ -1,11 +1,11 @@
 //! Finds orders that were paid under more than one key, which no idempotency key can prevent.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Group, KeyHistory, Reading, Refunded, Row};
-use crate::payment::{Currency, Kind, Money, Source, Status};
+use super::{Group, KeyHistory, Payment, Reading, Refunded, Row, RowStatus};
+use crate::payment::{Kind, Money, Source, Status};
 
 /// A command with a reference that went through.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -43,10 +43,14 @@ impl<'a> Paid<'a> {
         }
         let row: Option<&Row<'a>> = booked.map(|payment| payment.row);
         let payment_id = (believed.and_then(|belief| belief.payment_id)).or(row.map(|row| row.id));
-        let refunds = history.related.succeeded().filter(|it| it.row.is_refund());
-        let refunded = refunds
-            .filter_map(|it| it.row.money)
+        let refunds = (history.related.payments.iter()).filter(|it| it.row.is_refund());
+        let is_done = |refund: &&Payment<'_>| refund.status == RowStatus::Succeeded;
+        let currency = asked.money.map(|money| money.currency);
+        let refunded = (refunds.clone().filter(is_done))
+            .filter_map(|it| it.row.money.filter(|it| Some(it.currency) == currency))
             .map(|money| money.amount);
+        // A payment may be marked as soon as its refund is asked for.
+        let marked = booked.filter(|_| refunds.clone().all(|it| is_done(&it)));
         Some(Self {
             is_in_range: history.is_in_range(),
             source: delivered.source,
@@ -62,7 +66,7 @@ impl<'a> Paid<'a> {
                 .target
                 .or(row.filter(|it| it.is_refund()).and_then(|it| it.parent_id)),
             returned: refunded.fold(0, u64::saturating_add),
-            refunded: booked.map_or(Refunded::Nothing, |payment| payment.refunded),
+            refunded: marked.map_or(Refunded::Nothing, |payment| payment.refunded),
             is_booked: booked.is_some(),
             has_ended: history.own.live().next().is_none() && history.has_row_with_its_id(),
         })
@@ -82,8 +86,8 @@ struct Returns<'a> {
     reading: &'a Reading,
     /// How much of the refunds of each payment id has been set against a payment.
     spent: BTreeMap<&'a str, u64>,
-    /// These name the order and no payment, so each may undo any of them.
-    refunds: BTreeMap<Currency, u64>,
+    /// These name the order and no payment.
+    refunds: BTreeMap<Money, u64>,
     cancels: u64,
     /// Some refund of a part may be of any of its payments.
     has_loose_refunds: bool,
@@ -97,7 +101,7 @@ impl<'a> Returns<'a> {
         let captured = paid.target.filter(|_| paid.kind == Kind::Capture);
         let ids = || paid.ids().chain(captured);
         let by_commands = ids()
-            .filter_map(|id| follow_ups.sum(Kind::Refund, id))
+            .filter_map(|id| follow_ups.given_back(id, currency))
             .max();
         let is_shown_as_refunded = match (
             paid.refunded,
@@ -105,7 +109,7 @@ impl<'a> Returns<'a> {
         ) {
             (Refunded::Whole, _) => true,
             // An amount says more than a status.
-            (Refunded::Seemingly, 0) => !self.has_loose_refunds,
+            (Refunded::Seemingly, 0) => !self.has_loose_refunds && by_commands.is_none(),
             (Refunded::Seemingly, known) => known >= amount,
             _ => paid.returned >= amount,
         };
@@ -118,12 +122,18 @@ impl<'a> Returns<'a> {
             Kind::Capture => paid.has_ended,
             Kind::Authorize if ids().any(|id| follow_ups.sum(Kind::Capture, id).is_some()) => false,
             // A cancel may be accepted and then fail, so only the ledger undoes money that it shows.
-            Kind::Charge | Kind::Transfer | Kind::Custom if paid.is_booked => cancels > Some(0),
+            Kind::Charge | Kind::Transfer | Kind::Custom if paid.is_booked => {
+                cancels >= Some(amount.max(1))
+            }
             _ => paid.has_ended || cancels.is_some(),
         };
         let mut take_refund = |id| {
             let spent = self.spent.entry(id).or_default();
-            let is_enough = follow_ups.sum(Kind::Refund, id).unwrap_or(0) - *spent >= amount;
+            let is_enough = follow_ups
+                .given_back(id, currency)
+                .unwrap_or(0)
+                .saturating_sub(*spent)
+                >= amount;
             *spent += u64::from(is_enough) * amount;
             is_enough
         };
@@ -134,20 +144,21 @@ impl<'a> Returns<'a> {
         if is_canceled {
             self.cancels = self.cancels.saturating_sub(1);
         } else if is_shown_as_refunded {
-            let credit = self.refunds.entry(currency).or_default();
+            let credit = self.refunds.entry(Money { amount, currency }).or_default();
             *credit = credit.saturating_sub(amount.saturating_sub(paid.returned));
         }
         is_canceled || is_shown_as_refunded
     }
 
-    /// Whether what names only the order undoes so many of these payments.
-    fn undo_any(&mut self, kind: Kind, money: Money, count: u64) -> bool {
+    /// Whether what names only the order undoes so many of these payments. A cancel may as well
+    /// be of any of the order's `others`.
+    fn undo_any(&mut self, kind: Kind, money: Money, count: u64, others: u64) -> bool {
         let (credit, cost) = match kind {
             Kind::Charge | Kind::Capture => (
-                self.refunds.entry(money.currency).or_default(),
+                self.refunds.entry(money).or_default(),
                 money.amount.saturating_mul(count),
             ),
-            Kind::Authorize => (&mut self.cancels, count),
+            Kind::Authorize => (&mut self.cancels, count + others),
             _ => return false,
         };
         credit
@@ -157,13 +168,40 @@ impl<'a> Returns<'a> {
     }
 }
 
+/// The sums of the refunds that name only the order, by the amount of the payment that they are of.
+/// One that would fit payments of two amounts shows nothing about either.
+fn loose_refunds(order: &[&Paid<'_>], reading: &Reading) -> BTreeMap<Money, u64> {
+    let is_canceled = |id| reading.follow_ups.sum(Kind::Cancel, id).is_some();
+    let taken = (order.iter()).filter(|it| matches!(it.kind, Kind::Charge | Kind::Capture));
+    let taken =
+        BTreeSet::from_iter(taken.filter_map(|it| Some((it.money?.currency, it.money?.amount))));
+    let refunds = (order.iter())
+        .filter(|it| it.kind == Kind::Refund && it.target.is_none() && !it.ids().any(is_canceled));
+    let mut sums = BTreeMap::<_, u64>::new();
+    for Money { amount, currency } in refunds.filter_map(|it| it.money) {
+        let mut fitting = taken.range((currency, amount)..=(currency, u64::MAX));
+        if let (Some(&(_, paid)), None) = (fitting.next(), fitting.next()) {
+            let sum = sums
+                .entry(Money {
+                    amount: paid,
+                    currency,
+                })
+                .or_default();
+            *sum = sum.saturating_add(amount);
+        }
+    }
+    sums
+}
+
 /// Among one order's payments, each set that is the same payment more than once, the earliest first.
 pub fn repeated<'a>(order: &[&Paid<'a>], reading: &'a Reading) -> Vec<Vec<Paid<'a>>> {
+    let count = |is: &dyn Fn(&Paid<'_>) -> bool| order.iter().filter(|it| is(it)).count() as u64;
+    let cancelable = count(&|it| it.kind != Kind::Cancel);
     let mut returns = Returns {
         reading,
         spent: BTreeMap::new(),
-        refunds: BTreeMap::new(),
-        cancels: 0,
+        refunds: loose_refunds(order, reading),
+        cancels: count(&|it| it.kind == Kind::Cancel && it.target.is_none()),
         has_loose_refunds: order.iter().any(|paid| {
             let is_a_part = paid
                 .money
@@ -172,16 +210,6 @@ pub fn repeated<'a>(order: &[&Paid<'a>], reading: &'a Reading) -> Vec<Vec<Paid<'
                 || (is_a_part && paid.refunded == Refunded::Nothing)
         }),
     };
-    for paid in order.iter().filter(|paid| paid.target.is_none()) {
-        match (paid.kind, paid.money) {
-            (Kind::Refund, Some(money)) => {
-                let sum = returns.refunds.entry(money.currency).or_default();
-                *sum = sum.saturating_add(money.amount);
-            }
-            (Kind::Cancel, _) => returns.cancels += 1,
-            _ => {}
-        }
-    }
     let payments: BTreeMap<_, _> = (order.iter())
         .filter(|paid| matches!(paid.kind, Kind::Charge | Kind::Authorize))
         .flat_map(|paid| paid.ids().map(|id| (id, **paid)))
@@ -219,7 +247,9 @@ pub fn repeated<'a>(order: &[&Paid<'a>], reading: &'a Reading) -> Vec<Vec<Paid<'
                 .filter(|paid| !returns.undo(paid, money))
                 .copied(),
         );
-        let is_repeated = left.len() > 1 && !returns.undo_any(kind, money, left.len() as u64 - 1);
+        let others = cancelable - same.len() as u64;
+        let is_repeated =
+            left.len() > 1 && !returns.undo_any(kind, money, left.len() as u64 - 1, others);
         (is_repeated && left.iter().any(|paid| paid.is_in_range)).then_some(left)
     };
     order

@@ -205,7 +205,7 @@ impl<'a> Merged<'a> {
         (self.payments.iter()).filter(|it| it.status == RowStatus::Succeeded)
     }
 
-    pub fn rows(&self) -> impl Iterator<Item = &'a Row<'a>> {
+    pub fn rows(&self) -> impl Iterator<Item = &'a Row<'a>> + Clone {
         (self.payments.iter().map(|it| it.row)).chain(self.repeats.iter().copied())
     }
 }

@@ -3,8 +3,8 @@
 use super::obstacle::require;
 use super::period::{EDGE_MS, SETTLING_MS};
 use super::{
-    Absence, KeyHistory, Obstacle, OpenKey, Payment, Period, Reading, RowKind, RowStatus, Shown,
-    Tie,
+    Absence, KeyHistory, Obstacle, OpenKey, Payment, Period, Reading, Refunded, RowKind, RowStatus,
+    Shown, Tie,
 };
 use crate::payment::{Kind, Money, Status};
 
@@ -163,7 +163,18 @@ impl Settling<'_> {
             window: self.window,
             is_decisive: true,
         };
-        require(!reading.may_hide(absence), Obstacle::UnclearRow)?;
+        // A refund may be made by voiding its payment, and only money that has moved is refunded in part.
+        let may_have_moved = |it: &Payment<'_>| {
+            let is_a_payment = matches!(
+                it.row.kind,
+                RowKind::Operation(Kind::Charge | Kind::Authorize | Kind::Capture)
+            );
+            (kind == Kind::Refund && is_a_payment) || matches!(it.refunded, Refunded::Part(_))
+        };
+        require(
+            !reading.may_hide(absence) && !failed().any(may_have_moved),
+            Obstacle::UnclearRow,
+        )?;
         require(
             failed().next().is_some() || self.terms.lacking_is_not_charged,
             Obstacle::NotInLedger,
