@@ -253,7 +253,7 @@ fn silence_counts_only_for_what_the_ledger_has_shown_that_it_lists() {
         "lost-refund": "not_listed",
     });
     assert_eq!(shop.would(&shop.rows, &[]), expected);
-    expected["lost-refund"] = "failed".into();
+    expected["lost-refund"] = "parent_not_listed".into();
     assert_eq!(
         shop.would(&shop.rows, &["--types", "charge,refund"]),
         expected

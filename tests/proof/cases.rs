@@ -364,3 +364,49 @@ fn a_refund_may_show_in_the_row_of_either_a_hold_or_its_capture() {
         (&format!("{PAID}r 30 refund 2000 ? - pi_p"), &[voided], all, "unclear_row"),
     ]);
 }
+
+#[test]
+#[rustfmt::skip]
+fn a_refund_counts_only_for_the_capture_or_charge_that_it_must_be_of() {
+    let twice = format!("{PAID}q 21 charge 2000 pi_q o-p -;");
+    let rows = |status, more: &str| [plain(&format!("pi_p,charge,2000,USD,paid,@20,,,;pi_q,charge,2000,USD,{status},@21,,#q,;{more}"))];
+    let (loose, refund) = ("r 30 refund 2000 re_r o-p -;", "re_r,refund,2000,USD,paid,@30,,#r,;");
+    let larger = &format!("{twice}{loose}s 22 charge 3000 pi_s o-p -;");
+    let with_larger = |status, more: &str| rows(status, &format!("{refund}pi_s,charge,3000,USD,paid,@22,,,;{more}"));
+    let void = |key| format!("vo_x,void,2000,USD,succeeded,@31,,{key},;");
+    let hold = format!("{PAID}h 25 authorize 5000 pi_h o-p -;c 26 capture 2000 cp_c o-p pi_h;");
+    let held = |status, more: &str| [plain(&format!("pi_p,charge,2000,USD,paid,@20,,,;pi_h,authorize,5000,USD,{status},@25,,,;cp_c,capture,2000,USD,paid,@26,,#c,;{more}"))];
+    let of_hold = "r 30 refund 2000 re_r - pi_h;";
+    let whole = format!("{PAID}h 25 authorize 2000 pi_h o-p -;c 26 capture 2000 cp_c o-p pi_h;");
+    let marked = |more| [held("refunded", more)[0].replace("5000", "2000")];
+    let holds = &format!("{HOLD}g 29 authorize 9000 pi_g o-h -;x 30 cancel 0 vo_x - pi_g");
+    let voided = |amount| [plain(&format!("pi_h,authorize,9000,USD,authorized,@29,,,;pi_g,authorize,9000,USD,authorized,@29,,,;vo_x,void,{amount},USD,succeeded,@30,,,"))];
+    check(|it| it.verify(), &[
+        (larger, &with_larger("refunded", ""), &[], "pass 9400"),
+        (&format!("{larger}t 29 refund 3000 re_t - pi_s"), &with_larger("paid", "re_t,refund,3000,USD,paid,@29,,,"), &[], "pass 9400"),
+        (&format!("{twice}{loose}h 22 authorize 3000 pi_h o-p -;c 23 capture 3000 cp_c - pi_h"), &rows("paid", &format!("{refund}pi_h,authorize,3000,USD,authorized,@22,,,;cp_c,capture,3000,USD,paid,@23,,,")), &[], "repeated_payment"),
+        (&format!("{twice}r 30 refund 2000 re_r - pi_q"), &rows("paid", &format!("{refund}{}", void("#r"))), &[], "repeated_payment"),
+        (&format!("{twice}r 30 refund 2000 re_r rma pi_q;x 31 cancel 0 vo_x rma -"), &rows("paid", &format!("{refund}{}", void(""))), &[], "repeated_payment"),
+        (&format!("{twice}x 31 cancel 0 vo_x - re_r"), &rows("paid", &format!("{}{}", refund.replace("#r", "#q"), void(""))), &[], "repeated_payment"),
+        (&format!("{hold}{of_hold}"), &held("authorized", refund), &[], "pass 6400"),
+        (&format!("{hold}{of_hold}e 27 capture 3000 cp_e o-p pi_h"), &held("authorized", &format!("{refund}cp_e,capture,3000,USD,paid,@27,,,")), &[], "repeated_payment"),
+        (&twice, &rows("paid", "re_r,refund,2000,USD,paid,@30,o-p,,"), &[], "pass 6400"),
+        (&twice, &rows("refunded", "re_r,refund,2000,USD,pending,@30,o-p,,"), &[], "repeated_payment"),
+        (&format!("{twice}s 22 charge 3000 pi_s o-p -"), &rows("paid", "pi_s,charge,3000,USD,paid,@22,,,;re_r,refund,3000,USD,paid,@30,o-p,,"), &[], "repeated_payment"),
+        (&whole, &marked(""), &[], "pass 6400"),
+        (&whole, &marked("re_r,refund,2000,USD,failed,@30,,#c,"), &[], "repeated_payment"),
+        (holds, &voided(9000), &[], "pass 2400"),
+        (holds, &voided(200), &[], "repeated_payment"),
+    ]);
+    let all: &[&str] = &["--types", "charge,authorize,capture,refund"];
+    let by_order = &format!("{HOLD}c 29 capture 9000 cp_c o-h -;r 30 refund 9000 ? - pi_h");
+    let captured = |status| [plain(&format!("pi_h,authorize,9000,USD,authorized,@29,,,;cp_c,capture,9000,USD,{status},@29,,,"))];
+    let again = &format!("{PAID}q 22 refund 2000 re_q - pi_p;x 23 cancel 2000 vo_x - re_q;r 30 refund 2000 ? - pi_p");
+    let first = |status| [plain(&format!("pi_p,charge,2000,USD,{status},@20,,,;re_q,refund,2000,USD,paid,@22,,,;vo_x,void,2000,USD,succeeded,@23,,,"))];
+    check(|it| it.resolve(), &[
+        (by_order, &captured("paid"), all, "failed"),
+        (by_order, &captured("refunded"), all, "unclear_row"),
+        (again, &first("paid"), all, "failed"),
+        (again, &first("refunded"), all, "unclear_row"),
+    ]);
+}

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use foldhash::{HashMap, HashSet};
 
 use super::survey::id_sort;
-use super::{Asked, Group, KeyHistory, Refunded, Row, RowKind, RowStatus};
+use super::{Asked, Group, KeyHistory, Refunded, Row};
 use crate::payment::{Currency, Kind, Money, Status};
 
 /// The commands that move money by acting on a payment.
@@ -18,7 +18,9 @@ pub struct FollowUps {
     refunds: Vec<Refund>,
     /// Once finished, the sums of the refunds that stand, by payment and currency.
     given_back: HashMap<Group, u64>,
-    /// A capture that has an id of its own, and its hold, as a refund names them.
+    /// The ids of the others.
+    taken_back: HashSet<Group>,
+    /// Each capture with its hold, as a refund names them. An order stands in for a hold that is not named.
     captures: Vec<(Group, Group)>,
     /// The amounts of refunds that name no payment.
     pub(super) untargeted_refunds: HashSet<Money>,
@@ -34,9 +36,12 @@ pub struct FollowUps {
 }
 
 struct Refund {
-    /// As a cancel names it.
     ids: Vec<Group>,
-    payment: Group,
+    /// The names under which a cancel may be meant for it.
+    cancels: Vec<Group>,
+    is_voided: bool,
+    /// Its payment's entries in `amounts` and in `given_back`.
+    payment: Option<(Group, Group)>,
     amount: u64,
 }
 
@@ -53,12 +58,21 @@ impl Refund {
         // The ledger's word stands, unless it calls payments by another sort of id.
         let is_comparable = |id: &&str| asked.target.is_none_or(|it| id_sort(it) == id_sort(id));
         let listed = booked.and_then(|row| row.parent_id).filter(is_comparable);
-        let (payment, money) = (listed.or(asked.target)?, asked.money?);
+        let (payment, money) = (listed.or(asked.target), asked.money?);
         // Some gateways give a refund its payment's id, and a cancel of that is not the refund's.
-        let own = ids(history).filter(|id| *id != payment);
+        let own = || ids(history).filter(|id| Some(*id) != payment);
+        let cancels = own().map(|id| name(Kind::Cancel, id));
+        let entries = |id| {
+            (
+                name(Kind::Refund, asked.target.unwrap_or(id)),
+                in_currency(id, money.currency),
+            )
+        };
         Some(Self {
-            ids: own.map(|id| name(Kind::Cancel, id)).collect(),
-            payment: in_currency(payment, money.currency),
+            ids: own().map(Group::of_payment).collect(),
+            cancels: cancels.chain(order(Kind::Cancel, history)).collect(),
+            is_voided: history.related.rows().any(Row::is_a_done_void),
+            payment: payment.map(entries),
             amount: money.amount,
         })
     }
@@ -70,11 +84,7 @@ impl FollowUps {
             return;
         };
         let booked = history.own.succeeded().next().map(|payment| payment.row);
-        let is_a_void = |row: &Row<'_>| {
-            row.kind == RowKind::Operation(Kind::Cancel)
-                && matches!(row.status, RowStatus::Succeeded | RowStatus::EndedHold)
-        };
-        let voids = history.own.rows().filter(|row| is_a_void(row));
+        let voids = history.own.rows().filter(|row| row.is_a_done_void());
         let amount = match asked.kind {
             Kind::Cancel if voids.clone().next().is_none() => 0,
             Kind::Cancel => {
@@ -84,15 +94,17 @@ impl FollowUps {
             }
             _ => asked.money.map_or(0, |it| it.amount),
         };
+        if matches!(asked.kind, Kind::Capture | Kind::Authorize) {
+            let named = asked.target.map(|id| name(Kind::Refund, id));
+            let own = BTreeSet::from_iter(ids(history).filter(|id| Some(*id) != asked.target));
+            if let Some(hold) = named.or_else(|| order(Kind::Refund, history)) {
+                (self.captures).extend(own.into_iter().map(|id| (name(Kind::Refund, id), hold)));
+            }
+        }
         let has_happened = match asked.kind {
             Kind::Capture => {
                 if let Some(hold) = rowless_capture(history) {
                     add(&mut self.rowless_captures, hold, amount);
-                }
-                if let Some(hold) = asked.target {
-                    let own = BTreeSet::from_iter(ids(history).filter(|id| *id != hold));
-                    let pair = |id| (name(Kind::Refund, id), name(Kind::Refund, hold));
-                    self.captures.extend(own.into_iter().map(pair));
                 }
                 booked.is_some()
             }
@@ -114,7 +126,9 @@ impl FollowUps {
             _ if !has_happened => {}
             Some(id) => add(&mut self.amounts, name(asked.kind, id), amount),
             None if asked.kind == Kind::Refund => self.untargeted_refunds.extend(asked.money),
-            None => {}
+            None => self
+                .amounts
+                .extend(order(asked.kind, history).map(|it| (it, 0))),
         }
         if asked.kind == Kind::Refund && has_happened {
             self.refunds.extend(Refund::of(history, asked, booked));
@@ -162,12 +176,19 @@ impl FollowUps {
 
     pub(super) fn finish(&mut self) {
         for refund in std::mem::take(&mut self.refunds) {
-            let stands = !refund.ids.iter().any(|id| self.amounts.contains_key(id));
-            add(
-                &mut self.given_back,
-                refund.payment,
-                u64::from(stands) * refund.amount,
-            );
+            let is_canceled = refund
+                .cancels
+                .iter()
+                .any(|it| self.amounts.contains_key(it));
+            let stands = !(is_canceled || refund.is_voided);
+            if let Some((asked, listed)) = refund.payment {
+                let kept = u64::from(stands) * refund.amount;
+                add(&mut self.given_back, listed, kept);
+                let sum = self.amounts.entry(asked).or_default();
+                *sum = sum.saturating_sub(refund.amount - kept);
+            }
+            self.taken_back
+                .extend(refund.ids.into_iter().filter(|_| !stands));
         }
         self.find_unexplained_traces();
         // Where one capture of a hold has a row, the others need theirs.
@@ -206,6 +227,11 @@ impl FollowUps {
     /// How much commands have refunded of the payment, and not canceled since, if any refunded it.
     pub(super) fn given_back(&self, id: &str, currency: Currency) -> Option<u64> {
         self.given_back.get(&in_currency(id, currency)).copied()
+    }
+
+    /// Whether the refund with this id may have been canceled.
+    pub(super) fn is_taken_back(&self, id: &str) -> bool {
+        self.taken_back.contains(&Group::of_payment(id)) || self.sum(Kind::Cancel, id).is_some()
     }
 
     /// The sum of the commands of this type that acted on the payment, if any did.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Group, KeyHistory, Payment, Reading, Refunded, Row, RowStatus};
+use super::{Group, KeyHistory, Payment, Reading, Refunded, Row, RowStatus, Tie};
 use crate::payment::{Kind, Money, Source, Status};
 
 /// A command with a reference that went through.
@@ -24,14 +24,18 @@ pub struct Paid<'a> {
     target: Option<&'a str>,
     /// The sum of the refunds that are listed under it, with no command.
     returned: u64,
+    /// The same for those that name only the order, and so came to any of its keys.
+    returned_on_order: u64,
     refunded: Refunded,
+    /// One of those refunds is pending, has failed or was canceled.
+    has_undone_refund: bool,
     is_booked: bool,
     /// The ledger shows that it has been voided or has lapsed since.
     has_ended: bool,
 }
 
 impl<'a> Paid<'a> {
-    pub fn of(history: &KeyHistory<'a>) -> Option<Self> {
+    pub fn of(history: &KeyHistory<'a>, reading: Option<&Reading>) -> Option<Self> {
         let (delivered, asked) = history.command?;
         let reference = asked.reference?;
         let booked = history.own.succeeded().next();
@@ -44,13 +48,17 @@ impl<'a> Paid<'a> {
         let row: Option<&Row<'a>> = booked.map(|payment| payment.row);
         let payment_id = (believed.and_then(|belief| belief.payment_id)).or(row.map(|row| row.id));
         let refunds = (history.related.payments.iter()).filter(|it| it.row.is_refund());
-        let is_done = |refund: &&Payment<'_>| refund.status == RowStatus::Succeeded;
+        let is_done = |refund: &&Payment<'_>| {
+            let is_taken_back = |id| reading.is_some_and(|it| it.follow_ups.is_taken_back(id));
+            refund.status == RowStatus::Succeeded && !is_taken_back(refund.row.id_for(Kind::Refund))
+        };
         let currency = asked.money.map(|money| money.currency);
-        let refunded = (refunds.clone().filter(is_done))
-            .filter_map(|it| it.row.money.filter(|it| Some(it.currency) == currency))
-            .map(|money| money.amount);
-        // A payment may be marked as soon as its refund is asked for.
-        let marked = booked.filter(|_| refunds.clone().all(|it| is_done(&it)));
+        let is_loose = |it: &Payment<'_>| it.tie >= Tie::Reference && it.row.parent_id.is_none();
+        let returned = |loosely| {
+            let such = (refunds.clone()).filter(|it| is_done(it) && is_loose(it) == loosely);
+            (such.filter_map(|it| it.row.money.filter(|it| Some(it.currency) == currency)))
+                .fold(0, |sum, money| money.amount.saturating_add(sum))
+        };
         Some(Self {
             is_in_range: history.is_in_range(),
             source: delivered.source,
@@ -65,8 +73,10 @@ impl<'a> Paid<'a> {
             target: asked
                 .target
                 .or(row.filter(|it| it.is_refund()).and_then(|it| it.parent_id)),
-            returned: refunded.fold(0, u64::saturating_add),
-            refunded: marked.map_or(Refunded::Nothing, |payment| payment.refunded),
+            returned: returned(false),
+            returned_on_order: returned(true),
+            refunded: booked.map_or(Refunded::Nothing, |payment| payment.refunded),
+            has_undone_refund: !refunds.clone().all(|it| is_done(&it)),
             is_booked: booked.is_some(),
             has_ended: history.own.live().next().is_none() && history.has_row_with_its_id(),
         })
@@ -74,6 +84,14 @@ impl<'a> Paid<'a> {
 
     pub fn order(&self) -> Group {
         Group::named("order", (self.account, self.reference))
+    }
+
+    fn is_a_loose_refund(&self) -> bool {
+        self.kind == Kind::Refund && self.target.is_none()
+    }
+
+    fn stands(&self, reading: &Reading) -> bool {
+        !self.ids().any(|id| reading.follow_ups.is_taken_back(id))
     }
 
     fn ids(&self) -> impl Iterator<Item = &'a str> + use<'a> {
@@ -89,11 +107,26 @@ struct Returns<'a> {
     /// These name the order and no payment.
     refunds: BTreeMap<Money, u64>,
     cancels: u64,
-    /// Some refund of a part may be of any of its payments.
-    has_loose_refunds: bool,
+    /// The smallest refund that may be of any of its payments. One that was taken back counts as zero.
+    least_loose_refund: u64,
+    /// Then no mark counts, since a payment may be marked as soon as a refund is asked for.
+    has_undone_refund: bool,
 }
 
 impl<'a> Returns<'a> {
+    /// A refund that names a hold may be of its captures of other amounts, so those come first.
+    fn reserve_for_other_captures(&mut self, same: &[Paid<'a>], money: Money) {
+        let captures = same.iter().filter(|it| it.kind == Kind::Capture);
+        let holds = captures.filter_map(|it| it.target);
+        for hold in holds.clone() {
+            let captured = self.reading.follow_ups.sum(Kind::Capture, hold);
+            self.spent.insert(hold, captured.unwrap_or(0));
+        }
+        for hold in holds {
+            (self.spent.entry(hold)).and_modify(|it| *it = it.saturating_sub(money.amount));
+        }
+    }
+
     /// Whether the payment was given back whole. A refund of a part leaves the order paid twice.
     fn undo(&mut self, paid: &Paid<'a>, Money { amount, currency }: Money) -> bool {
         let follow_ups = &self.reading.follow_ups;
@@ -107,9 +140,10 @@ impl<'a> Returns<'a> {
             paid.refunded,
             by_commands.unwrap_or(0).saturating_add(paid.returned),
         ) {
+            _ if self.has_undone_refund => paid.returned >= amount,
             (Refunded::Whole, _) => true,
             // An amount says more than a status.
-            (Refunded::Seemingly, 0) => !self.has_loose_refunds && by_commands.is_none(),
+            (Refunded::Seemingly, 0) => self.least_loose_refund >= amount && by_commands.is_none(),
             (Refunded::Seemingly, known) => known >= amount,
             _ => paid.returned >= amount,
         };
@@ -117,7 +151,7 @@ impl<'a> Returns<'a> {
             .filter_map(|id| follow_ups.sum(Kind::Cancel, id))
             .max();
         let is_canceled = match paid.kind {
-            Kind::Refund => return false,
+            Kind::Refund => return cancels >= Some(amount.max(1)),
             // A cancel may end only what is left of a hold.
             Kind::Capture => paid.has_ended,
             Kind::Authorize if ids().any(|id| follow_ups.sum(Kind::Capture, id).is_some()) => false,
@@ -125,7 +159,7 @@ impl<'a> Returns<'a> {
             Kind::Charge | Kind::Transfer | Kind::Custom if paid.is_booked => {
                 cancels >= Some(amount.max(1))
             }
-            _ => paid.has_ended || cancels.is_some(),
+            _ => paid.has_ended || cancels.is_some_and(|it| !(1..amount).contains(&it)),
         };
         let mut take_refund = |id| {
             let spent = self.spent.entry(id).or_default();
@@ -171,14 +205,38 @@ impl<'a> Returns<'a> {
 /// The sums of the refunds that name only the order, by the amount of the payment that they are of.
 /// One that would fit payments of two amounts shows nothing about either.
 fn loose_refunds(order: &[&Paid<'_>], reading: &Reading) -> BTreeMap<Money, u64> {
-    let is_canceled = |id| reading.follow_ups.sum(Kind::Cancel, id).is_some();
-    let taken = (order.iter()).filter(|it| matches!(it.kind, Kind::Charge | Kind::Capture));
-    let taken =
-        BTreeSet::from_iter(taken.filter_map(|it| Some((it.money?.currency, it.money?.amount))));
-    let refunds = (order.iter())
-        .filter(|it| it.kind == Kind::Refund && it.target.is_none() && !it.ids().any(is_canceled));
+    let follow_ups = &reading.follow_ups;
+    let captured = BTreeSet::from_iter(
+        order
+            .iter()
+            .filter(|it| it.kind == Kind::Capture)
+            .filter_map(|it| it.target),
+    );
+    let refundable = |paid: &&Paid<'_>| {
+        let Money { amount, currency } = paid.money.filter(|_| !paid.has_ended)?;
+        let amount = match paid.kind {
+            Kind::Charge | Kind::Capture => amount,
+            // Its captures have no reference, or another.
+            Kind::Authorize if !paid.ids().any(|id| captured.contains(id)) => (paid
+                .ids()
+                .filter_map(|id| follow_ups.sum(Kind::Capture, id)))
+            .max()?,
+            _ => return None,
+        };
+        let is_left = |id| follow_ups.given_back(id, currency) < Some(amount);
+        paid.ids().all(is_left).then_some((currency, amount))
+    };
+    let taken = BTreeSet::from_iter(order.iter().filter_map(refundable));
+    let refunds = (order.iter()).filter(|it| it.is_a_loose_refund() && it.stands(reading));
+    let by_hand = order.iter().filter_map(|it| {
+        let amount = Some(it.returned_on_order).filter(|it| *it > 0)?;
+        Some(Money {
+            amount,
+            ..it.money?
+        })
+    });
     let mut sums = BTreeMap::<_, u64>::new();
-    for Money { amount, currency } in refunds.filter_map(|it| it.money) {
+    for Money { amount, currency } in refunds.filter_map(|it| it.money).chain(by_hand) {
         let mut fitting = taken.range((currency, amount)..=(currency, u64::MAX));
         if let (Some(&(_, paid)), None) = (fitting.next(), fitting.next()) {
             let sum = sums
@@ -197,18 +255,23 @@ fn loose_refunds(order: &[&Paid<'_>], reading: &Reading) -> BTreeMap<Money, u64>
 pub fn repeated<'a>(order: &[&Paid<'a>], reading: &'a Reading) -> Vec<Vec<Paid<'a>>> {
     let count = |is: &dyn Fn(&Paid<'_>) -> bool| order.iter().filter(|it| is(it)).count() as u64;
     let cancelable = count(&|it| it.kind != Kind::Cancel);
+    let loose_amount = |paid: &Paid<'_>| match paid.money?.amount {
+        _ if paid.returned_on_order > 0 => Some(paid.returned_on_order),
+        amount if paid.is_a_loose_refund() => Some(u64::from(paid.stands(reading)) * amount),
+        amount => ((1..amount).contains(&paid.returned) && paid.refunded == Refunded::Nothing)
+            .then_some(0),
+    };
     let mut returns = Returns {
         reading,
+        has_undone_refund: order.iter().any(|it| it.has_undone_refund),
         spent: BTreeMap::new(),
         refunds: loose_refunds(order, reading),
         cancels: count(&|it| it.kind == Kind::Cancel && it.target.is_none()),
-        has_loose_refunds: order.iter().any(|paid| {
-            let is_a_part = paid
-                .money
-                .is_some_and(|it| (1..it.amount).contains(&paid.returned));
-            (paid.kind == Kind::Refund && paid.target.is_none())
-                || (is_a_part && paid.refunded == Refunded::Nothing)
-        }),
+        least_loose_refund: order
+            .iter()
+            .filter_map(|it| loose_amount(it))
+            .min()
+            .unwrap_or(u64::MAX),
     };
     let payments: BTreeMap<_, _> = (order.iter())
         .filter(|paid| matches!(paid.kind, Kind::Charge | Kind::Authorize))
@@ -242,6 +305,7 @@ pub fn repeated<'a>(order: &[&Paid<'a>], reading: &'a Reading) -> Vec<Vec<Paid<'
         if kind == Kind::Cancel || same.len() < 2 {
             return None;
         }
+        returns.reserve_for_other_captures(same, money);
         let left = Vec::from_iter(
             same.iter()
                 .filter(|paid| !returns.undo(paid, money))

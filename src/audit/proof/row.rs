@@ -168,6 +168,11 @@ impl<'a> Row<'a> {
             || (self.kind == RowKind::Unstated && self.is_negative)
     }
 
+    pub fn is_a_done_void(&self) -> bool {
+        self.kind == RowKind::Operation(Kind::Cancel)
+            && matches!(self.status, RowStatus::Succeeded | RowStatus::EndedHold)
+    }
+
     pub fn is_hold(&self) -> bool {
         self.kind == RowKind::Operation(Kind::Authorize)
     }

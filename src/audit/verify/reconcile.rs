@@ -73,7 +73,7 @@ impl<'a> Reconciler<'a> {
         self.account_for_rows(history, reading);
         if let Some((account, reference)) = history.command.and_then(|(it, _)| it.order())
             && self.references.may_have(account, reference)
-            && let Some(paid) = Paid::of(history)
+            && let Some(paid) = Paid::of(history, reading)
         {
             self.orders.push(paid.order(), &paid);
         }
