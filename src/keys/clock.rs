@@ -73,12 +73,12 @@ impl Clock {
 
     /// It is at most this late. For deciding that a send is still allowed.
     pub fn latest_ms(&self) -> u64 {
-        let Reading {
-            store_ms, asked, ..
-        } = self.reading.get();
+        let reading = self.reading.get();
+        reading.store_ms + self.most_passed_ms(reading.asked)
+    }
+
+    pub fn most_passed_ms(&self, since: Moment) -> u64 {
         // The monotonic clock stands still while a machine is suspended.
-        let passed_ms =
-            millis(asked.instant.elapsed()).max((self.wall)().saturating_sub(asked.wall_ms));
-        store_ms + passed_ms + 1
+        millis(since.instant.elapsed()).max((self.wall)().saturating_sub(since.wall_ms)) + 1
     }
 }

@@ -7,7 +7,7 @@ use tokio::time::sleep;
 
 use super::KeyRepository;
 use crate::kafka::{KafkaError, Logs, Topic};
-use crate::protocol::{PauseCommand, Stored, millis};
+use crate::protocol::{PauseCommand, Stored};
 
 const READING_PERIOD: Duration = Duration::from_millis(500);
 
@@ -54,7 +54,7 @@ impl PauseLog {
 
 impl KeyRepository {
     pub fn may_call(&self) -> bool {
-        self.switch.allows(self.clock.latest_ms())
+        self.switch.allows(&self.clock)
     }
 
     pub async fn await_leave_to_call(&self) {
@@ -74,10 +74,10 @@ impl KeyRepository {
         let (mut known, mut stall) = (PauseLog::default(), Some(unread));
         loop {
             let read = || async {
-                let asked_ms = self.clock.earliest_ms();
-                Ok((asked_ms, known.refreshed(logs).await?))
+                let asked = self.clock.moment();
+                Ok((asked, known.refreshed(logs).await?))
             };
-            let (asked_ms, log) = health.retry_forever(what, read).await;
+            let (asked, log) = health.retry_forever(what, read).await;
             let pause = log.last.as_ref().filter(|command| command.paused);
             if let Some(PauseCommand { who, reason, .. }) = &log.last
                 && log.count > known.count
@@ -93,12 +93,8 @@ impl KeyRepository {
                     .quietly("paused by an operator, until `payonce resume`"),
                 None => stall = None,
             }
-            let until_ms = pause.map_or(asked_ms + millis(PauseCommand::READING_LASTS), |_| 0);
-            self.switch.calls_until_ms.set(Some(until_ms));
+            self.switch.note_reading(asked, pause.is_some());
             health.metrics.paused.set(pause.is_some().into());
-            if pause.is_none() {
-                self.switch.allowed_anew.notify_waiters();
-            }
             known = log;
             sleep(READING_PERIOD).await;
         }

@@ -8,6 +8,7 @@ use tokio::sync::Notify;
 
 use super::clock::{Clock, WallClock};
 use super::queue::Queue;
+use super::switch::Switch;
 use super::{Current, epochs};
 use crate::health::Health;
 use crate::kafka::Logs;
@@ -64,25 +65,6 @@ pub(super) struct EntryRequest {
     pub installation: u128,
     pub partition: u32,
     pub entry: Vec<u8>,
-}
-
-/// Whether a pause is in force, as far as this process has read.
-#[derive(Default)]
-pub struct Switch {
-    /// Absent before the first reading. Zero while paused.
-    pub(super) calls_until_ms: Cell<Option<u64>>,
-    pub(super) allowed_anew: Notify,
-}
-
-impl Switch {
-    /// Whether the last reading, however old, allowed calls.
-    pub fn was_on(&self) -> bool {
-        self.allows(0)
-    }
-
-    pub fn allows(&self, now_ms: u64) -> bool {
-        Some(now_ms) < self.calls_until_ms.get()
-    }
 }
 
 impl KeyRepository {

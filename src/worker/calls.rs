@@ -117,9 +117,8 @@ impl Calls {
         let (was_held, sent_ms) = (Cell::new(false), Cell::new(0));
         let may_send = || {
             let now_ms = self.keys.clock.latest_ms();
-            let is_allowed = right.holds(self.keys.lease.get(), now_ms)
-                && self.keys.switch.allows(now_ms)
-                && is_wanted();
+            let is_allowed =
+                right.holds(self.keys.lease.get(), now_ms) && self.keys.may_call() && is_wanted();
             sent_ms.update(|before_ms| if is_allowed { now_ms } else { before_ms });
             is_allowed
         };

@@ -180,7 +180,7 @@ impl Table {
             command_topic: &self.outbox.command_topic,
             gateway: calls.map(|calls| calls.abilities).unwrap_or_default(),
             breaker: &breaker.unwrap_or_default(),
-            may_call: keys.switch.allows(latest_ms),
+            may_call: keys.may_call(),
             is_closing: calls.is_some_and(|calls| calls.closing.is_cancelled()),
             partition: None,
             alert: None,

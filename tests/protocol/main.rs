@@ -7,6 +7,7 @@ mod fixtures;
 mod formats;
 mod machine;
 mod merging;
+mod pauses;
 mod samples;
 mod takeovers;
 mod verdicts;
