@@ -410,3 +410,19 @@ fn a_refund_counts_only_for_the_capture_or_charge_that_it_must_be_of() {
         (again, &first("refunded"), all, "unclear_row"),
     ]);
 }
+
+#[test]
+#[rustfmt::skip]
+fn two_successes_with_one_id_and_two_types_may_be_two_payments() {
+    for (kind, other, expected) in [
+        ("charge", "capture", "pass 4400"),
+        ("charge", "", "incomplete"),
+        ("charge", "adjustment", "incomplete"),
+        ("transfer", "", "incomplete"),
+        ("transfer", "payout", "incomplete"),
+        ("transfer", "charge", "incomplete"),
+    ] {
+        let rows = format!("pi_p,{kind},2000,USD,paid,@20,,,;pi_p,{other},2000,USD,paid,@21,,,");
+        check(|it| it.verify(), &[(&PAID.replace("charge", kind), &[plain(&rows)], &[], expected)]);
+    }
+}

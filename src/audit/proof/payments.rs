@@ -222,6 +222,12 @@ where
     let mut amounts = (rows.iter().filter(|row| row.marks.cells.is_some())).map(|row| row.money);
     let first = amounts.next();
     let mut are_unclear = amounts.any(|money| Some(money) != first);
+    // Nor is it known that one payment has rows of two types, unless one is its capture.
+    let mut kinds = BTreeMap::new();
+    for row in rows.iter().filter(|row| row.marks.cells.is_some()) {
+        let kind = Some(row.kind).filter(|_| !row.takes_money());
+        are_unclear |= *kinds.entry(row.file).or_insert(kind) != kind;
+    }
     let mut most = Vec::new();
     for stage in rows.chunk_by(|a, b| a.marks.stage == b.marks.stage) {
         let mut separate = stage.to_vec();
