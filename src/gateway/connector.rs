@@ -26,7 +26,7 @@ use super::http1::{Http1, Stream};
 use crate::config::{GatewaySettings, Misconfigured};
 
 pub(super) enum Connection {
-    Http1(Http1),
+    Http1(Box<Http1>),
     /// Each call in flight holds a clone.
     Http2(Rc<Shared>),
 }

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use futures_util::future::{Either, TryFutureExt};
-use http::header::{AUTHORIZATION, HOST, RETRY_AFTER, USER_AGENT};
+use futures_util::future::{Either, FutureExt, TryFutureExt, select};
+use http::header::{AUTHORIZATION, RETRY_AFTER, USER_AGENT};
 use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, Uri};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
@@ -66,7 +66,6 @@ pub(super) struct Endpoint {
     uri: Uri,
     /// The part of a URL that is safe to show.
     host: String,
-    host_header: HeaderValue,
     authorization: Option<HeaderValue>,
     timeout: Duration,
     pool: Pool,
@@ -94,7 +93,6 @@ impl Endpoint {
         Ok(Self {
             uri,
             host: shown.into(),
-            host_header: ascii_header(host.into()),
             authorization: basic_authorization(url),
             timeout: settings.timeout,
             pool: Pool::new(Connector::new(url, settings)?, settings),
@@ -124,14 +122,14 @@ impl Endpoint {
     }
 
     /// For a request that cannot act, so that it does not matter whether it arrived.
-    pub async fn fetch(&self, request: Request<Bytes>) -> Result<Response, String> {
-        let response = self.exchange(request, &|| true).await;
+    pub async fn fetch(&self, mut request: Request<Bytes>) -> Result<Response, String> {
+        let response = self.exchange(&mut request, &|| true).await;
         response.map_err(|(Failure::NotRun(cause) | Failure::Doubt(cause))| cause)
     }
 
     pub async fn exchange(
         &self,
-        request: Request<Bytes>,
+        request: &mut Request<Bytes>,
         may_send: &dyn Fn() -> bool,
     ) -> Result<Response, Failure> {
         let now = Instant::now();
@@ -140,7 +138,7 @@ impl Endpoint {
             let host = &self.host;
             Failure::NotRun(format!("cannot connect to the gateway at {host}: {cause}"))
         };
-        let mut connection = match before(deadline.as_mut(), self.pool.take(now)).await {
+        let mut connection = match before(deadline.as_mut(), pin!(self.pool.take(now))).await {
             Some(Ok(connection)) => connection,
             Some(Err(error)) => return Err(unreachable(root_cause(&error).to_string())),
             None => return Err(unreachable("timed out".into())),
@@ -160,7 +158,7 @@ impl Endpoint {
     async fn converse(
         &self,
         connection: &mut Connection,
-        mut request: Request<Bytes>,
+        request: &mut Request<Bytes>,
         mut deadline: Pin<&mut Sleep>,
     ) -> Result<Response, Failure> {
         let too_slow = || {
@@ -169,17 +167,22 @@ impl Endpoint {
         };
         let (status, headers, body) = match connection {
             Connection::Http1(http1) => {
-                request.headers_mut().insert(HOST, self.host_header.clone());
-                let head = before(deadline.as_mut(), http1.send(request)).await;
+                http1.queue(request, self.uri.authority().map_or("", |it| it.as_str()));
+                let head = before(deadline.as_mut(), pin!(http1.head())).await;
                 let head = head.ok_or_else(|| Failure::Doubt(too_slow()))?;
                 let (status, headers) = head.map_err(|error| broken_call(&error, false))?;
                 (status, headers, Either::Left(http1.body()))
             }
             Connection::Http2(shared) => {
-                let response = before(deadline.as_mut(), self.send(shared, request)).await;
+                let sent = self.send(shared, std::mem::take(request));
+                let response = before(deadline.as_mut(), pin!(sent)).await;
                 let response = response.ok_or_else(|| Failure::Doubt(too_slow()))?;
                 let (head, body) = response?.into_parts();
-                (head.status, head.headers, Either::Right(read(body)))
+                (
+                    head.status,
+                    head.headers,
+                    Either::Right(Box::pin(read(body))),
+                )
             }
         };
         let retry_after = retry_after(&headers);
@@ -187,7 +190,7 @@ impl Endpoint {
         if let (Some(pause), 429 | 503) = (retry_after, status.as_u16()) {
             self.pace.hold(pause);
         }
-        let body = before(deadline, body).await.ok_or_else(too_slow);
+        let body = before(deadline, pin!(body)).await.ok_or_else(too_slow);
         let explain = |error: io::Error| match error.kind() {
             io::ErrorKind::FileTooLarge => "the gateway's answer is larger than 1 MiB".into(),
             _ => format!("the gateway's answer broke off: {}", root_cause(&error)),
@@ -268,12 +271,15 @@ fn refuses_certificate(cause: &(dyn Error + 'static)) -> bool {
     matches!(cause, Some(rustls::Error::AlertReceived(alert)) if alerts.contains(alert))
 }
 
-async fn before<T>(deadline: Pin<&mut Sleep>, work: impl Future<Output = T>) -> Option<T> {
-    tokio::select! {
-        biased;
-        done = work => Some(done),
-        () = deadline => None,
-    }
+/// It takes the work pinned, so that the work's state is not copied.
+fn before<T>(
+    deadline: Pin<&mut Sleep>,
+    work: Pin<&mut impl Future<Output = T>>,
+) -> impl Future<Output = Option<T>> {
+    select(work, deadline).map(|first| match first {
+        Either::Left((done, _)) => Some(done),
+        Either::Right(_) => None,
+    })
 }
 
 async fn read(body: Incoming) -> io::Result<Bytes> {
@@ -298,17 +304,14 @@ fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static)
     error.source().map_or(error, root_cause)
 }
 
-fn ascii_header(ascii: String) -> HeaderValue {
-    HeaderValue::try_from(ascii).expect("the text is ASCII")
-}
-
 fn basic_authorization(url: &Url) -> Option<HeaderValue> {
     if url.username().is_empty() && url.password().is_none() {
         return None;
     }
     let credentials = [url.username(), url.password().unwrap_or_default()].join(":");
     let credentials: Vec<u8> = percent_decode_str(&credentials).collect();
-    let mut header = ascii_header(format!("Basic {}", BASE64_STANDARD.encode(credentials)));
+    let text = format!("Basic {}", BASE64_STANDARD.encode(credentials));
+    let mut header = HeaderValue::try_from(text).expect("the text is ASCII");
     header.set_sensitive(true);
     Some(header)
 }

@@ -1,34 +1,48 @@
 //! One HTTP/1.1 connection, read and written by the call's own task. hyper gives each connection a
 //! task, channels and large buffers, which take a sixth of a worker's CPU.
 
-use std::io::{Cursor, Error, ErrorKind, Result};
+use std::future::poll_fn;
+use std::io::{Error, ErrorKind, Result};
 use std::mem::MaybeUninit;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use futures_util::FutureExt;
-use http::header::{CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING};
-use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode};
+use http::{HeaderMap, HeaderValue, Method, Request, StatusCode};
+use httparse::Header;
 use httparse::Status::{self, Complete, Partial};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadHalf, WriteHalf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::task::unconstrained;
 
 pub(super) const LARGEST_ANSWER_BYTES: usize = 1 << 20;
+/// The only headers of an answer that are handed on.
+const KEPT_HEADERS: [&str; 3] = ["retry-after", "allow", "stripe-should-retry"];
 const LARGEST_HEAD_BYTES: usize = 256 << 10;
 const MOST_HEADERS: usize = 128;
-const USUAL_ANSWER_BYTES: usize = 4096;
+const USUAL_BYTES: usize = 4096;
+
+macro_rules! append {
+    ($bytes:expr, $($part:expr),+) => {{ $($bytes.extend_from_slice($part.as_ref());)+ }};
+}
 
 pub(super) trait Stream: AsyncRead + AsyncWrite + Unpin + 'static {}
 impl<S: AsyncRead + AsyncWrite + Unpin + 'static> Stream for S {}
 
 pub(super) struct Http1 {
-    input: ReadHalf<Box<dyn Stream>>,
-    output: WriteHalf<Box<dyn Stream>>,
+    stream: Box<dyn Stream>,
     unread: Vec<u8>,
-    /// Present until the whole request has left.
-    unsent: Option<Cursor<Vec<u8>>>,
+    /// Emptied once the whole request has left.
+    request: Vec<u8>,
+    written: usize,
+    framing: Framing,
+}
+
+struct Framing {
     body_end: BodyEnd,
-    /// Both sides know where the last answer ends, and mean to go on.
+    /// Both sides know where the answer ends, and mean to go on.
     stays_open: bool,
+    is_success: bool,
 }
 
 enum BodyEnd {
@@ -38,50 +52,63 @@ enum BodyEnd {
 }
 
 impl Http1 {
-    pub fn new(stream: impl Stream) -> Self {
-        let (input, output) = tokio::io::split(Box::new(stream) as Box<dyn Stream>);
-        Self {
-            input,
-            output,
+    pub fn new(stream: impl Stream) -> Box<Self> {
+        Box::new(Self {
+            stream: Box::new(stream),
             unread: Vec::new(),
-            unsent: None,
-            body_end: BodyEnd::Close,
-            stays_open: true,
-        }
+            request: Vec::new(),
+            written: 0,
+            framing: Framing {
+                body_end: BodyEnd::Close,
+                stays_open: true,
+                is_success: false,
+            },
+        })
     }
 
     /// Bytes that nobody asked for would pass for the next call's answer, so they rule it out.
     pub fn is_ready(&mut self) -> bool {
         // A task that has used up its turn would be told that nothing has arrived.
-        (self.stays_open && self.unsent.is_none() && self.unread.is_empty())
+        (self.framing.stays_open && self.request.is_empty() && self.unread.is_empty())
             && unconstrained(self.read_more()).now_or_never().is_none()
     }
 
-    pub async fn send(&mut self, request: Request<Bytes>) -> Result<(StatusCode, HeaderMap)> {
-        self.unsent = Some(Cursor::new(encode(request)));
-        let (is_http_1_1, status, headers) = self.parse(final_head).await?;
-        let says =
-            |word: &[u8]| items(&headers, CONNECTION).any(|it| it.eq_ignore_ascii_case(word));
-        let has_no_body = matches!(status.as_u16(), 204 | 304);
-        let announced = body_end(&headers)?;
-        self.stays_open = (!says(b"close") && (is_http_1_1 || says(b"keep-alive")))
-            && match announced {
-                // Some servers send a body where none may be, and it may come late.
-                BodyEnd::After(length) => !has_no_body || length == 0,
-                BodyEnd::LastChunk => !has_no_body && !headers.contains_key(CONTENT_LENGTH),
-                BodyEnd::Close => has_no_body,
-            };
-        self.body_end = match has_no_body {
-            true => BodyEnd::After(0),
-            false => announced,
-        };
+    /// It leaves while the answer is awaited. The types of the parts keep line ends out of them.
+    pub fn queue(&mut self, request: &Request<Bytes>, host: &str) {
+        let (method, body) = (request.method(), request.body());
+        let target = request.uri().path_and_query().map_or("/", |it| it.as_str());
+        append!(
+            self.request,
+            method.as_str(),
+            b" ",
+            target,
+            b" HTTP/1.1\r\nhost: ",
+            host
+        );
+        for (name, value) in request.headers() {
+            append!(self.request, b"\r\n", name, b": ", value);
+        }
+        if !body.is_empty() || matches!(*method, Method::POST | Method::PUT | Method::PATCH) {
+            let mut digits = itoa::Buffer::new();
+            append!(
+                self.request,
+                b"\r\ncontent-length: ",
+                digits.format(body.len())
+            );
+        }
+        append!(self.request, b"\r\n\r\n", body);
+    }
+
+    pub async fn head(&mut self) -> Result<(StatusCode, HeaderMap)> {
+        let (status, headers, framing) = self.parse(final_head).await?;
+        self.framing = framing?;
         Ok((status, headers))
     }
 
     /// That of the answer whose head was just read.
     pub async fn body(&mut self) -> Result<Bytes> {
         let mut body = Vec::new();
-        match self.body_end {
+        match self.framing.body_end {
             BodyEnd::After(length) => self.take(length, &mut body).await?,
             BodyEnd::LastChunk => {
                 while let length @ 1.. = self.parse(chunk_length).await? {
@@ -95,27 +122,38 @@ impl Http1 {
                 self.take(self.unread.len(), &mut body).await?;
             }
         }
-        self.unread.shrink_to(USUAL_ANSWER_BYTES);
+        // A success is believed only of a request that the gateway has had whole.
+        if self.framing.is_success {
+            poll_fn(|context| self.poll_send(context)).await?;
+        }
+        self.unread.shrink_to(USUAL_BYTES);
         Ok(body.into())
+    }
+
+    fn poll_send(&mut self, context: &mut Context<'_>) -> Poll<Result<()>> {
+        while let Some(rest) = self.request.get(self.written..).filter(|it| !it.is_empty()) {
+            match ready!(Pin::new(&mut self.stream).poll_write(context, rest))? {
+                0 => return Poll::Ready(Err(ErrorKind::WriteZero.into())),
+                count => self.written += count,
+            }
+        }
+        if self.written > 0 {
+            ready!(Pin::new(&mut self.stream).poll_flush(context))?;
+            self.written = 0;
+            self.request.clear();
+            self.request.shrink_to(USUAL_BYTES);
+        }
+        Poll::Ready(Ok(()))
     }
 
     /// It writes meanwhile, since a server may begin or end its answer before it has read the request.
     async fn read_more(&mut self) -> Result<usize> {
-        let write = async {
-            if let Some(unsent) = &mut self.unsent
-                && self.output.write_all_buf(unsent).await.is_ok()
-                && self.output.flush().await.is_ok()
-            {
-                self.unsent = None;
-            }
-            std::future::pending().await
+        self.unread.reserve(USUAL_BYTES);
+        let read = |context: &mut Context<'_>| {
+            let _the_answer_may_say_why = self.poll_send(context);
+            pin!(self.stream.read_buf(&mut self.unread)).poll(context)
         };
-        self.unread.reserve(USUAL_ANSWER_BYTES);
-        tokio::select! {
-            biased;
-            never = write => never,
-            read = self.input.read_buf(&mut self.unread) => read,
-        }
+        poll_fn(read).await
     }
 
     async fn need_more(&mut self) -> Result<()> {
@@ -145,7 +183,8 @@ impl Http1 {
         while self.unread.len() < length {
             self.need_more().await?;
         }
-        body.extend(self.unread.drain(..length));
+        body.extend_from_slice(&self.unread[..length]);
+        self.unread.drain(..length);
         Ok(())
     }
 }
@@ -153,8 +192,8 @@ impl Http1 {
 /// A value and the number of bytes that it took. `None` if the bytes are wrong.
 type Parsed<T> = Option<Status<(usize, T)>>;
 
-/// Passes over interim answers, such as 100 Continue. Also says whether the version is 1.1.
-fn final_head(bytes: &[u8]) -> Parsed<(bool, StatusCode, HeaderMap)> {
+/// Passes over interim answers, such as 100 Continue.
+fn final_head(bytes: &[u8]) -> Parsed<(StatusCode, HeaderMap, Result<Framing>)> {
     let mut taken = 0;
     loop {
         let mut room = [const { MaybeUninit::uninit() }; MOST_HEADERS];
@@ -172,19 +211,39 @@ fn final_head(bytes: &[u8]) -> Parsed<(bool, StatusCode, HeaderMap)> {
             .ok()
             .filter(|it| *it != 101)?;
         if !status.is_informational() {
-            let mut headers = HeaderMap::with_capacity(head.headers.len());
-            for httparse::Header { name, value } in head.headers.iter() {
-                headers.append(
-                    HeaderName::try_from(*name).ok()?,
-                    HeaderValue::from_bytes(value).ok()?,
-                );
+            let mut kept = HeaderMap::new();
+            for Header { name, value } in head.headers.iter() {
+                if let Some(name) = KEPT_HEADERS.iter().find(|it| it.eq_ignore_ascii_case(name)) {
+                    kept.append(*name, HeaderValue::from_bytes(value).ok()?);
+                }
             }
-            return Some(Complete((
-                taken,
-                (head.version == Some(1), status, headers),
-            )));
+            return Some(Complete((taken, (status, kept, framing(status, &head)))));
         }
     }
+}
+
+fn framing(status: StatusCode, head: &httparse::Response<'_, '_>) -> Result<Framing> {
+    let says =
+        |word: &[u8]| items(head.headers, "connection").any(|it| it.eq_ignore_ascii_case(word));
+    let has_no_body = matches!(status.as_u16(), 204 | 304);
+    let announced = body_end(head.headers)?;
+    let has_clear_end = match announced {
+        // Some servers send a body where none may be, and it may come late.
+        BodyEnd::After(length) => !has_no_body || length == 0,
+        BodyEnd::LastChunk => !has_no_body && items(head.headers, "content-length").count() == 0,
+        BodyEnd::Close => has_no_body,
+    };
+    Ok(Framing {
+        stays_open: has_clear_end
+            && !says(b"close")
+            && (head.version == Some(1) || says(b"keep-alive")),
+        body_end: if has_no_body {
+            BodyEnd::After(0)
+        } else {
+            announced
+        },
+        is_success: status.is_success(),
+    })
 }
 
 fn chunk_length(bytes: &[u8]) -> Parsed<usize> {
@@ -213,13 +272,13 @@ fn trailers(bytes: &[u8]) -> Parsed<()> {
 }
 
 /// By RFC 9112, section 6.3.
-fn body_end(headers: &HeaderMap) -> Result<BodyEnd> {
-    match items(headers, TRANSFER_ENCODING).last() {
+fn body_end(headers: &[Header<'_>]) -> Result<BodyEnd> {
+    match items(headers, "transfer-encoding").last() {
         Some(coding) if coding.eq_ignore_ascii_case(b"chunked") => return Ok(BodyEnd::LastChunk),
         Some(_) => return Ok(BodyEnd::Close),
         None => {}
     }
-    let mut lengths = items(headers, CONTENT_LENGTH);
+    let mut lengths = items(headers, "content-length");
     let Some(first) = lengths.next() else {
         return Ok(BodyEnd::Close);
     };
@@ -231,28 +290,10 @@ fn body_end(headers: &HeaderMap) -> Result<BodyEnd> {
     (length.map(BodyEnd::After)).ok_or_else(|| Error::other("its Content-Length is not one number"))
 }
 
-fn items(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &[u8]> {
-    let values = headers.get_all(name).into_iter();
-    let items = values.flat_map(|value| value.as_bytes().split(|byte| *byte == b','));
+fn items<'a>(headers: &'a [Header<'_>], name: &'a str) -> impl Iterator<Item = &'a [u8]> {
+    let named = headers
+        .iter()
+        .filter(|it| it.name.eq_ignore_ascii_case(name));
+    let items = named.flat_map(|header| header.value.split(|byte| *byte == b','));
     items.map(<[u8]>::trim_ascii).filter(|it| !it.is_empty())
-}
-
-/// The types of the parts keep line ends out of them.
-fn encode(request: Request<Bytes>) -> Vec<u8> {
-    let (method, body) = (request.method(), request.body());
-    let target = request.uri().path_and_query().map_or("/", |it| it.as_str());
-    let mut bytes = Vec::with_capacity(512 + body.len());
-    let mut add = |parts: &[&[u8]]| parts.iter().for_each(|it| bytes.extend_from_slice(it));
-    add(&[method.as_str().as_bytes(), b" "]);
-    add(&[target.as_bytes(), b" HTTP/1.1\r\n"]);
-    for (name, value) in request.headers() {
-        add(&[name.as_ref(), b": ", value.as_bytes(), b"\r\n"]);
-    }
-    if !body.is_empty() || matches!(*method, Method::POST | Method::PUT | Method::PATCH) {
-        let mut digits = itoa::Buffer::new();
-        let length = digits.format(body.len());
-        add(&[b"content-length: ", length.as_bytes(), b"\r\n"]);
-    }
-    add(&[b"\r\n", body]);
-    bytes
 }

@@ -14,7 +14,7 @@ use super::connector::{Connection, Connector, Shared};
 use super::http1::Http1;
 use crate::config::GatewaySettings;
 
-type Idle = VecDeque<(Http1, Instant)>;
+type Idle = VecDeque<(Box<Http1>, Instant)>;
 
 /// It never holds more connections than there were calls at once.
 pub(super) struct Pool {
@@ -25,7 +25,6 @@ pub(super) struct Pool {
     idle_timeout: Duration,
     /// The newest is last and goes first, so that spare ones age out.
     idle: Rc<RefCell<Idle>>,
-    has_closer: Cell<bool>,
     /// One, unless the peer's stream limit is below our concurrency.
     shared: RefCell<Vec<Rc<Shared>>>,
     expects_http2: Cell<bool>,
@@ -41,7 +40,6 @@ impl Pool {
             connect_timeout: settings.timeout / 2,
             idle_timeout: settings.idle_timeout,
             idle: Rc::default(),
-            has_closer: Cell::new(false),
             shared: RefCell::default(),
             opening: Mutex::default(),
         }
@@ -91,12 +89,6 @@ impl Pool {
     }
 
     async fn open(&self) -> io::Result<Connection> {
-        if !self.has_closer.replace(true) {
-            spawn_local(close_when_idle(
-                Rc::downgrade(&self.idle),
-                self.idle_timeout,
-            ));
-        }
         let turn = self.opening.lock().await;
         if let Some(connection) = self.shared_with_room(Instant::now()) {
             return Ok(connection);
@@ -107,6 +99,11 @@ impl Pool {
         self.expects_http2.set(is_http2);
         if let Connection::Http2(shared) = &connection {
             self.shared.borrow_mut().push(shared.clone());
+        } else if Rc::weak_count(&self.idle) == 0 {
+            spawn_local(close_when_idle(
+                Rc::downgrade(&self.idle),
+                self.idle_timeout,
+            ));
         }
         Ok(connection)
     }

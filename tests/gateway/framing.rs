@@ -259,6 +259,38 @@ fn a_request_goes_on_after_the_head_of_its_answer() {
 }
 
 #[test]
+fn a_success_counts_only_once_the_whole_request_has_left() {
+    run(async {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let gateway = gateway_at(&listener);
+        let mut body = vec![b' '; 32 << 20];
+        body.push(b'}');
+        let request = Request {
+            id: KeyId::of("shop", "key"),
+            subject: &subject("key"),
+            body: &body.into(),
+        };
+        let answer_early = async |reads_on: bool| {
+            let mut stream = BufReader::new(listener.accept().await.unwrap().0);
+            stream.read_u8().await.unwrap();
+            let answer = format!("{OK}connection: close\r\ncontent-length: 35\r\n\r\n{FIRST}");
+            stream.write_all(answer.as_bytes()).await.unwrap();
+            sleep(PAUSE).await;
+            let mut rest = Vec::new();
+            if reads_on {
+                stream.read_until(b'}', &mut rest).await.unwrap();
+            }
+            rest.ends_with(b"}")
+        };
+        let (answer, has_it_all) = join(gateway.call(request, &|| true), answer_early(true)).await;
+        assert!(has_it_all);
+        said(answer, Succeeded);
+        let (answer, _) = join(gateway.call(request, &|| true), answer_early(false)).await;
+        doubt(answer, "broke off");
+    });
+}
+
+#[test]
 fn an_idle_connection_is_closed_without_another_call() {
     run(async {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();

@@ -188,11 +188,16 @@ impl Gateway for HttpGateway {
             Ok(operation) => operation,
             Err(cause) => return Answer::Unfit(cause),
         };
-        let outgoing = match operation.route.request(&self.values(request)) {
+        let mut outgoing = match operation.route.request(&self.values(request)) {
             Ok(outgoing) => outgoing,
             Err(cause) => return Answer::Unfit(cause),
         };
-        match operation.route.endpoint.exchange(outgoing, may_send).await {
+        match operation
+            .route
+            .endpoint
+            .exchange(&mut outgoing, may_send)
+            .await
+        {
             Ok(response) => self.reader(operation, request).call(response),
             Err(failure) => failure.into(),
         }

@@ -186,7 +186,7 @@ impl Client {
         post.headers_mut().insert(CONTENT_TYPE, form_type);
         let key = key.to_string().try_into().expect("a UUID is ASCII");
         post.headers_mut().insert(IDEMPOTENCY_KEY, key);
-        self.endpoint.exchange(post, may_send).await
+        self.endpoint.exchange(&mut post, may_send).await
     }
 
     fn request(
