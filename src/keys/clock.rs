@@ -73,12 +73,18 @@ impl Clock {
 
     /// It is at most this late. For deciding that a send is still allowed.
     pub fn latest_ms(&self) -> u64 {
-        let reading = self.reading.get();
-        reading.store_ms + self.most_passed_ms(reading.asked)
+        self.latest_ms_at(self.moment())
     }
 
-    pub fn most_passed_ms(&self, since: Moment) -> u64 {
+    pub fn latest_ms_at(&self, now: Moment) -> u64 {
+        let reading = self.reading.get();
+        reading.store_ms + now.most_ms_since(reading.asked)
+    }
+}
+
+impl Moment {
+    pub fn most_ms_since(self, earlier: Self) -> u64 {
         // The monotonic clock stands still while a machine is suspended.
-        millis(since.instant.elapsed()).max((self.wall)().saturating_sub(since.wall_ms)) + 1
+        millis(self.instant - earlier.instant).max(self.wall_ms.saturating_sub(earlier.wall_ms)) + 1
     }
 }

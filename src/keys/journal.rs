@@ -8,8 +8,8 @@ use std::rc::Rc;
 
 use futures_util::future::join_all;
 
-use super::Current;
 use super::repository::{EntryRequest, KeyRepository};
+use super::{Current, Responder};
 use crate::kafka::{KafkaError, Logs, Topic};
 use crate::protocol::machine::Receipt;
 use crate::protocol::{Batch, Entry, Epoch};
@@ -24,14 +24,14 @@ impl KeyRepository {
         current: &Current,
         partition: u32,
         entry: Vec<u8>,
-        respond: impl FnOnce(Receipt) + 'static,
+        responder: Responder<Receipt>,
     ) {
         let request = EntryRequest {
             installation: current.epoch.installation,
             partition,
             entry,
         };
-        self.entries.push(request, respond);
+        self.entries.push(request, responder);
     }
 
     pub(super) fn append(
@@ -70,8 +70,8 @@ impl KeyRepository {
                 .map(|(partition, batch)| self.append_record(partition, batch));
             let offsets = join_all(appends).await;
             let epoch = self.confirm().await;
-            for (respond, place) in responders.into_iter().zip(places) {
-                respond(Receipt {
+            for (responder, place) in responders.into_iter().zip(places) {
+                responder.respond(Receipt {
                     offset: offsets[place],
                     epoch,
                 });

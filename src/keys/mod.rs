@@ -19,7 +19,7 @@ pub use clock::{Clock, WallClock, system_clock};
 pub use epochs::{Current, check_topics, read_current, read_epochs};
 pub use journal::read_journal;
 pub use pauses::PauseLog;
-pub use queue::Queue;
+pub use queue::{Queue, Recipient, Responder};
 pub use rebuild::{RebuildError, Rebuilt};
 pub use repository::{Backends, KeyRepository, Swapped};
 pub use switch::Switch;

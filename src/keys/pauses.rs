@@ -54,7 +54,7 @@ impl PauseLog {
 
 impl KeyRepository {
     pub fn may_call(&self) -> bool {
-        self.switch.allows(&self.clock)
+        self.switch.allows(self.clock.moment())
     }
 
     pub async fn await_leave_to_call(&self) {

@@ -13,8 +13,8 @@ use super::{Current, epochs};
 use crate::health::Health;
 use crate::kafka::Logs;
 use crate::payment::Mapping;
-use crate::protocol::machine::{Receipt, Scan};
-use crate::protocol::{Lease, Record};
+use crate::protocol::Lease;
+use crate::protocol::machine::{Event, Receipt, Scan};
 use crate::store::{Operation, SlotResult, Store};
 
 /// Where keys are kept.
@@ -47,7 +47,7 @@ pub struct KeyRepository {
     pub journal_ends: RefCell<Vec<u64>>,
     pub(super) slots: Queue<SlotRequest, Swapped>,
     pub(super) entries: Queue<EntryRequest, Receipt>,
-    pub scans: Queue<Scan, Option<Box<Record>>>,
+    pub scans: Queue<Scan, Event>,
 }
 
 pub(super) struct SlotRequest {
@@ -59,6 +59,17 @@ pub enum Swapped {
     Done(SlotResult),
     /// The epoch ended first. The write may have reached the store of the old one.
     TooLate,
+}
+
+impl From<Swapped> for Event {
+    fn from(swapped: Swapped) -> Self {
+        match swapped {
+            Swapped::Done(SlotResult::Written) => Self::Written,
+            Swapped::Done(SlotResult::Found(bytes)) => Self::Found(bytes),
+            Swapped::Done(SlotResult::Full) => Self::Full,
+            Swapped::TooLate => Self::TooLate,
+        }
+    }
 }
 
 pub(super) struct EntryRequest {

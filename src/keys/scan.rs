@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::{KeyRepository, read_journal};
 use crate::kafka::KafkaError;
 use crate::payment::KeyId;
-use crate::protocol::machine::Scan;
+use crate::protocol::machine::{Event, Scan};
 use crate::protocol::{Entry, Epoch, Record};
 
 /// More than one, so that a long scan does not hold up the short ones.
@@ -22,8 +22,8 @@ impl KeyRepository {
                 .health
                 .retry_forever("read the journal", || self.scan(&current.epoch, &requests))
                 .await;
-            for (request, respond) in requests.iter().zip(responders) {
-                respond(finals[&request.life].clone());
+            for (request, responder) in requests.iter().zip(responders) {
+                responder.respond(Event::FirstFinal(finals[&request.life].clone()));
             }
         }
     }

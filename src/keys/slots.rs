@@ -4,8 +4,8 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 
-use super::Current;
 use super::repository::{KeyRepository, SlotRequest, Swapped};
+use super::{Current, Responder};
 use crate::store::{
     Applied, Cursor, MAX_BATCH, Marker, Operation, Slot, SlotResult, StoreError, Write,
 };
@@ -45,13 +45,8 @@ impl KeyRepository {
         })
     }
 
-    pub fn push_operation(
-        &self,
-        epoch: u64,
-        operation: Operation,
-        respond: impl FnOnce(Swapped) + 'static,
-    ) {
-        self.slots.push(SlotRequest { epoch, operation }, respond);
+    pub fn push_operation(&self, epoch: u64, operation: Operation, responder: Responder<Swapped>) {
+        self.slots.push(SlotRequest { epoch, operation }, responder);
     }
 
     /// Visits every lasting value, some perhaps twice. `None` if the store failed on the way.
@@ -90,12 +85,12 @@ impl KeyRepository {
             let current = self.trusted().await;
             let mut operations = Vec::with_capacity(requests.len());
             let mut waiting = Vec::with_capacity(requests.len());
-            for (request, respond) in requests.into_iter().zip(responders) {
+            for (request, responder) in requests.into_iter().zip(responders) {
                 if request.epoch == current.number {
                     operations.push(request.operation);
-                    waiting.push(respond);
+                    waiting.push(responder);
                 } else {
-                    respond(Swapped::TooLate);
+                    responder.respond(Swapped::TooLate);
                 }
             }
             let mut results = self
@@ -103,8 +98,8 @@ impl KeyRepository {
                 .await
                 .into_iter()
                 .flatten();
-            for respond in waiting {
-                respond(results.next().map_or(Swapped::TooLate, Swapped::Done));
+            for responder in waiting {
+                responder.respond(results.next().map_or(Swapped::TooLate, Swapped::Done));
             }
         }
     }

@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use tokio::sync::Notify;
 
-use super::clock::{Clock, Moment};
+use super::clock::Moment;
 use crate::protocol::{PauseCommand, millis};
 
 #[derive(Default)]
@@ -28,8 +28,8 @@ impl Switch {
         self.allowed_at.get().is_some()
     }
 
-    pub fn allows(&self, clock: &Clock) -> bool {
-        let is_recent = |asked| clock.most_passed_ms(asked) < millis(PauseCommand::READING_LASTS);
+    pub fn allows(&self, now: Moment) -> bool {
+        let is_recent = |asked| now.most_ms_since(asked) < millis(PauseCommand::READING_LASTS);
         self.allowed_at.get().is_some_and(is_recent)
     }
 }

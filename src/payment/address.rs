@@ -113,7 +113,7 @@ impl ReturnAddress {
         let key = message.key.as_ref();
         Self {
             source,
-            key: key.map(|key| key.slice(..key.len().min(MOST_KEY_BYTES))),
+            key: key.map(|key| Bytes::copy_from_slice(&key[..key.len().min(MOST_KEY_BYTES)])),
             headers: kept.filter(fits).take(MOST_HEADERS).cloned().collect(),
         }
     }

@@ -36,7 +36,8 @@ pub fn value(subject: &Subject, outcome: &Outcome) -> Bytes {
         object.raw("result", result);
     }
     object.end();
-    value.into()
+    // Without spare room, it needs no second allocation to count its references.
+    Bytes::copy_from_slice(&value)
 }
 
 /// A key or an account that could not be read is null.

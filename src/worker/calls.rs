@@ -116,9 +116,10 @@ impl Calls {
         drop(place);
         let (was_held, sent_ms) = (Cell::new(false), Cell::new(0));
         let may_send = || {
-            let now_ms = self.keys.clock.latest_ms();
+            let (keys, now) = (&self.keys, self.keys.clock.moment());
+            let now_ms = keys.clock.latest_ms_at(now);
             let is_allowed =
-                right.holds(self.keys.lease.get(), now_ms) && self.keys.may_call() && is_wanted();
+                right.holds(keys.lease.get(), now_ms) && keys.switch.allows(now) && is_wanted();
             sent_ms.update(|before_ms| if is_allowed { now_ms } else { before_ms });
             is_allowed
         };

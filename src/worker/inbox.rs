@@ -9,6 +9,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
 use super::admission::ClaimPermit;
+use crate::keys::{Recipient, Responder};
 use crate::protocol::machine::Event;
 
 pub enum Input {
@@ -24,6 +25,12 @@ pub struct Inbox {
     arrived: Notify,
 }
 
+impl<Response: Into<Event>> Recipient<Response> for Inbox {
+    fn receive(&self, task: u64, response: Response) {
+        self.push(task, response.into());
+    }
+}
+
 impl Inbox {
     pub fn push(&self, task: u64, event: Event) {
         self.push_input(task, Input::Event(event));
@@ -37,14 +44,9 @@ impl Inbox {
         inputs.push((task, input));
     }
 
-    /// A callback that turns a response into the task's event.
-    pub fn callback<Response, Convert: FnOnce(Response) -> Event>(
-        self: &Rc<Self>,
-        task: u64,
-        convert: Convert,
-    ) -> impl FnOnce(Response) + use<Response, Convert> {
-        let inbox = self.clone();
-        move |response| inbox.push(task, convert(response))
+    /// It turns a response into the task's event.
+    pub fn responder<Response: Into<Event>>(self: &Rc<Self>, task: u64) -> Responder<Response> {
+        Responder(self.clone(), task)
     }
 
     /// Only whoever calls [`Self::take`] may set a timer, as nothing wakes them for it.

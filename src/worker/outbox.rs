@@ -11,8 +11,9 @@ use tokio::time::{sleep, timeout};
 
 use crate::health::{Health, STALL_AFTER};
 use crate::kafka::{KafkaError, Outgoing, Publisher, Topic};
-use crate::keys::{KeyRepository, Queue};
+use crate::keys::{KeyRepository, Queue, Responder};
 use crate::payment::{Message, ReturnAddress, Status, dead_letter, reply};
+use crate::protocol::machine::Event;
 
 const MOST_RECORDS: usize = 4096;
 /// A batch costs Kafka a request for each partition. While commands queue for the gateway, a reply's
@@ -25,7 +26,7 @@ pub struct Outbox {
     publisher: Rc<dyn Publisher>,
     health: Rc<Health>,
     pub command_topic: String,
-    records: Queue<Outgoing, ()>,
+    records: Queue<Outgoing, Event>,
     stuck: Cell<bool>,
     freed: Notify,
 }
@@ -56,7 +57,7 @@ impl Outbox {
         value: Bytes,
         to: &ReturnAddress,
         replayed: bool,
-        done: impl FnOnce(()) + 'static,
+        done: Responder<Event>,
     ) {
         self.health.metrics.count_reply(status, replayed);
         let message = reply::message(value, to, &self.command_topic, replayed);
@@ -67,7 +68,7 @@ impl Outbox {
         self.records.push(Outgoing { topic, message }, done);
     }
 
-    pub fn dead_letter(&self, message: Message, done: impl FnOnce(()) + 'static) {
+    pub fn dead_letter(&self, message: Message, done: Responder<Event>) {
         let topic = Topic::DeadLetters;
         self.records.push(Outgoing { topic, message }, done);
     }
@@ -110,7 +111,7 @@ impl Outbox {
                 self.stuck.set(false);
                 self.freed.notify_waiters();
             }
-            responders.into_iter().for_each(|respond| respond(()));
+            (responders.into_iter()).for_each(|it| it.respond(Event::Done));
         }
     }
 

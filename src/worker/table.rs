@@ -15,13 +15,13 @@ use super::outbox::Outbox;
 use super::partition::{Partition, Share};
 use crate::health::Stopped;
 use crate::kafka::Publisher;
-use crate::keys::{Current, KeyRepository, Swapped};
+use crate::keys::{Current, KeyRepository};
 use crate::payment::KeyId;
 use crate::protocol::Record;
 use crate::protocol::machine::{
     Action, Alert, Context, Ending, Event, Import, KeyMachine, Operator, Party, Resolution,
 };
-use crate::store::{Operation, SlotResult};
+use crate::store::Operation;
 
 /// The bounds on a worker's buffers allow far fewer rows.
 const PLACE_BITS: u32 = 24;
@@ -215,22 +215,18 @@ impl Table {
         now: Instant,
     ) -> Option<Ending> {
         let (keys, inbox, id) = (&self.keys, &self.inbox, row.machine.id());
-        let done = || inbox.callback(task, |()| Event::Done);
         match action {
             Action::Read(slot) => {
                 let read = Operation::Read(slot);
-                keys.push_operation(current.number, read, inbox.callback(task, stored));
+                keys.push_operation(current.number, read, inbox.responder(task));
             }
             Action::Write { epoch, write } => {
-                keys.push_operation(epoch, Operation::Write(write), inbox.callback(task, stored));
+                keys.push_operation(epoch, Operation::Write(write), inbox.responder(task));
             }
             Action::Journal { partition, entry } => {
-                let journalled = inbox.callback(task, Event::Journalled);
-                keys.push_entry(current, partition, entry, journalled);
+                keys.push_entry(current, partition, entry, inbox.responder(task));
             }
-            Action::FindFirstFinal(scan) => {
-                (keys.scans).push(scan, inbox.callback(task, Event::FirstFinal))
-            }
+            Action::FindFirstFinal(scan) => keys.scans.push(scan, inbox.responder(task)),
             // A duplicate must not wait in a slow line.
             Action::Admit { is_brief: true } if self.calls().admission.pace.is_limited() => {
                 inbox.push(task, Event::Done);
@@ -273,7 +269,7 @@ impl Table {
                     partition.save_wanted.notify_one();
                 }
             }
-            Action::DeadLetter(letter) => self.outbox.dead_letter(letter, done()),
+            Action::DeadLetter(letter) => self.outbox.dead_letter(letter, inbox.responder(task)),
             Action::Reply {
                 status,
                 value,
@@ -284,7 +280,8 @@ impl Table {
                     let step = if is_replay { 1 } else { -1 };
                     (partition.lead_of_duplicates).update(|lead| lead.saturating_add(step));
                 }
-                self.outbox.reply(status, value, &to, is_replay, done());
+                self.outbox
+                    .reply(status, value, &to, is_replay, inbox.responder(task));
             }
             Action::Sleep(pause) => inbox.wake_after(task, pause),
             Action::StopUnreadable(slot, error) => keys.health.fail(keys.unreadable(slot, &error)),
@@ -363,13 +360,4 @@ impl Row {
 
 fn place_of(task: u64) -> usize {
     task as usize & ((1 << PLACE_BITS) - 1)
-}
-
-fn stored(swapped: Swapped) -> Event {
-    match swapped {
-        Swapped::Done(SlotResult::Written) => Event::Written,
-        Swapped::Done(SlotResult::Found(bytes)) => Event::Found(bytes),
-        Swapped::Done(SlotResult::Full) => Event::Full,
-        Swapped::TooLate => Event::TooLate,
-    }
 }

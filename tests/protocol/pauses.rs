@@ -17,21 +17,21 @@ async fn a_reading_lasts_four_seconds_whatever_the_clocks_do() {
         Clock::new(Rc::new(move || watched.get())),
         Switch::default(),
     );
-    assert!(!switch.allows(&clock));
+    assert!(!switch.allows(clock.moment()));
 
     switch.note_reading(clock.moment(), false);
     clock.observe(NOW_MS - 10_000, clock.moment());
     wall_ms.set(NOW_MS - 10_000);
     advance(Duration::from_millis(3990)).await;
-    assert!(switch.allows(&clock));
+    assert!(switch.allows(clock.moment()));
     advance(Duration::from_millis(10)).await;
-    assert!(!switch.allows(&clock), "the clocks went back");
+    assert!(!switch.allows(clock.moment()), "the clocks went back");
 
     switch.note_reading(clock.moment(), false);
-    assert!(switch.allows(&clock));
+    assert!(switch.allows(clock.moment()));
     wall_ms.update(|ms| ms + 4000);
-    assert!(!switch.allows(&clock), "the machine was suspended");
+    assert!(!switch.allows(clock.moment()), "the machine was suspended");
 
     switch.note_reading(clock.moment(), true);
-    assert!(!switch.allows(&clock));
+    assert!(!switch.allows(clock.moment()));
 }

@@ -48,7 +48,6 @@ enum Asked {
     Bar,
     Refusal(Box<Outcome>),
     DeadLetter(Box<Outcome>),
-    Reply(Status, bool),
 }
 
 impl Party for Delivery {
@@ -127,13 +126,6 @@ impl Party for Delivery {
         match (std::mem::replace(&mut self.asked, Asked::Admission), event) {
             (Asked::Call(refusals), Event::Called { answer, .. }) => {
                 self.take_answer(answer, refusals, key, context)
-            }
-            (Asked::Reply(status, replayed), _) => {
-                tracing::debug!(key = %key.id, %status, replayed, "replied");
-                match key.is_own_doing {
-                    true => Move::ReplyAndFinish(Some(self.source), Ending::Done),
-                    false => Move::Finish(Ending::Done),
-                }
             }
             (Asked::EndOfBacklog(epoch), _)
                 if epoch == context.epoch_number && context.partition().backlog > 0 =>
@@ -401,14 +393,13 @@ impl Delivery {
         self.reply(outcome.status, value, !key.is_own_doing)
     }
 
-    fn reply(&mut self, status: Status, value: Bytes, is_replay: bool) -> Move {
-        let reply = Action::Reply {
+    fn reply(&self, status: Status, value: Bytes, is_replay: bool) -> Move {
+        Move::Ask(Action::Reply {
             status,
             value,
             to: self.return_address(),
             is_replay,
-        };
-        self.ask(Asked::Reply(status, is_replay), reply)
+        })
     }
 
     fn ask(&mut self, asked: Asked, action: Action) -> Move {

@@ -64,7 +64,7 @@ impl Party for Operator {
                 true => Resolution::Settled(outcome),
                 false => Resolution::AlreadyFinal(outcome),
             };
-            return Move::ReplyAndFinish(None, Ending::Resolved(resolution));
+            return Move::ReplyAndFinish(Ending::Resolved(resolution));
         }
         let Some((record, open)) = record.and(key.open()) else {
             return Move::Finish(Ending::Resolved(Resolution::NoRecord));

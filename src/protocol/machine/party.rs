@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Action, Context, Ending, Event};
-use crate::payment::{KeyId, Outcome, Source};
+use crate::payment::{KeyId, Outcome};
 use crate::protocol::{Note, Open, Record, SavedCommand, Seen, SendRight};
 
 pub trait Party {
@@ -11,7 +11,9 @@ pub trait Party {
     fn decide(&mut self, key: &Key, context: &mut Context<'_>) -> Move;
 
     /// The next move once its claim or takeover is journalled and confirmed.
-    fn act(&mut self, key: &mut Key, context: &mut Context<'_>) -> Move;
+    fn act(&mut self, key: &mut Key, context: &mut Context<'_>) -> Move {
+        self.decide(key, context)
+    }
 
     /// The next move after the answer to its own `Move::Ask`.
     fn hear(&mut self, _: Event, key: &Key, context: &mut Context<'_>) -> Move {
@@ -31,6 +33,15 @@ pub trait Party {
     /// When the command was made. Its final lives long enough for retries of that date.
     fn created_ms(&self, open: &Open) -> Option<u64> {
         open.saved_command()?.created_ms
+    }
+}
+
+/// Stands in for a delivery once its reply is on its way.
+pub struct Answered;
+
+impl Party for Answered {
+    fn decide(&mut self, _: &Key, _: &mut Context<'_>) -> Move {
+        Move::Finish(Ending::Done)
     }
 }
 
@@ -58,10 +69,11 @@ pub enum Move {
     Conclude(Outcome),
     /// Journal and store a final again, with the outcome that it had.
     Restate(Record),
+    /// A reply is a delivery's last move.
     Ask(Action),
     Finish(Ending),
-    /// First send the reply that the final still has pending, unless that delivery was just told.
-    ReplyAndFinish(Option<Source>, Ending),
+    /// First send the reply that the final still has pending.
+    ReplyAndFinish(Ending),
 }
 
 pub struct Key {

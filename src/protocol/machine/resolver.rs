@@ -37,7 +37,7 @@ impl Party for Resolver {
     fn decide(&mut self, key: &Key, context: &mut Context<'_>) -> Move {
         const DONE: Move = Move::Finish(Ending::Done);
         if key.is_own_doing || self.has_read_again {
-            return Move::ReplyAndFinish(None, Ending::Done);
+            return Move::ReplyAndFinish(Ending::Done);
         } else if self.has_tried_takeover {
             return DONE;
         }

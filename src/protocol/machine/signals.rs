@@ -98,6 +98,12 @@ pub struct Receipt {
     pub epoch: u64,
 }
 
+impl From<Receipt> for Event {
+    fn from(receipt: Receipt) -> Self {
+        Self::Journalled(receipt)
+    }
+}
+
 /// Asks for the first final of one life of a key. There is none before `offsets`.
 pub struct Scan {
     /// The key, and the time of its first claim.

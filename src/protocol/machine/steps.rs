@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::party::{Hold, Key, Move, Party};
+use super::party::{Answered, Hold, Key, Move, Party};
 use super::{Action, Alert, Context, Ending, Event, Receipt, Scan};
-use crate::payment::{KeyId, Outcome, Source, reply};
+use crate::payment::{KeyId, Outcome, Source, Status, reply};
 use crate::protocol::slot::{self, Expect, Slot};
 use crate::protocol::{Answer, Floor, Note, Open, Record, SavedCommand, Seen, merge};
 
@@ -32,7 +32,8 @@ enum Step {
     JournallingFinal(Box<Seen>),
     /// With the offset of the final's entry.
     Storing(Box<Seen>, u64),
-    Replying,
+    /// With whom it tells what, and whether that is a replay.
+    Replying(Source, Status, bool),
 
     Starting,
     Waiting,
@@ -48,6 +49,7 @@ enum Step {
     JournallingRelease(Option<Box<Seen>>, u64),
     FindingFirstFinal(Box<Seen>, u64),
     SendingPendingReply,
+    SendingDeadLetter,
     JournallingToMerge(Box<Record>),
     Merging(Box<Merging>),
     JournallingFirstAgain(Box<Seen>),
@@ -85,7 +87,10 @@ impl KeyMachine {
             // 6. Store it. The party now finds a final, as every duplicate will.
             (Step::Storing(settled, _), Event::Written) => self.decide_on(Some(settled), context),
             // 7. Reply. Once Kafka has it, the delivery is finished.
-            (Step::Replying, event) => self.hear(event, context),
+            (Step::Replying(told, status, replayed), _) => {
+                tracing::debug!(key = %self.key.id, %status, replayed, "replied");
+                self.send_pending_reply(Some(told), Ending::Done, context)
+            }
             (step, event) => self.step_aside(step, event, context),
         }
     }
@@ -132,7 +137,7 @@ impl KeyMachine {
 
     /// Whether its next step must wait until the store is trusted.
     pub fn needs_the_store(&self) -> bool {
-        !matches!(self.step, Step::Replying)
+        !matches!(self.step, Step::Replying(..) | Step::SendingDeadLetter)
     }
 
     /// Everything off the straight way.
@@ -144,7 +149,7 @@ impl KeyMachine {
                 self.key.is_admitted = true;
                 self.decide(context)
             }
-            (Step::Waiting, event) => self.hear(event, context),
+            (Step::Waiting | Step::SendingDeadLetter, event) => self.hear(event, context),
             (Step::Reading(slot), Event::Found(lease)) if slot != id.0 => {
                 self.key.holder_has_lease = Some(lease.is_some());
                 self.decide(context)
@@ -260,12 +265,28 @@ impl KeyMachine {
             Move::Conclude(outcome) => self.conclude(outcome, context),
             Move::Restate(record) => self.journal_and_merge(record, context),
             Move::Ask(action @ Action::Call { .. }) => self.ask(Step::Calling, action),
-            Move::Ask(action @ (Action::Reply { .. } | Action::DeadLetter(_))) => {
-                self.ask(Step::Replying, action)
+            Move::Ask(action @ Action::DeadLetter(_)) => self.ask(Step::SendingDeadLetter, action),
+            Move::Ask(Action::Reply {
+                status,
+                value,
+                to,
+                is_replay,
+            }) => {
+                // A reply waits for others. What is freed before that is still in the processor's cache.
+                self.party = Box::new(Answered);
+                let is_own_doing = self.key.is_own_doing;
+                (self.key.seen).take_if(|it| !is_own_doing || it.value.unsent_reply().is_none());
+                self.step = Step::Replying(to.source, status, is_replay);
+                Action::Reply {
+                    status,
+                    value,
+                    to,
+                    is_replay,
+                }
             }
             Move::Ask(action) => self.ask(Step::Waiting, action),
             Move::Finish(ending) => Action::Finish(ending),
-            Move::ReplyAndFinish(told, ending) => self.send_pending_reply(told, ending, context),
+            Move::ReplyAndFinish(ending) => self.send_pending_reply(None, ending, context),
         }
     }
 
