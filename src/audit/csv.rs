@@ -2,6 +2,8 @@
 
 use std::io::{self, Write};
 
+use itertools::Itertools;
+
 use super::report::{CitedRow, Finding, Report};
 use super::wording::cell;
 
@@ -37,16 +39,8 @@ fn cells(finding: &Finding) -> [String; HEADINGS.len()] {
     let money = cell(finding.money);
     let (amount, currency) = money.split_once(' ').unwrap_or_default();
     // A bare 1/12 would become a date.
-    let offsets: Vec<_> = finding
-        .offsets
-        .iter()
-        .map(|offset| format!("partition {}", offset.replace('/', " offset ")))
-        .collect();
-    let rows: Vec<_> = finding
-        .ledger_rows
-        .iter()
-        .map(CitedRow::described)
-        .collect();
+    let located = |offset: &String| format!("partition {}", offset.replace('/', " offset "));
+    let mut rows = finding.ledger_rows.iter().map(CitedRow::described);
     [
         finding.kind.as_str().into(),
         cell(finding.account.as_ref()),
@@ -58,7 +52,7 @@ fn cells(finding: &Finding) -> [String; HEADINGS.len()] {
         cell(finding.reference.as_ref()),
         cell(finding.status),
         finding.payment_ids.join(" | "),
-        offsets.join(" | "),
+        finding.offsets.iter().map(located).join(" | "),
         rows.join(" | "),
     ]
 }
@@ -69,10 +63,8 @@ fn as_text(cell: &str) -> String {
     let mut text = String::new();
     for (index, part) in cell.split_inclusive(CELL_BREAKS).enumerate() {
         let start = if index == 0 { cell } else { part };
-        if start
-            .trim_start_matches(is_skipped)
-            .starts_with(FORMULA_SIGNS)
-        {
+        let start = start.trim_start_matches(is_skipped);
+        if start.starts_with(FORMULA_SIGNS) {
             text.push('\'');
         }
         text.push_str(part);

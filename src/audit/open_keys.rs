@@ -39,10 +39,8 @@ impl Scope {
                     target: target.as_deref(),
                     ..asked(&case.subject, record.fingerprint)
                 };
-                facts.push(
-                    *id,
-                    &Fact::Delivered(recorded(&case.subject, asked, Seen::InRecord)),
-                );
+                let delivered = recorded(&case.subject, asked, Seen::InRecord);
+                facts.push(*id, &Fact::Delivered(delivered));
             }
             let open = OpenKey {
                 place,
@@ -98,12 +96,9 @@ impl Judge for Prover {
     fn plain(&mut self, _: &KeyHistory<'_>) {}
 
     fn other(&mut self, history: &KeyHistory<'_>, reading: &Reading) {
-        let prove = |open: &OpenKey<'_>| {
-            (
-                open.place,
-                proof::settle(history, open, reading, self.terms),
-            )
-        };
-        self.proofs.extend(history.open.map(prove));
+        if let Some(open) = history.open {
+            let proof = proof::settle(history, open, reading, self.terms);
+            self.proofs.push((open.place, proof));
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! What `verify` found. `--json` prints this as it is.
 
+use derive_more::{AddAssign, Display};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -29,8 +30,9 @@ impl Report {
     pub const MOST_LISTED: usize = 100_000;
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Verdict {
     Pass,
     Fail,
@@ -113,7 +115,8 @@ pub struct ReferencedPayment {
 }
 
 /// Money as a reply spells it: `amount` in minor units, and `currency`.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Display, Serialize)]
+#[display("{}", self.currency.in_major_units(self.amount.into()))]
 pub struct Amount {
     pub amount: u64,
     #[serde(serialize_with = "code")]
@@ -123,12 +126,6 @@ pub struct Amount {
 impl From<Money> for Amount {
     fn from(Money { amount, currency }: Money) -> Self {
         Self { amount, currency }
-    }
-}
-
-impl std::fmt::Display for Amount {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.pad(&self.currency.in_major_units(self.amount.into()))
     }
 }
 
@@ -145,7 +142,7 @@ pub struct Total {
     pub duplicates_stopped: Sum,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[derive(Clone, Copy, Debug, Default, AddAssign, Serialize)]
 pub struct Sum {
     pub count: u64,
     /// In minor units.
@@ -158,13 +155,6 @@ impl Sum {
             count: 1,
             amount: amount.into(),
         }
-    }
-}
-
-impl std::ops::AddAssign for Sum {
-    fn add_assign(&mut self, more: Self) {
-        self.count += more.count;
-        self.amount += more.amount;
     }
 }
 

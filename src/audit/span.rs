@@ -90,13 +90,10 @@ pub async fn fix_span(
     }
     let name = logs.name(topic);
     let description = logs.describe(topic).await?;
-    let partitions = description
-        .ok_or_else(|| Misconfigured(format!("there is no topic {name}")))?
-        .partitions;
-    let (firsts, lasts) = (
-        offsets(cluster, (topic, name), from, partitions).await?,
-        offsets(cluster, (topic, name), to, partitions).await?,
-    );
+    let missing = || Misconfigured(format!("there is no topic {name}"));
+    let partitions = description.ok_or_else(missing)?.partitions;
+    let firsts = offsets(cluster, (topic, name), from, partitions).await?;
+    let lasts = offsets(cluster, (topic, name), to, partitions).await?;
     let mut spans = Vec::new();
     for (partition, wanted) in (0..).zip(firsts.into_iter().zip(lasts)) {
         let start = logs.start(topic, partition).await?;
@@ -132,12 +129,10 @@ async fn offsets(
         Bound::Earliest => everywhere(0),
         Bound::Latest => everywhere(u64::MAX),
         Bound::Offset(offset) => everywhere(*offset),
-        Bound::Time { ms } => cluster
-            .offsets_at(topic, *ms)
-            .await?
-            .into_iter()
-            .map(Some)
-            .collect(),
+        Bound::Time { ms } => {
+            let offsets = cluster.offsets_at(topic, *ms).await?;
+            offsets.into_iter().map(Some).collect()
+        }
         Bound::Offsets(named) => {
             let mut offsets = vec![None; partitions as usize];
             for (partition, offset) in named {

@@ -4,8 +4,8 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, MutexGuard};
 
 use serde::{Deserialize, Serialize};
 
@@ -84,9 +84,7 @@ impl Spill {
         bytes.resize(chunks.iter().map(|(_, length)| length).sum(), 0);
         let mut unfilled = &mut bytes[..];
         for (position, length) in chunks {
-            let chunk = unfilled
-                .split_off_mut(..length)
-                .expect("the lengths add up");
+            let chunk = (unfilled.split_off_mut(..length)).expect("the lengths add up");
             self.file.read_exact_at(chunk, position)?;
         }
         let expected = bytes.len() / USUAL_VALUE_BYTES;
@@ -103,10 +101,8 @@ impl Spill {
         Ok(Bucket { values, order })
     }
 
-    fn chunks_of(&self, bucket: usize) -> std::sync::MutexGuard<'_, Vec<(u64, usize)>> {
-        self.chunks[bucket]
-            .lock()
-            .expect("nothing panics under this lock")
+    fn chunks_of(&self, bucket: usize) -> MutexGuard<'_, Vec<(u64, usize)>> {
+        (self.chunks[bucket].lock()).expect("nothing panics under this lock")
     }
 }
 

@@ -1,16 +1,16 @@
 //! The report as a terminal shows it.
 
 use indicatif::HumanCount;
+use itertools::chain;
 
-use super::report::{Report, Total};
+use super::report::{FindingCount, Report, Total};
 use super::wording::{REFERENCES_NOTE, TOTAL_HEADINGS, cell, escaped, money, shortened, table};
 
 const MOST_SHOWN: usize = 20;
 
 pub fn render(report: &Report) -> String {
-    let figures = report
-        .figures()
-        .map(|(count, what)| format!("{} {what}", HumanCount(count)));
+    let figure = |(count, what)| format!("{} {what}", HumanCount(count));
+    let figures = report.figures().map(figure).join(", ");
     let gaps = report.gaps.iter().map(|gap| escaped(gap) + "\n");
     let sections = [
         section("Findings", findings(report)),
@@ -20,13 +20,8 @@ pub fn render(report: &Report) -> String {
         section("Ledger rows", labelled(report.row_uses())),
         section("Covered", labelled(report.covered())),
     ];
-    format!(
-        "{}: {}\n{}\n{}",
-        report.verdict_word(),
-        report.answer(),
-        figures.join(", "),
-        sections.concat()
-    )
+    let (verdict, answer) = (report.verdict_word(), report.answer());
+    format!("{verdict}: {answer}\n{figures}\n{}", sections.concat())
 }
 
 fn section(title: &str, body: String) -> String {
@@ -44,24 +39,15 @@ fn labelled(lines: impl IntoIterator<Item = (&'static str, String)>) -> String {
 }
 
 fn findings(report: &Report) -> String {
-    let counts = report.finding_counts.iter();
-    let mut parts =
-        vec![labelled(counts.map(|found| {
-            (found.kind.as_str(), HumanCount(found.count).to_string())
-        }))];
+    let count = |found: &FindingCount| (found.kind.as_str(), HumanCount(found.count).to_string());
+    let mut parts = vec![labelled(report.finding_counts.iter().map(count))];
     let shown = report.findings.iter().take(MOST_SHOWN);
-    let rest = shortened(
-        shown.len(),
-        report.finding_count(),
-        "--csv FILE, --html FILE or --json",
-    );
+    let options = "--csv FILE, --html FILE or --json";
+    let rest = shortened(shown.len(), report.finding_count(), options);
     parts.extend(shown.map(|finding| {
         let evidence = indented(&labelled(finding.evidence()));
-        format!(
-            "{}: {}\n{evidence}",
-            finding.kind.as_str(),
-            escaped(&finding.detail)
-        )
+        let (kind, detail) = (finding.kind.as_str(), escaped(&finding.detail));
+        format!("{kind}: {detail}\n{evidence}")
     }));
     parts.extend(rest);
     parts.join("\n")
@@ -69,23 +55,16 @@ fn findings(report: &Report) -> String {
 
 fn references(report: &Report) -> String {
     let shown = report.repeated_references.iter().take(MOST_SHOWN);
-    let rest = shortened(
-        shown.len(),
-        report.repeated_reference_count,
-        "--html FILE or --json",
-    );
+    let count = report.repeated_reference_count;
+    let rest = shortened(shown.len(), count, "--html FILE or --json");
     let listed = shown.map(|repeated| {
         let payments = repeated.payments.iter();
         let keys = labelled(payments.map(|payment| ("Key", payment.described())));
-        format!(
-            "{}, of account {}\n{}",
-            escaped(&repeated.reference),
-            escaped(&repeated.account),
-            indented(&keys)
-        )
+        let (reference, account) = (escaped(&repeated.reference), escaped(&repeated.account));
+        format!("{reference}, of account {account}\n{}", indented(&keys))
     });
-    let note = (report.repeated_reference_count > 0).then(|| format!("{REFERENCES_NOTE}\n"));
-    note.into_iter().chain(listed).chain(rest).collect()
+    let note = (count > 0).then(|| format!("{REFERENCES_NOTE}\n"));
+    chain!(note, listed, rest).collect()
 }
 
 fn totals(report: &Report) -> String {
@@ -94,15 +73,10 @@ fn totals(report: &Report) -> String {
     }
     let row = |total: &Total| {
         total.sums().map(|sum| {
-            format!(
-                "{} ({})",
-                money(total.currency, sum.amount),
-                HumanCount(sum.count)
-            )
+            let amount = money(total.currency, sum.amount);
+            format!("{amount} ({})", HumanCount(sum.count))
         })
     };
-    let rows = [TOTAL_HEADINGS.map(String::from)]
-        .into_iter()
-        .chain(report.totals.iter().map(row));
-    table(rows) + &report.totals_note()
+    let headings = TOTAL_HEADINGS.map(String::from);
+    table(chain([headings], report.totals.iter().map(row))) + &report.totals_note()
 }

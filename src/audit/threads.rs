@@ -1,5 +1,6 @@
 //! Shares jobs among the machine's cores.
 
+use std::panic::resume_unwind;
 use std::sync::Mutex;
 
 use super::AuditError;
@@ -23,11 +24,8 @@ pub fn share<Job: Send, Output: Send>(
     };
     std::thread::scope(|scope| {
         let threads: Vec<_> = (0..threads).map(|_| scope.spawn(run)).collect();
-        let join = |thread: std::thread::ScopedJoinHandle<'_, _>| {
-            thread
-                .join()
-                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        };
-        threads.into_iter().map(join).collect()
+        (threads.into_iter())
+            .map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)))
+            .collect()
     })
 }

@@ -1,6 +1,7 @@
 //! How a report reads, on a terminal and on a page alike.
 
 use indicatif::HumanCount;
+use itertools::{Itertools, chain};
 use jiff::Timestamp;
 
 use super::report::{
@@ -43,11 +44,12 @@ pub fn cell(value: Option<impl ToString>) -> String {
 }
 
 pub fn counted(count: u64, one: &str, many: &str) -> String {
-    format!(
-        "{} {}",
-        HumanCount(count),
-        if count == 1 { one } else { many }
-    )
+    let (count, noun) = figure(count, one, many);
+    format!("{} {noun}", HumanCount(count))
+}
+
+fn figure<'a>(count: u64, one: &'a str, many: &'a str) -> (u64, &'a str) {
+    (count, if count == 1 { one } else { many })
 }
 
 pub fn moment(time: Timestamp) -> String {
@@ -66,11 +68,7 @@ pub fn money(currency: Currency, amount: u128) -> String {
 
 impl Report {
     pub fn verdict_word(&self) -> &'static str {
-        match self.verdict {
-            Verdict::Pass => "pass",
-            Verdict::Fail => "fail",
-            Verdict::Incomplete => "incomplete",
-        }
+        self.verdict.into()
     }
 
     /// Answers "was anyone charged twice?", and claims no more than was seen.
@@ -87,14 +85,12 @@ impl Report {
             let orders = counted(count, "order was", "orders were");
             return format!("{orders} paid more than once, under different keys.");
         }
-        let others = counted(
-            self.finding_count(),
-            "other finding needs",
-            "other findings need",
-        );
+        let (findings, references) = (self.finding_count(), self.repeated_reference_count);
+        let others = counted(findings, "other finding needs", "other findings need");
         // Any other kind may be a second charge that could not be named as one.
         let is_ruled_out =
-            self.gaps.is_empty() && count(FindingKind::MissingReply) == Some(self.finding_count());
+            self.gaps.is_empty() && count(FindingKind::MissingReply) == Some(findings);
+        let outside = [RowUse::MatchedOutsideRange, RowUse::OutsideRange];
         match self.verdict {
             Verdict::Fail if is_ruled_out => {
                 format!("No double charge was found, but {others} attention.")
@@ -108,22 +104,14 @@ impl Report {
             Verdict::Incomplete => {
                 "A double charge cannot be ruled out, as not everything could be checked.".into()
             }
-            Verdict::Pass if self.repeated_reference_count > 0 => format!(
+            Verdict::Pass if references > 0 => format!(
                 "No key was charged twice, but {} paid under more than one key.",
-                counted(
-                    self.repeated_reference_count,
-                    "reference was",
-                    "references were"
-                )
+                counted(references, "reference was", "references were")
             ),
             Verdict::Pass if self.counts.deliveries == 0 => {
                 "Nobody was charged twice: the range holds no commands.".into()
             }
-            Verdict::Pass
-                if self.rows.iter().any(|it| {
-                    it.usage == RowUse::MatchedOutsideRange || it.usage == RowUse::OutsideRange
-                }) =>
-            {
+            Verdict::Pass if self.rows.iter().any(|it| outside.contains(&it.usage)) => {
                 "Nobody was charged twice for the commands in the range.".into()
             }
             Verdict::Pass => "Nobody was charged twice.".into(),
@@ -136,16 +124,12 @@ impl Report {
 
     /// Each count, and what it counts.
     pub fn figures(&self) -> [(u64, &'static str); 4] {
-        let figure = |count, one, many| (count, if count == 1 { one } else { many });
+        let (counts, duplicates) = (self.counts, self.counts.duplicates_stopped);
         [
-            figure(self.counts.deliveries, "delivery", "deliveries"),
-            figure(self.counts.keys, "key", "keys"),
-            figure(self.counts.charges, "payment made", "payments made"),
-            figure(
-                self.counts.duplicates_stopped,
-                "duplicate stopped",
-                "duplicates stopped",
-            ),
+            figure(counts.deliveries, "delivery", "deliveries"),
+            figure(counts.keys, "key", "keys"),
+            figure(counts.charges, "payment made", "payments made"),
+            figure(duplicates, "duplicate stopped", "duplicates stopped"),
         ]
     }
 
@@ -161,8 +145,7 @@ impl Report {
     pub fn row_uses(&self) -> Vec<(&'static str, String)> {
         let line = |rows: &RowCount| {
             let sums = (rows.sums.iter()).map(|it| money(it.currency, it.sum.amount));
-            let parts =
-                Vec::from_iter([counted(rows.count, "row", "rows")].into_iter().chain(sums));
+            let mut parts = chain([counted(rows.count, "row", "rows")], sums);
             (rows.usage.title(), parts.join(", "))
         };
         self.rows.iter().map(line).collect()
@@ -185,20 +168,13 @@ impl Report {
         lines.extend(coverage.from.map(|from| ("From", moment(from))));
         lines.extend(coverage.to.map(|to| ("Before", moment(to))));
         for topic in &coverage.topics {
-            let read = topic
-                .offsets
-                .iter()
-                .enumerate()
-                .filter(|(_, offsets)| !offsets.is_empty());
-            let spans: Vec<_> = read
-                .map(|(partition, offsets)| {
-                    format!("{partition}/{}-{}", offsets.start, offsets.end - 1)
-                })
-                .collect();
-            let spans = if spans.is_empty() {
-                "no records".into()
-            } else {
-                format!("offsets {}", spans.join(", "))
+            let spans = (topic.offsets.iter().enumerate())
+                .filter(|(_, read)| !read.is_empty())
+                .map(|(partition, read)| format!("{partition}/{}-{}", read.start, read.end - 1))
+                .join(", ");
+            let spans = match spans.is_empty() {
+                true => "no records".into(),
+                false => format!("offsets {spans}"),
             };
             lines.push(("Topic", format!("{}: {spans}", topic.topic)));
         }
@@ -207,17 +183,12 @@ impl Report {
             let left_out = (ledger.left_out > 0)
                 .then(|| format!(", and {} left out", HumanCount(ledger.left_out)));
             let export = ledger.export.as_ref().map(|export| format!(" ({export})"));
-            lines.push((
-                "Ledger",
-                format!("{}{}: {rows}{}", ledger.file, cell(export), cell(left_out)),
-            ));
+            let described = format!("{}{}: {rows}{}", ledger.file, cell(export), cell(left_out));
+            lines.push(("Ledger", described));
         }
-        lines.extend(
-            coverage
-                .ledgers
-                .is_empty()
-                .then(|| ("Ledger", "none".into())),
-        );
+        if coverage.ledgers.is_empty() {
+            lines.push(("Ledger", "none".into()));
+        }
         lines
     }
 }
@@ -278,11 +249,8 @@ impl Finding {
             ("Payment ids", self.payment_ids.join(", ")),
             ("Offsets", self.offsets.join(", ")),
         ];
-        lines.extend(
-            self.ledger_rows
-                .iter()
-                .map(|row| ("Ledger", row.described())),
-        );
+        let rows = self.ledger_rows.iter();
+        lines.extend(rows.map(|row| ("Ledger", row.described())));
         lines.retain(|(_, value)| !value.is_empty());
         lines
     }
@@ -291,10 +259,8 @@ impl Finding {
 impl CitedRow {
     pub fn described(&self) -> String {
         let money = cell(self.money.map(|money| format!("{money}, ")));
-        format!(
-            "{}, {money}{} ({} line {})",
-            self.id, self.status, self.file, self.line
-        )
+        let (id, status, file, line) = (&self.id, self.status, &self.file, self.line);
+        format!("{id}, {money}{status} ({file} line {line})")
     }
 }
 

@@ -82,13 +82,11 @@ pub(super) fn garbling(value: Value<'_>) -> Option<&'static str> {
     let marks_text = |rest: &str| is_digits(rest) || rest.starts_with(['-', '+', '=', '@']);
     let is_list = (text.split_once([',', ';']))
         .is_some_and(|(first, rest)| rest.split([',', ';']).all(|it| it.trim_start() == first));
+    let wrong_encodings = ["\u{fffd}", "ï»¿", "_x000D_"];
     let wrappers = ["b'", "b\"", "['", "[\"", "ObjectId(", "UUID(", "Struct{"];
     if text.contains(is_invisible) {
         Some("has a byte order mark, a zero-width space or another invisible character")
-    } else if ["\u{fffd}", "ï»¿", "_x000D_"]
-        .iter()
-        .any(|it| text.contains(it))
-    {
+    } else if wrong_encodings.iter().any(|it| text.contains(it)) {
         Some("has the marks of a wrong encoding, such as \u{fffd}, ï»¿ or _x000D_")
     } else if is_formatted_number(text) {
         Some("looks like a whole number that a tool has written as a fraction or in groups")
@@ -147,10 +145,8 @@ pub(super) fn plain_members(line: &str) -> Option<Fields<'_>> {
             }
             _ => return None,
         };
-        fields.push((
-            line[position + 2..name_end].into(),
-            Value::Json(&line[start..end]),
-        ));
+        let (name, value) = (&line[position + 2..name_end], &line[start..end]);
+        fields.push((name.into(), Value::Json(value)));
         (position, opener) = (end, b',');
     }
     (position > 0 && &line[position..] == "}").then_some(fields)

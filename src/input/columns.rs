@@ -15,17 +15,14 @@ pub fn is_same_name(one: &str, other: &str) -> bool {
 /// The known name that this is a spelling of.
 pub fn known_name<'a>(spelling: &str, known: &[&'a str]) -> Option<&'a str> {
     let exact = known.iter().find(|name| **name == spelling);
-    exact
-        .or_else(|| known.iter().find(|name| is_same_name(name, spelling)))
-        .copied()
+    let found = exact.or_else(|| known.iter().find(|name| is_same_name(name, spelling)));
+    found.copied()
 }
 
 pub fn csv_reader(separator: u8) -> csv::ReaderBuilder {
     let mut builder = csv::ReaderBuilder::new();
-    builder
-        .delimiter(separator)
-        .has_headers(false)
-        .flexible(true);
+    builder.delimiter(separator);
+    builder.has_headers(false).flexible(true);
     builder
 }
 
@@ -49,10 +46,7 @@ impl<'a> Header<'a> {
             records.enumerate().map(move |(records_above, record)| {
                 let spell = |cell| String::from_utf8_lossy(cell).trim().to_owned();
                 let spellings: Vec<_> = record.iter().map(spell).collect();
-                let names = spellings
-                    .iter()
-                    .map(|name| known_name(name, known))
-                    .collect();
+                let names = spellings.iter().map(|it| known_name(it, known)).collect();
                 Self {
                     separator,
                     records_above,
@@ -76,13 +70,11 @@ impl<'a> Header<'a> {
                 ))
             })?;
         let is_repeated = |name: &&str| header.known().filter(|other| other == name).count() > 1;
-        let repeated = header.known().find(is_repeated);
-        match repeated {
-            Some(name) => Err(InputError::Layout(format!(
-                "the header has two {name} columns"
-            ))),
-            None => Ok(header),
+        if let Some(name) = header.known().find(is_repeated) {
+            let cause = format!("the header has two {name} columns");
+            return Err(InputError::Layout(cause));
         }
+        Ok(header)
     }
 
     pub fn position(&self, name: &str) -> Option<usize> {

@@ -114,10 +114,8 @@ pub fn as_understood(message: &Message) -> Option<String> {
 
 /// The plain twin of a command: what the gateway would get, followed by its times.
 pub fn spelled_out(command: &Command) -> Option<String> {
-    let mut json = str::from_utf8(&command.body)
-        .ok()?
-        .strip_suffix('}')?
-        .to_owned();
+    let body = str::from_utf8(&command.body).ok()?;
+    let mut json = body.strip_suffix('}')?.to_owned();
     for (name, time_ms) in [
         (CREATED_AT, command.created_ms),
         ("execute_before", command.execute_before_ms),

@@ -30,16 +30,13 @@ pub fn fill(path: &Path, now: Timestamp) -> Result<Filled, InputError> {
         return Err(InputError::Layout("is not a regular file".into()));
     };
     let replacement = NamedTempFile::new_in(folder)?;
-    replacement
-        .as_file()
-        .set_permissions(file.metadata()?.permissions())?;
+    let permissions = file.metadata()?.permissions();
+    replacement.as_file().set_permissions(permissions)?;
     let mut out = Encoder::like(&mut file, replacement.as_file())?;
     let filled = copy_filling(Rows::open(file, &COLUMNS)?, &mut out, &now.to_string())?;
     out.finish()?;
     if filled != Filled::default() {
-        replacement
-            .persist(&path)
-            .map_err(|refused| refused.error)?;
+        replacement.persist(&path).map_err(io::Error::from)?;
         // Keys that were published must not vanish in a power cut.
         File::open(folder)?.sync_all()?;
     }
@@ -79,9 +76,7 @@ fn copy_filling(mut rows: Rows, out: &mut Encoder, now: &str) -> Result<Filled, 
 }
 
 fn new_columns(header: &Header) -> impl Iterator<Item = &'static str> {
-    [KEY, CREATED_AT]
-        .into_iter()
-        .filter(|name| header.position(name).is_none())
+    ([KEY, CREATED_AT].into_iter()).filter(|name| header.position(name).is_none())
 }
 
 /// The other cells keep their quotation marks and spaces.
@@ -89,11 +84,10 @@ fn fill_cells(rows: &Rows, header: &Header, additions: &[(&str, String)]) -> Str
     let separator = char::from(header.separator);
     let mut rest = rows.written().1;
     let mut cells = Vec::new();
-    for cell in rows.cells() {
+    for cell in &rows.record {
         // Quoting adds no separators, so the written cell holds as many as its value does.
-        let next = rest
-            .match_indices(separator)
-            .nth(cell.matches(separator).count());
+        let inner = cell.matches(separator).count();
+        let next = rest.match_indices(separator).nth(inner);
         let end = next.map_or(rest.len(), |(index, _)| index);
         cells.push(&rest[..end]);
         rest = rest.get(end + 1..).unwrap_or_default();
@@ -101,9 +95,8 @@ fn fill_cells(rows: &Rows, header: &Header, additions: &[(&str, String)]) -> Str
     cells.resize(header.names.len() + new_columns(header).count(), "");
     for (name, value) in additions {
         let earlier_new = new_columns(header).take_while(|new| new != name).count();
-        cells[header
-            .position(name)
-            .unwrap_or(header.names.len() + earlier_new)] = value;
+        let position = header.position(name);
+        cells[position.unwrap_or(header.names.len() + earlier_new)] = value;
     }
     cells.join(&separator.to_string())
 }
@@ -125,10 +118,8 @@ fn fill_object(row: &Row, text: &str, additions: &[(&str, String)]) -> String {
     if let Some(members @ [_, ..]) = appended.strip_prefix(b"{") {
         let end = text.trim_end().len() - 1;
         let comma = if row.fields.is_empty() { "" } else { "," };
-        edits.push((
-            end..end,
-            format!("{comma}{}", String::from_utf8_lossy(members)),
-        ));
+        let members = String::from_utf8_lossy(members);
+        edits.push((end..end, format!("{comma}{members}")));
     }
     edits.sort_by_key(|(range, _)| std::cmp::Reverse(range.start));
     let mut text = text.to_owned();
@@ -154,10 +145,8 @@ impl<'a> Encoder<'a> {
             [0xFE, 0xFF, ..] => Some(u16::to_be_bytes),
             _ => None,
         };
-        let mut encoder = Self {
-            out: BufWriter::new(out),
-            utf_16,
-        };
+        let out = BufWriter::new(out);
+        let mut encoder = Self { out, utf_16 };
         if utf_16.is_some() || mark == "\u{feff}".as_bytes() {
             encoder.write(&["\u{feff}"])?;
         }

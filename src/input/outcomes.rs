@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use super::cells::Value;
-use super::commands::{self, COLUMNS, KEY};
+use super::commands::{self, COLUMNS, CREATED_AT, KEY};
 use super::{ROUNDED_BY_SPREADSHEET, Row, is_rounded_by_spreadsheet, is_same_name};
 use crate::payment::{Command, Kind, Message, Outcome, Status};
 
@@ -16,24 +16,20 @@ const MOST_TEXT_BYTES: usize = 4096;
 
 /// Not `error` or `canceled`: neither says whether money moved.
 const STATUS_WORDS: [(Status, &[&str]); 5] = [
-    (
-        Status::Succeeded,
-        &["succeeded", "success", "successful", "paid"],
-    ),
+    (Status::Succeeded, SUCCEEDED),
     (Status::Declined, &["declined"]),
     (Status::Failed, &["failed"]),
     (Status::Pending, &["pending"]),
-    (
-        Status::Unknown,
-        &[
-            "unknown",
-            "claimed",
-            "in progress",
-            "processing",
-            "timeout",
-            "timed out",
-        ],
-    ),
+    (Status::Unknown, UNKNOWN),
+];
+const SUCCEEDED: &[&str] = &["succeeded", "success", "successful", "paid"];
+const UNKNOWN: &[&str] = &[
+    "unknown",
+    "claimed",
+    "in progress",
+    "processing",
+    "timeout",
+    "timed out",
 ];
 
 pub static OUTCOME_COLUMNS: LazyLock<Vec<&str>> =
@@ -59,15 +55,9 @@ pub fn read(row: &Row) -> Result<Earlier, String> {
     };
     let outcome = outcome(row, id_column)?;
     // No time is part of a fingerprint, and an imported key ages from its import.
-    let left_out = [
-        STATUS,
-        REASON,
-        OUTCOME_ID,
-        id_column,
-        "created_at",
-        "execute_before",
-    ];
-    let whole = command(part(row, |name| !left_out.contains(&name)));
+    let is_a_time = |name: &str| [CREATED_AT, "execute_before"].contains(&name);
+    let is_outcome = |name: &str| [STATUS, REASON, OUTCOME_ID, id_column].contains(&name);
+    let whole = command(part(row, |name| !is_a_time(name) && !is_outcome(name)));
     let is_key_only = (whole.as_ref()).is_err_and(|cause| cause.contains(": is missing"));
     let (message, command) = match is_key_only {
         false => whole?,

@@ -29,10 +29,8 @@ impl<'a> Recorder<'a> {
     pub fn take_line(&mut self) -> io::Result<&[u8]> {
         loop {
             let rest = &self.seen[self.taken_bytes..];
-            let start = rest
-                .iter()
-                .take_while(|byte| matches!(byte, b'\r' | b'\n'))
-                .count();
+            let is_a_break = |byte: &&u8| matches!(byte, b'\r' | b'\n');
+            let start = rest.iter().take_while(is_a_break).count();
             if let Some(length) = memchr::memchr2(b'\r', b'\n', &rest[start..]) {
                 return Ok(self.take_bytes(start + length + 1));
             }

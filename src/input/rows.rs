@@ -18,7 +18,7 @@ const EMPTY_WORDS: [&str; 6] = ["", "null", "\\N", "n/a", "#n/a", "nan"];
 
 pub struct Rows<'a> {
     reader: csv::Reader<Recorder<'a>>,
-    record: csv::StringRecord,
+    pub(super) record: csv::StringRecord,
     known: &'a [&'a str],
     /// `None` for JSON Lines.
     pub(super) header: Option<Header<'a>>,
@@ -88,22 +88,24 @@ impl<'a> Rows<'a> {
 
     /// A table's columns that are not read, as they are written.
     pub fn unknown_columns(&self) -> Vec<String> {
-        let columns = self
-            .header
-            .iter()
-            .flat_map(|header| header.spellings.iter().zip(&header.names));
+        let columns = (self.header.iter()).flat_map(|it| it.spellings.iter().zip(&it.names));
         let unknown = columns.filter(|(spelling, name)| name.is_none() && !spelling.is_empty());
         unknown.map(|(spelling, _)| spelling.clone()).collect()
     }
 
     /// After an [`InputError::Line`], reading can go on with the next row.
     pub fn next_row(&mut self) -> Result<Option<Row<'_>>, InputError> {
+        self.advance_to_data()?.then(|| self.row()).transpose()
+    }
+
+    /// Whether there is another row.
+    fn advance_to_data(&mut self) -> Result<bool, InputError> {
         while let Some(role) = self.advance()? {
             if role == Role::Data {
-                return self.row().map(Some);
+                return Ok(true);
             }
         }
-        Ok(None)
+        Ok(false)
     }
 
     /// Moves to the next record of any role. At the end, `written` holds the last empty lines.
@@ -131,10 +133,10 @@ impl<'a> Rows<'a> {
         match found {
             Ok(true) if is_text => Ok(Some(self.role())),
             Ok(false) => Ok(None),
-            Err(error) if error.is_io_error() => Err(InputError::Layout(format!(
-                "line {}: {error}",
-                self.first_line()
-            ))),
+            Err(error) if error.is_io_error() => {
+                let line = self.first_line();
+                Err(InputError::Layout(format!("line {line}: {error}")))
+            }
             _ => Err(self.error("is not UTF-8 text: save the file as UTF-8")),
         }
     }
@@ -157,23 +159,20 @@ impl<'a> Rows<'a> {
 
     /// Like [`Self::next_row`], for a caller that finds its columns itself.
     pub fn next_cells(&mut self) -> Result<Option<Cells<'_>>, InputError> {
-        while let Some(role) = self.advance()? {
-            if role != Role::Data {
-                continue;
-            }
-            let fields = match &self.header {
-                Some(header) => self.table_cells(header).map(|cells| {
-                    let names = header.spellings.iter().map(|name| name.as_str().into());
-                    names.zip(cells.map(Value::Cell)).collect()
-                }),
-                None => self.members(),
-            };
-            return Ok(Some(Cells {
-                line: self.first_line(),
-                fields: fields.map_err(|cause| self.error(cause))?,
-            }));
+        if !self.advance_to_data()? {
+            return Ok(None);
         }
-        Ok(None)
+        let fields = match &self.header {
+            Some(header) => self.table_cells(header).map(|cells| {
+                let names = header.spellings.iter().map(|name| name.as_str().into());
+                names.zip(cells.map(Value::Cell)).collect()
+            }),
+            None => self.members(),
+        };
+        Ok(Some(Cells {
+            line: self.first_line(),
+            fields: fields.map_err(|cause| self.error(cause))?,
+        }))
     }
 
     pub(super) fn row(&self) -> Result<Row<'_>, InputError> {
@@ -195,10 +194,8 @@ impl<'a> Rows<'a> {
             let cause = cause.replace(" at line 1 column", " at column");
             format!("{cause} (each line must hold one whole object)")
         })?;
-        let members = members.into_iter();
-        Ok(members
-            .map(|(name, value)| (name, Value::Json(value.get())))
-            .collect())
+        let fields = (members.into_iter()).map(|(name, value)| (name, Value::Json(value.get())));
+        Ok(fields.collect())
     }
 
     fn json_fields(&self) -> Result<Fields<'_>, String> {
@@ -225,44 +222,27 @@ impl<'a> Rows<'a> {
             self.written
                 .contains(&format!("\"{}\"", cell.replace('"', "\"\"")))
         };
-        if self
-            .record
-            .iter()
-            .any(|cell| cell.contains(['\r', '\n']) && !is_enclosed(cell))
-        {
+        let is_unclosed = |cell: &str| cell.contains(['\r', '\n']) && !is_enclosed(cell);
+        if self.record.iter().any(is_unclosed) {
             return Err("has a quotation mark that is not closed".into());
         }
-        let is_empty = |cell: &str| {
-            EMPTY_WORDS
-                .iter()
-                .any(|word| cell.eq_ignore_ascii_case(word))
-        };
+        let is_empty = |cell: &str| EMPTY_WORDS.iter().any(|it| cell.eq_ignore_ascii_case(it));
         let cells = self.record.iter().map(str::trim);
         let cells = cells.map(move |cell| if is_empty(cell) { "" } else { cell });
-        if cells
-            .clone()
-            .skip(header.names.len())
-            .any(|cell| !cell.is_empty())
-        {
+        let mut extra_cells = cells.clone().skip(header.names.len());
+        if extra_cells.any(|cell| !cell.is_empty()) {
             let advice = "put quotation marks around a value that holds the separator";
             return Err(format!("has more cells than the header: {advice}"));
         }
         Ok(cells.chain(std::iter::repeat("")))
     }
 
-    pub(super) fn cells(&self) -> &csv::StringRecord {
-        &self.record
-    }
-
     /// The line breaks before the record, its text, and the line break after it.
     pub(super) fn written(&self) -> (&str, &str, &str) {
         let rest = self.written.trim_start_matches(['\r', '\n']);
         let text = rest.trim_end_matches(['\r', '\n']);
-        (
-            &self.written[..self.written.len() - rest.len()],
-            text,
-            &rest[text.len()..],
-        )
+        let before = &self.written[..self.written.len() - rest.len()];
+        (before, text, &rest[text.len()..])
     }
 
     fn first_line(&self) -> u64 {
@@ -277,9 +257,8 @@ impl<'a> Rows<'a> {
             0 => !self.follows_carriage_return,
             _ => bytes[index - 1] != b'\r',
         };
-        memchr::memchr2_iter(b'\r', b'\n', bytes)
-            .filter(begins_a_break)
-            .count() as u64
+        let breaks = memchr::memchr2_iter(b'\r', b'\n', bytes);
+        breaks.filter(begins_a_break).count() as u64
     }
 
     fn error(&self, cause: impl Into<String>) -> InputError {

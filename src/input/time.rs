@@ -1,7 +1,9 @@
 //! Dates and times, as people and spreadsheets spell them.
 
+use itertools::iproduct;
 use jiff::Timestamp;
 use jiff::civil::{Date, DateTime, Time};
+use jiff::fmt::rfc2822::DateTimeParser;
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::Offset;
 
@@ -82,18 +84,14 @@ impl Written {
         let text = text.trim();
         // Most exports write it so, and trying each other spelling in turn is slow.
         if let [_, _, _, _, b'-', _, _, b'-', _, _, _, _, _, b':', rest @ ..] = text.as_bytes()
-            && rest
-                .iter()
-                .all(|byte| byte.is_ascii_digit() || *byte == b':')
+            && rest.iter().all(|byte| matches!(byte, b'0'..=b'9' | b':'))
             && let Ok(civil) = text.parse::<DateTime>()
         {
             return Ok(Self::Local(civil));
         }
-        let exact = (text.parse().ok()).or_else(|| unix_time(text)).or_else(|| {
-            jiff::fmt::rfc2822::DateTimeParser::new()
-                .parse_timestamp(text)
-                .ok()
-        });
+        let exact = (text.parse().ok())
+            .or_else(|| unix_time(text))
+            .or_else(|| DateTimeParser::new().parse_timestamp(text).ok());
         if let Some(time) = exact {
             return Ok(Self::Exact(time));
         }
@@ -152,11 +150,8 @@ fn parse_clock(text: &str) -> Option<(Time, Option<Offset>)> {
         .iter()
         .find_map(|zone| text.strip_suffix(zone));
     let text = in_utc.map_or(text.clone(), |clock| format!("{clock}+00:00"));
-    let mut formats = CLOCKS.iter().flat_map(|clock| {
-        ["", "%:z", "%z"]
-            .into_iter()
-            .map(|zone| [clock, zone].concat())
-    });
+    let mut formats =
+        iproduct!(CLOCKS, ["", "%:z", "%z"]).map(|(clock, zone)| [clock, zone].concat());
     let parts = formats.find_map(|format| BrokenDownTime::parse(format, &text).ok())?;
     Some((parts.to_time().ok()?, parts.offset()))
 }

@@ -45,32 +45,22 @@ impl std::str::FromStr for Zone {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let text = text.trim();
         let upper = text.to_uppercase();
-        let signed = ["UTC", "GMT"]
-            .iter()
-            .find_map(|utc| upper.strip_prefix(utc));
+        let signed = (upper.strip_prefix("UTC")).or(upper.strip_prefix("GMT"));
         let offset = (time::offset(text)).or_else(|| time::offset(signed?));
         if let Some(offset) = offset.or_else(|| whole_hours(signed.unwrap_or(text))) {
             return Ok(Self(vec![TimeZone::fixed(offset)]));
         }
         if let Some((_, minutes, region)) = ABBREVIATIONS.iter().find(|it| it.0 == upper) {
             let fixed = Offset::from_seconds(minutes * 60).map(TimeZone::fixed);
-            return Ok(Self(
-                fixed.into_iter().chain(TimeZone::get(region)).collect(),
-            ));
+            let zones = fixed.into_iter().chain(TimeZone::get(region));
+            return Ok(Self(zones.collect()));
         }
-        let rails = RAILS_NAMES
-            .iter()
-            .find(|(name, _)| is_same_name(name, text));
+        let rails = RAILS_NAMES.iter().find(|it| is_same_name(it.0, text));
         let named = TimeZone::get(rails.map_or(text, |(_, zone)| zone)).ok();
         let city = || {
-            let is_it = |name: &str| {
-                name.rsplit('/')
-                    .next()
-                    .is_some_and(|it| is_same_name(it, text))
-            };
-            let name = jiff::tz::db()
-                .available()
-                .find(|name| is_it(name.as_str()))?;
+            let is_it = |city: &str| is_same_name(city, text);
+            let mut names = jiff::tz::db().available();
+            let name = names.find(|name| name.as_str().rsplit('/').next().is_some_and(is_it))?;
             TimeZone::get(name.as_str()).ok()
         };
         (named.or_else(city).map(|zone| Self(vec![zone])))

@@ -14,11 +14,8 @@ const WIDEST_BAR_PERCENT: f64 = 12.0;
 
 pub fn render(timeline: &Timeline) -> Markup {
     let points = &timeline.points;
-    let Some(tallest) = points
-        .iter()
-        .map(|point| point.charges + point.duplicates)
-        .max()
-    else {
+    let heights = points.iter().map(|point| point.charges + point.duplicates);
+    let Some(tallest) = heights.max() else {
         return html! { p { "There is nothing to chart in this range." } };
     };
     let grid_step = grid_step(tallest);

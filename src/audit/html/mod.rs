@@ -32,23 +32,14 @@ pub fn render(report: &Report) -> String {
                 (verdict(report))
                 main {
                     (totals(report))
-                    section.whole {
-                        h2 { "Charges and duplicates over time" }
-                        (chart::render(&report.timeline))
-                    }
+                    (whole("Charges and duplicates over time", chart::render(&report.timeline)))
                     (findings(report))
                     (references(report))
                     (gaps(report))
                     @if !report.rows.is_empty() {
-                        section.whole {
-                            h2 { "What became of the ledger's rows" }
-                            (labelled(report.row_uses()))
-                        }
+                        (whole("What became of the ledger's rows", labelled(report.row_uses())))
                     }
-                    section.whole {
-                        h2 { "What was covered" }
-                        (labelled(report.covered()))
-                    }
+                    (whole("What was covered", labelled(report.covered())))
                     (method())
                 }
             }
@@ -65,6 +56,10 @@ fn quoted(text: &str) -> Markup {
 
 fn labelled(lines: impl IntoIterator<Item = (&'static str, String)>) -> Markup {
     html! { dl { @for (label, value) in lines { dt { (label) } dd { (quoted(&value)) } } } }
+}
+
+fn whole(heading: &str, body: Markup) -> Markup {
+    html! { section.whole { h2 { (heading) } (body) } }
 }
 
 fn verdict(report: &Report) -> Markup {

@@ -1,5 +1,7 @@
 //! Amounts as they are written, turned into minor units exactly or not at all.
 
+use itertools::{Itertools, chain};
+
 use crate::input::{ROUNDED_BY_SPREADSHEET, is_rounded_by_spreadsheet};
 use crate::payment::{Currency, Inexact, times_power_of_ten};
 
@@ -80,7 +82,7 @@ impl<'a> Amount<'a> {
             number: text,
             label: "",
         };
-        if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()) {
+        if !text.is_empty() && has_only_digits(text) {
             return Ok(amount);
         }
         if is_rounded_by_spreadsheet(text) {
@@ -94,10 +96,7 @@ impl<'a> Amount<'a> {
         let (before, after) = (&text[..start], &text[end..]);
 
         let is_sign = |letter: char| "+()".contains(letter) || MINUSES.contains(&letter);
-        let signs: String = before
-            .chars()
-            .chain(['1'])
-            .chain(after.chars())
+        let signs: String = chain!(before.chars(), ['1'], after.chars())
             .filter(|letter| *letter == '1' || is_sign(*letter))
             .collect();
         amount.is_negative = match signs.replace(MINUSES, "-").as_str() {
@@ -106,16 +105,10 @@ impl<'a> Amount<'a> {
             _ => return Err(NOT_AN_AMOUNT),
         };
         let is_padding = |letter: char| is_sign(letter) || letter.is_whitespace() || letter == '\'';
-        amount.label = match (
-            before.trim_matches(is_padding),
-            after.trim_matches(is_padding),
-        ) {
-            (label, "") | ("", label) => label,
+        amount.label = match [before, after].map(|side| side.trim_matches(is_padding)) {
+            [label, ""] | ["", label] => label,
             // As in `$19.99 CAD`.
-            (symbol, code)
-                if codes_of(symbol)
-                    .is_some_and(|codes| codes.split(' ').any(|known| known == code)) =>
-            {
+            [symbol, code] if codes_of(symbol).is_some_and(|it| it.split(' ').contains(&code)) => {
                 code
             }
             _ => return Err(NOT_AN_AMOUNT),
@@ -126,9 +119,12 @@ impl<'a> Amount<'a> {
     }
 
     pub fn has_known_label(&self) -> bool {
-        self.label.is_empty()
-            || codes_of(self.label).is_some()
-            || self.label.parse::<Currency>().is_ok()
+        self.label.is_empty() || self.codes().is_some()
+    }
+
+    /// The currencies that the label can stand for.
+    fn codes(&self) -> Option<&str> {
+        codes_of(self.label).or_else(|| self.label.parse::<Currency>().ok().and(Some(self.label)))
     }
 
     /// The row's own currency must agree with the label. `assumed` is for rows that name none.
@@ -142,20 +138,12 @@ impl<'a> Amount<'a> {
                 "has no currency: give --currency CODE, or name its column with --column currency=NAME",
             );
         }
-        let codes = match codes_of(self.label) {
-            Some(codes) => codes,
-            None if self.label.parse::<Currency>().is_ok() => self.label,
-            None => return Err(NOT_AN_AMOUNT),
-        };
+        let codes = self.codes().ok_or(NOT_AN_AMOUNT)?;
         let fits = |currency: &Currency| {
-            codes
-                .split(' ')
-                .any(|code| code.eq_ignore_ascii_case(currency.as_str()))
+            (codes.split(' ')).any(|code| code.eq_ignore_ascii_case(currency.as_str()))
         };
         match named {
-            Some(named) => Some(named)
-                .filter(fits)
-                .ok_or("is not in the row's currency"),
+            Some(named) => (Some(named).filter(fits)).ok_or("is not in the row's currency"),
             None => (codes.parse().ok().or(assumed.filter(fits)))
                 .ok_or("could be in several currencies: say which with --currency CODE"),
         }
@@ -177,19 +165,16 @@ impl<'a> Amount<'a> {
         unit: Option<Unit>,
         currency: Currency,
     ) -> Result<u64, &'static str> {
-        let (whole, fraction) = self
-            .number
-            .split_once(mark.letter())
-            .unwrap_or((self.number, ""));
-        let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
-        if !is_digits(fraction) || !(is_digits(whole) || is_grouped(whole, mark.other())) {
+        let (whole, fraction) =
+            (self.number.split_once(mark.letter())).unwrap_or((self.number, ""));
+        if !has_only_digits(fraction)
+            || !(has_only_digits(whole) || is_grouped(whole, mark.other()))
+        {
             return Err(NOT_AN_AMOUNT);
         }
         let places = match unit {
             Some(Unit::Major) => currency.exponent() as usize,
-            None if !fraction.is_empty() || !self.label.is_empty() => {
-                return Err(NO_UNIT);
-            }
+            None if !fraction.is_empty() || !self.label.is_empty() => return Err(NO_UNIT),
             _ => 0,
         };
         let digits = whole.bytes().filter(u8::is_ascii_digit);
@@ -203,10 +188,8 @@ impl<'a> Amount<'a> {
 
 fn codes_of(symbol: &str) -> Option<&'static str> {
     let symbol = symbol.trim_end_matches('.');
-    let found = SYMBOLS
-        .iter()
-        .find(|(known, _)| known.eq_ignore_ascii_case(symbol));
-    found.map(|(_, codes)| *codes)
+    let mut symbols = SYMBOLS.iter();
+    symbols.find_map(|(known, codes)| known.eq_ignore_ascii_case(symbol).then_some(*codes))
 }
 
 fn form_of(number: &str) -> Form {
@@ -228,6 +211,10 @@ fn form_of(number: &str) -> Form {
     }
 }
 
+fn has_only_digits(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
 fn is_first_group(text: &str) -> bool {
     matches!(text.as_bytes(), [b'1'..=b'9', rest @ ..] if rest.len() < 3 && rest.iter().all(u8::is_ascii_digit))
 }
@@ -236,12 +223,8 @@ fn is_first_group(text: &str) -> bool {
 fn is_grouped(whole: &str, separator: Mark) -> bool {
     let mut groups =
         whole.split(|letter| letter == separator.letter() || SPACERS.contains(&letter));
-    let has_digits = |group: &str, count| {
-        group.len() == count && group.bytes().all(|byte| byte.is_ascii_digit())
-    };
+    let has_digits = |group: &str, count| group.len() == count && has_only_digits(group);
     groups.next().is_some_and(is_first_group)
         && groups.next_back().is_some_and(|last| has_digits(last, 3))
-        && [2, 3]
-            .into_iter()
-            .any(|count| groups.clone().all(|group| has_digits(group, count)))
+        && (2..=3).any(|count| groups.clone().all(|group| has_digits(group, count)))
 }

@@ -76,7 +76,7 @@ impl Export {
         &EXPORTS[0]
     }
 
-    pub fn header_names() -> impl Iterator<Item = &'static str> {
+    pub fn header_names<'a>() -> impl Iterator<Item = &'a str> {
         let columns = EXPORTS.iter().flat_map(|export| &export.header);
         columns.flat_map(|column| column.split('|'))
     }

@@ -1,5 +1,7 @@
 //! Which column holds what.
 
+use itertools::Itertools;
+
 use super::amount::{Amount, Unit};
 use super::exports::{Export, Sign};
 use super::meanings::{ROLES, Role, UNITS, split_zone};
@@ -20,15 +22,14 @@ const CAPTURED_NAMES: [&str; 5] = [
 
 /// The names by which a table's header is told from the title above it.
 pub fn header_names(options: &LedgerOptions) -> Vec<&str> {
-    let mut names = Role::NAMED.map(Role::name).to_vec();
-    names.extend(Role::NAMED.iter().flat_map(|role| &role.usual_names()[1..]));
+    let mut names = Role::named().map(Role::name).collect_vec();
+    names.extend(Role::named().flat_map(|role| &role.usual_names()[1..]));
     names.extend(options.named_columns());
-    for name in Export::header_names() {
-        names.push(name);
-    }
+    names.extend(Export::header_names());
     names
 }
 
+#[derive(Default)]
 pub struct Layout {
     pub names: Vec<String>,
     pub export: Option<&'static Export>,
@@ -65,26 +66,15 @@ impl Layout {
         let mut layout = Self {
             names,
             export,
-            positions: Default::default(),
-            amounts: Vec::new(),
-            captured: None,
-            skips: Vec::new(),
-            unit: None,
-            currency: None,
-            zone: None,
-            doubts: Vec::new(),
+            ..Self::default()
         };
         for (role, columns) in export.iter().flat_map(|export| &export.columns) {
             layout.positions[*role as usize] =
                 columns.iter().filter_map(|it| layout.find(it)).collect();
         }
-        Role::NAMED
-            .into_iter()
-            .for_each(|role| layout.choose(role, options));
+        Role::named().for_each(|role| layout.choose(role, options));
         if layout.position(Role::Created).is_none() && !options.names_a_column_for(Role::Created) {
-            layout
-                .positions
-                .swap(Role::Created as usize, Role::Time as usize);
+            (layout.positions).swap(Role::Created as usize, Role::Time as usize);
         }
         guess_missing(&mut layout, cells, options);
         layout.read_names(options);
@@ -92,9 +82,7 @@ impl Layout {
     }
 
     fn find(&self, wanted: &str) -> Option<usize> {
-        self.names
-            .iter()
-            .position(|name| is_same_name(name, wanted))
+        (self.names.iter()).position(|name| is_same_name(name, wanted))
     }
 
     /// A file that lacks the column an option names may be another export, with usual names.
@@ -103,17 +91,12 @@ impl Layout {
             return;
         }
         let roles_of = |name: &str| {
-            let columns = options
-                .columns
-                .iter()
-                .filter(|(_, given)| is_same_name(given, name));
+            let columns = (options.columns.iter()).filter(|(_, given)| is_same_name(given, name));
             columns.map(|(role, _)| *role).collect::<Vec<_>>()
         };
-        let matching = |is_it: &dyn Fn(&str) -> bool| {
-            Vec::from_iter((0..self.names.len()).filter(|position| is_it(&self.names[*position])))
-        };
+        let matching = |is_it: Fits| self.names.iter().positions(|it| is_it(it)).collect_vec();
         let mut found = matching(&|name| !name.is_empty() && roles_of(name).contains(&role));
-        if options.columns.contains(&(role, String::new())) {
+        if options.reads_no_column_for(role) {
             found.clear();
         } else if found.is_empty() && self.export.is_some() {
             return;
@@ -139,32 +122,26 @@ impl Layout {
             currency: self.position(Role::Currency),
             sign: Sign::Written,
         });
-        let known = self
-            .export
-            .iter()
-            .flat_map(|export| &export.amounts)
-            .filter_map(|it| {
-                Some(AmountColumns {
-                    amount: self.find(&it.column)?,
-                    currency: (self.position(Role::Currency))
-                        .or_else(|| self.find(it.currency.as_ref()?)),
-                    sign: it.sign,
-                })
-            });
+        let known = self.export.iter().flat_map(|export| &export.amounts);
+        let known = known.filter_map(|it| {
+            Some(AmountColumns {
+                amount: self.find(&it.column)?,
+                currency: (self.position(Role::Currency))
+                    .or_else(|| self.find(it.currency.as_ref()?)),
+                sign: it.sign,
+            })
+        });
         self.amounts = chosen.map_or_else(|| known.collect(), |chosen| vec![chosen]);
-        let name = |role| {
-            self.position(role)
-                .map_or("", |position| &self.names[position])
-        };
+        let name = |role| self.position(role).map_or("", |it| &self.names[it]);
         let amount: String = letters(name(Role::Amount)).collect();
         let stated =
             (UNITS.iter()).find(|(word, _)| amount.trim_end_matches("units").ends_with(word));
         let mut words = name(Role::Amount).rsplit(|letter: char| !letter.is_alphabetic());
+        let last_word = words.find(|word| !word.is_empty());
+        let zone = |role| split_zone(name(role)).1;
         (self.currency, self.zone) = (
-            words
-                .find(|word| !word.is_empty())
-                .and_then(|word| word.parse().ok()),
-            (split_zone(name(Role::Created)).1).or_else(|| split_zone(name(Role::Time)).1),
+            last_word.and_then(|word| word.parse().ok()),
+            zone(Role::Created).or_else(|| zone(Role::Time)),
         );
         let known_unit = self.export.map(|_| Unit::Major);
         self.unit = match options.is_stripe() {
@@ -187,38 +164,35 @@ impl Layout {
     pub fn position(&self, role: Role) -> Option<usize> {
         self.positions[role as usize].first().copied()
     }
+
+    /// The columns that have no role.
+    fn unread(&self) -> impl DoubleEndedIterator<Item = usize> {
+        (0..self.names.len()).filter(|position| !self.positions.iter().flatten().contains(position))
+    }
 }
 
-/// Whether a cell looks like a role's.
+/// Whether a name or a cell looks like a role's.
 type Fits<'a> = &'a dyn Fn(&str) -> bool;
 
 /// Suggests columns for a layout that is not known, so that one refusal can name all that it needs.
 /// A guess is never acted on. Does nothing unless the id, the amount or the status has no column.
 fn guess_missing(layout: &mut Layout, cells: &Cells, options: &LedgerOptions) {
-    let lacks = |layout: &Layout, role| layout.position(role).is_none();
     let needs_status = words::status("blank", None, options).is_none();
-    let is_needed =
-        |role| matches!(role, Role::Id | Role::Amount) || (role == Role::Status && needs_status);
-    let needed = Role::NAMED.into_iter().filter(|role| is_needed(*role));
+    let lacks = |role| layout.position(role).is_none();
+    let is_incomplete =
+        lacks(Role::Id) || lacks(Role::Amount) || (needs_status && lacks(Role::Status));
     // In JSON Lines, a row may lack a member that it does not need.
-    if layout.export.is_some()
-        || !cells.is_in_table()
-        || !needed.into_iter().any(|role| lacks(layout, role))
-    {
+    if layout.export.is_some() || !cells.is_in_table() || !is_incomplete {
         return;
     }
     let is_word = |text: &str| {
         text.chars()
             .all(|letter| letter.is_alphabetic() || " _-".contains(letter))
     };
+    let is_a_type = |text: &str| words::kind(text, None, options).is_some();
+    let is_a_status = |text: &str| words::status(text, None, options).is_some();
     let guesses: [(Role, Fits); 9] = [
-        (Role::Created, &|text| {
-            !text.bytes().all(|byte| byte.is_ascii_digit())
-                && matches!(
-                    Written::read(text, None),
-                    Ok(_) | Err(BadTime::Ambiguous(..))
-                )
-        }),
+        (Role::Created, &is_a_date),
         (Role::Currency, &|text| text.parse::<Currency>().is_ok()),
         (Role::Amount, &|text| {
             text.contains(['.', ',']) && is_an_amount(text)
@@ -227,44 +201,27 @@ fn guess_missing(layout: &mut Layout, cells: &Cells, options: &LedgerOptions) {
             text.contains(|it: char| it.is_ascii_digit()) && !text.contains([' ', ':'])
         }),
         (Role::Amount, &is_an_amount),
-        (Role::Type, &|text| {
-            words::kind(text, None, options).is_some()
-        }),
-        (Role::Status, &|text| {
-            words::status(text, None, options).is_some()
-        }),
+        (Role::Type, &is_a_type),
+        (Role::Status, &is_a_status),
         (Role::Status, &is_word),
         (Role::Type, &is_word),
     ];
-    let is_free = |layout: &Layout, position: &usize| {
-        !layout.positions.iter().flatten().any(|it| it == position)
-    };
     for (role, fits) in guesses {
-        let mut fitting = (0..layout.names.len()).filter(|position| {
-            is_free(layout, position) && cells.text(*position).is_some_and(|text| fits(&text))
-        });
+        let is_fitting = |position: &usize| cells.text(*position).is_some_and(|text| fits(&text));
         // A status tends to follow its type.
-        let found = if role == Role::Status {
-            fitting.next_back()
-        } else {
-            fitting.next()
+        let found = match role {
+            Role::Status => layout.unread().rfind(is_fitting),
+            _ => layout.unread().find(is_fitting),
         };
-        if let Some(position) = found
-            .filter(|_| lacks(layout, role) && !options.columns.contains(&(role, String::new())))
-        {
+        let is_wanted = layout.position(role).is_none() && !options.reads_no_column_for(role);
+        if let Some(position) = found.filter(|_| is_wanted) {
             layout.positions[role as usize].push(position);
-            let (name, column) = (role.name(), &layout.names[position]);
-            let advice = format!(
-                "has no {name} column: name it with --column {name}=NAME, perhaps {column:?}"
-            );
-            layout.doubts.push(advice + otherwise(role));
+            let guess = format!(", perhaps {:?}", layout.names[position]);
+            layout.doubts.push(missing_column(role, &guess));
         }
     }
-    let unread = (0..layout.names.len()).filter(|position| is_free(layout, position));
-    let unread: Vec<_> = unread
-        .take(MOST_NAMES_LISTED)
-        .map(|position| &layout.names[position])
-        .collect();
+    let unread = layout.unread().take(MOST_NAMES_LISTED);
+    let unread = unread.map(|position| &layout.names[position]).collect_vec();
     if !layout.doubts.is_empty() && !unread.is_empty() {
         layout.doubts.push(format!(
             "the columns {unread:?} are not read: if one has your key or order number, name it with \
@@ -273,14 +230,21 @@ fn guess_missing(layout: &mut Layout, cells: &Cells, options: &LedgerOptions) {
     }
 }
 
+fn is_a_date(text: &str) -> bool {
+    let is_readable = |read| matches!(read, Ok(_) | Err(BadTime::Ambiguous(..)));
+    !text.bytes().all(|byte| byte.is_ascii_digit()) && is_readable(Written::read(text, None))
+}
+
 fn is_an_amount(text: &str) -> bool {
     Amount::parse(text).is_ok_and(|amount| amount.has_known_label())
 }
 
-/// The way on for a file that really has no such column.
-pub fn otherwise(role: Role) -> &'static str {
-    match role {
+pub fn missing_column(role: Role, guess: &str) -> String {
+    // The way on for a file that really has no such column.
+    let otherwise = match role {
         Role::Status => ", or give --status blank=succeeded if every row moved money",
         _ => "",
-    }
+    };
+    let name = role.name();
+    format!("has no {name} column: name it with --column {name}=NAME{guess}{otherwise}")
 }

@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, Hash, Hasher};
 
 use super::amount::{Amount, Form};
 use super::exports::Sign;
-use super::layout::{AmountColumns, Layout, otherwise};
+use super::layout::{AmountColumns, Layout, missing_column};
 use super::meanings::{ROLES, Role};
 use super::{LedgerOptions, words};
 use crate::audit::proof::Marks;
@@ -23,7 +23,7 @@ pub type Fault = (Role, &'static str);
 /// The text for each role. Most are asked for several times, and JSON's must be decoded.
 pub type Texts<'a> = [Option<Cow<'a, str>>; ROLES];
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, derive_more::Constructor)]
 pub struct Line<'a> {
     pub cells: &'a Cells<'a>,
     pub layout: &'a Layout,
@@ -81,9 +81,7 @@ impl<'a> Line<'a> {
         amount: &Amount,
         options: &LedgerOptions,
     ) -> Result<Currency, Fault> {
-        let code = columns
-            .currency
-            .and_then(|position| self.cells.text(position));
+        let code = columns.currency.and_then(|it| self.cells.text(it));
         let named = (code.map(|code| code.trim().parse()).transpose())
             .map_err(|_| (Role::Currency, NOT_A_CURRENCY))?;
         if (named.zip(self.layout.currency)).is_some_and(|(row, column)| row != column) {
@@ -104,10 +102,7 @@ impl<'a> Line<'a> {
     }
 
     pub fn is_captured(self) -> bool {
-        let text = self
-            .layout
-            .captured
-            .and_then(|position| self.cells.text(position));
+        let text = self.layout.captured.and_then(|it| self.cells.text(it));
         text.is_some_and(|text| words::says_yes(&text))
     }
 
@@ -137,7 +132,7 @@ impl<'a> Line<'a> {
             !matches!(role, Role::Amount | Role::Refunded | Role::Currency)
                 && self.text(role).is_some()
         };
-        self.cells.is_in_table() && !Role::NAMED.into_iter().any(says_more)
+        self.cells.is_in_table() && !Role::named().any(says_more)
     }
 
     pub fn marks(self, has_id: bool) -> Marks {
@@ -152,24 +147,17 @@ impl<'a> Line<'a> {
 
     /// In JSON Lines the members differ from row to row, so all such files count as alike.
     pub fn layout_mark(self) -> u64 {
+        let names = self.layout.names.iter();
         let mark = match self.layout.export {
             Some(export) => mark([&export.name]),
-            None => mark(
-                self.layout
-                    .names
-                    .iter()
-                    .filter(|_| self.cells.is_in_table()),
-            ),
+            None => mark(names.filter(|_| self.cells.is_in_table())),
         };
         u32::from_le_bytes(mark).into()
     }
 
     fn position(self, role: Role) -> Option<usize> {
-        let columns = || {
-            self.amount_cell()
-                .map(|it| it.0)
-                .or(self.layout.amounts.first().copied())
-        };
+        let columns =
+            || (self.amount_cell().map(|it| it.0)).or(self.layout.amounts.first().copied());
         let positions = &self.layout.positions[role as usize];
         match role {
             Role::Amount => Some(columns()?.amount),
@@ -184,11 +172,7 @@ impl<'a> Line<'a> {
     pub fn complaint(self, (role, cause): Fault) -> String {
         const MOST_QUOTED_LETTERS: usize = 60;
         let Some(position) = self.position(role) else {
-            let name = role.name();
-            return format!(
-                "has no {name} column: name it with --column {name}=NAME{}",
-                otherwise(role)
-            );
+            return missing_column(role, "");
         };
         let name = &self.layout.names[position];
         match self.cells.text(position) {

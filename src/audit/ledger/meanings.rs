@@ -1,6 +1,7 @@
 //! What a column can stand for, and a word in the type column.
 
 use serde::Deserialize;
+use strum::VariantArray;
 
 use super::amount::Unit;
 use crate::audit::proof::RowKind;
@@ -8,7 +9,7 @@ use crate::input::letters;
 use crate::input::zone::Zone;
 use crate::payment::{Currency, Kind};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, VariantArray)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
     Id,
@@ -32,25 +33,13 @@ pub enum Role {
     Refunded,
 }
 
-pub const ROLES: usize = Role::Refunded as usize + 1;
+pub const ROLES: usize = Role::VARIANTS.len();
 
 impl Role {
     /// Those that an option can name. Only known exports have the rest.
-    pub const NAMED: [Self; 13] = [
-        Self::Id,
-        Self::Amount,
-        Self::Currency,
-        Self::Status,
-        Self::Key,
-        Self::Account,
-        Self::IdempotencyKey,
-        Self::Reference,
-        Self::Type,
-        Self::Created,
-        Self::Time,
-        Self::TimeZone,
-        Self::Refunded,
-    ];
+    pub fn named() -> impl Iterator<Item = Self> {
+        (Self::VARIANTS.iter().copied()).filter(|role| !role.usual_names().is_empty())
+    }
 
     pub fn name(self) -> &'static str {
         self.usual_names().first().unwrap_or(&"id")
@@ -107,10 +96,7 @@ impl Role {
                 (_, None) => false,
                 (_, Some("")) => true,
                 (Self::Amount | Self::Refunded, Some(rest)) => {
-                    let rest = rest
-                        .strip_prefix("in")
-                        .filter(|_| rest != "inr")
-                        .unwrap_or(rest);
+                    let rest = (rest.strip_prefix("in").filter(|_| rest != "inr")).unwrap_or(rest);
                     let unit = rest.trim_end_matches("units");
                     UNITS.iter().any(|(word, _)| *word == unit) || rest.parse::<Currency>().is_ok()
                 }
@@ -142,11 +128,8 @@ pub fn split_zone(name: &str) -> (&str, Option<Zone>) {
         name.split_at_checked(name.len().checked_sub(3)?)
             .filter(|(_, end)| end.eq_ignore_ascii_case("utc"))
     };
-    match in_brackets
-        .or_else(at_the_end)
-        .map(|(rest, zone)| (rest, zone.parse()))
-    {
-        Some((rest, Ok(zone))) => (rest, Some(zone)),
+    match in_brackets.or_else(at_the_end) {
+        Some((rest, zone)) if let Ok(zone) = zone.parse() => (rest, Some(zone)),
         _ => (name, None),
     }
 }

@@ -19,7 +19,6 @@ pub use self::options::LedgerOptions;
 use self::rows::FileReader;
 use self::snapshot::Snapshot;
 use self::stripe::Listing;
-pub use self::stripe::StripeQuery;
 use super::proof::{LedgerFile, Row};
 use super::{AuditError, LedgerError};
 use crate::config::{GatewayKind, Misconfigured, Settings};
@@ -48,10 +47,11 @@ impl Ledger {
         })
     }
 
-    /// Lists a period with the `gateway` settings.
+    /// Lists a period with the `gateway` settings. An end that is absent is open.
+    /// Fails unless every page was had. It must run inside a `LocalSet`.
     pub async fn of_stripe(
         settings: &Settings,
-        (from_ms, to_ms): (Option<u64>, Option<u64>),
+        period_ms: (Option<u64>, Option<u64>),
         options: &LedgerOptions,
     ) -> Result<Self, AuditError> {
         if settings.gateway.kind != GatewayKind::Stripe {
@@ -59,21 +59,9 @@ impl Ledger {
                 "--stripe-ledger needs gateway.kind = \"stripe\"".into(),
             ))?;
         }
-        let query = StripeQuery {
-            client: &Client::new(&settings.gateway)?,
-            with_connected_accounts: settings.gateway.stripe.account_from_command,
-            from_ms,
-            to_ms,
-        };
-        Ok(Self::fetch(&query, options).await?)
-    }
-
-    /// Fails unless every page was had. It must run inside a `LocalSet`.
-    pub async fn fetch(
-        query: &StripeQuery<'_>,
-        options: &LedgerOptions,
-    ) -> Result<Self, LedgerError> {
-        let listing = (Listing::fetch(query, options).await)
+        let client = Client::new(&settings.gateway)?;
+        let with_connected_accounts = settings.gateway.stripe.account_from_command;
+        let listing = (Listing::fetch(&client, with_connected_accounts, period_ms, options).await)
             .map_err(|cause| LedgerError(format!("cannot list Stripe's ledger: {cause}")))?;
         Ok(Self {
             source: Source::Stripe(listing),

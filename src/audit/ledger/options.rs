@@ -1,6 +1,7 @@
 //! What a user can say about the files.
 
 use clap::ValueEnum;
+use itertools::Itertools;
 
 use super::amount::{Mark, Unit};
 use super::meanings::{Meaning, Role};
@@ -74,13 +75,20 @@ impl LedgerOptions {
         self.columns.iter().any(|(named, _)| *named == role)
     }
 
+    pub(super) fn reads_no_column_for(&self, role: Role) -> bool {
+        self.columns.contains(&(role, String::new()))
+    }
+
     pub(super) fn named_columns(&self) -> Vec<&str> {
         let mapped = self.columns.iter().map(|(_, name)| name.as_str());
-        let skipped = self.skips.iter().map(|(name, _)| name.as_str());
-        mapped
-            .chain(skipped)
-            .filter(|name| !name.is_empty())
-            .collect()
+        let names = mapped.chain(self.skips.iter().map(|(name, _)| name.as_str()));
+        names.filter(|name| !name.is_empty()).collect()
+    }
+
+    /// Those of `kinds` that `--types` allows.
+    pub(super) fn listed_among(&self, kinds: &[Kind]) -> Vec<Kind> {
+        let is_listed = |kind: &Kind| self.types.is_empty() || self.types.contains(kind);
+        kinds.iter().copied().filter(is_listed).collect()
     }
 }
 
@@ -91,10 +99,8 @@ fn pair(text: &str) -> Result<(String, String), String> {
 
 fn column(text: &str) -> Result<(Role, String), String> {
     let (role, name) = pair(text)?;
-    let role = Role::NAMED
-        .into_iter()
-        .find(|known| is_same_name(known.name(), &role));
-    let roles = Role::NAMED.map(Role::name).join(", ");
+    let role = Role::named().find(|known| is_same_name(known.name(), &role));
+    let roles = Role::named().map(Role::name).join(", ");
     Ok((role.ok_or(format!("the roles are {roles}"))?, name))
 }
 
@@ -111,11 +117,8 @@ fn status(text: &str) -> Result<(String, RowStatus), String> {
 fn row_type(text: &str) -> Result<(String, Meaning), String> {
     let (word, name) = pair(text)?;
     let types = Kind::ALL.map(Kind::as_str).join(", ");
-    let meaning = Meaning::from_str(&name, true);
-    Ok((
-        word,
-        meaning.map_err(|_| format!("the types are {types}, payout and other"))?,
-    ))
+    let unknown = |_| format!("the types are {types}, payout and other");
+    Ok((word, Meaning::from_str(&name, true).map_err(unknown)?))
 }
 
 fn kind(name: &str) -> Result<Kind, String> {

@@ -26,14 +26,13 @@ impl Complaints {
             && !earlier().any(|(_, seen)| is_same_name(seen, word))
         {
             self.seen.push((fault, word.into()));
-            self.add(line, &line.complaint(fault));
+            self.lines.push(located(line, &line.complaint(fault)));
         }
     }
+}
 
-    fn add(&mut self, line: Line, complaint: &str) {
-        self.lines
-            .push(format!("line {}: {complaint}", line.cells.line));
-    }
+fn located(line: Line, complaint: &str) -> String {
+    format!("line {}: {complaint}", line.cells.line)
 }
 
 impl FileReader<'_> {
@@ -49,39 +48,26 @@ impl FileReader<'_> {
             if is_new_layout {
                 file = self.describe(Some(line));
                 unseen.retain(|wanted| !line.cells.names().any(|name| is_same_name(name, wanted)));
-                for doubt in line
-                    .layout
-                    .doubts
-                    .iter()
-                    .filter(|_| complaints.lines.is_empty())
-                    .collect::<Vec<_>>()
-                {
-                    complaints.add(line, doubt);
+                if complaints.lines.is_empty() {
+                    let doubts = line.layout.doubts.iter();
+                    complaints.lines = doubts.map(|doubt| located(line, doubt)).collect();
                 }
             }
             if line.is_labelled_total() {
                 return;
             }
             if line.is_bare_sum() && !line.is_skipped() {
-                let complaint = || {
-                    format!(
-                        "line {}: {}",
-                        line.cells.line,
-                        line.complaint((Role::Id, NO_ID))
-                    )
-                };
-                bare_sum.get_or_insert_with(complaint);
+                bare_sum.get_or_insert_with(|| located(line, &line.complaint((Role::Id, NO_ID))));
                 return;
             }
             // Only at the end can it be taken for a total.
-            complaints
-                .lines
-                .extend(bare_sum.take().filter(|_| complaints.lines.is_empty()));
+            let earlier_sum = bare_sum.take().filter(|_| complaints.lines.is_empty());
+            complaints.lines.extend(earlier_sum);
             has_rows = true;
             self.visit_row(line, &mut faults, visit);
-            faults
-                .drain(..)
-                .for_each(|fault| complaints.note(line, fault));
+            for fault in faults.drain(..) {
+                complaints.note(line, fault);
+            }
         });
         let mut lines = complaints.lines;
         lines.extend(bare_sum.filter(|_| !has_rows));
@@ -101,9 +87,7 @@ impl FileReader<'_> {
         let (options, export) = (self.options, layout.and_then(|layout| layout.export));
         let lists = match (export, &options.types[..]) {
             // No option gives an export rows that it never has.
-            (Some(export), types) => (export.lists.iter().copied())
-                .filter(|kind| types.is_empty() || types.contains(kind))
-                .collect(),
+            (Some(export), _) => options.listed_among(&export.lists),
             (None, []) => Kind::ALL.into(),
             (None, types) => types.into(),
         };

@@ -77,14 +77,7 @@ impl<'a> FileReader<'a> {
                 }
             };
             let texts = &Line::find_texts(cells, layout);
-            visit(
-                Line {
-                    cells,
-                    layout,
-                    texts,
-                },
-                is_new,
-            );
+            visit(Line::new(cells, layout, texts), is_new);
         }
         Ok(())
     }
@@ -138,18 +131,11 @@ impl<'a> FileReader<'a> {
         faults: &mut Vec<Fault>,
         visit: &mut dyn FnMut(Row<'_>),
     ) {
-        fn noting<T>(faults: &mut Vec<Fault>, read: Result<T, Fault>) -> Option<T> {
-            read.map_err(|fault| faults.push(fault)).ok()
-        }
         let (export, stated_kind) = (line.layout.export, self.kind(line));
         let mut kind = noting(faults, stated_kind).unwrap_or(RowKind::Unclear);
         let status_word = line.text(Role::Status);
-        let status = match status_word {
-            Some(word) => {
-                words::status(word, export, self.options).ok_or((Role::Status, UNKNOWN_STATUS))
-            }
-            None => words::status("blank", export, self.options).ok_or((Role::Status, NO_STATUS)),
-        };
+        let (word, cause) = status_word.map_or(("blank", NO_STATUS), |it| (it, UNKNOWN_STATUS));
+        let status = words::status(word, export, self.options).ok_or((Role::Status, cause));
         let status = noting(faults, status).unwrap_or(RowStatus::Pending);
         let roles = [
             Role::Id,
@@ -224,23 +210,12 @@ impl<'a> FileReader<'a> {
     /// The amount, and whether it is negative.
     fn money(&self, line: Line, faults: &mut Vec<Fault>) -> Option<(Money, bool)> {
         let (columns, text) = line.amount_cell()?;
-        let amount = line
-            .amount(columns, &text)
-            .map_err(|fault| faults.push(fault))
-            .ok()?;
-        let currency = line
-            .currency(columns, &amount, self.options)
-            .map_err(|fault| faults.push(fault));
+        let written = noting(faults, line.amount(columns, &text))?;
+        let currency = noting(faults, line.currency(columns, &written, self.options));
         // Any currency will do to find out what else the amount needs.
-        let assumed = currency.ok().or_else(|| "CLF".parse().ok())?;
-        let minor_units = self
-            .minor_units(line, amount, assumed)
-            .map_err(|fault| faults.push(fault));
-        let money = Money {
-            amount: minor_units.ok()?,
-            currency: currency.ok()?,
-        };
-        Some((money, amount.is_negative))
+        let assumed = currency.or_else(|| "CLF".parse().ok())?;
+        let amount = noting(faults, self.minor_units(line, written, assumed))?;
+        currency.map(|currency| (Money { amount, currency }, written.is_negative))
     }
 
     fn minor_units(&self, line: Line, written: Amount, currency: Currency) -> Result<u64, Fault> {
@@ -251,12 +226,9 @@ impl<'a> FileReader<'a> {
                 let habits = self.habits();
                 let by_currency = (habits.mark_by_currency.always())
                     .filter(|_| matches!(habits.mark, Habit::Unseen));
-                let mark = habits
-                    .mark
-                    .always()
-                    .or(self.options.decimal_mark)
-                    .or(by_currency);
-                mark.ok_or((Role::Amount, AMBIGUOUS_AMOUNT))?
+                let mark = habits.mark.always().or(self.options.decimal_mark);
+                mark.or(by_currency)
+                    .ok_or((Role::Amount, AMBIGUOUS_AMOUNT))?
             }
         };
         (written.minor_units(mark, line.layout.unit, currency))
@@ -302,12 +274,11 @@ impl<'a> FileReader<'a> {
         let (first_ms, last_ms) = (moments.and_then(|(first, last)| ms(first).zip(ms(last))))
             .ok_or((Role::Created, NOT_A_DATE))?;
         // The export may have dropped the seconds, or their fraction.
-        let precision_ms = match time::is_only_a_date(text) {
-            true => DAY_MS,
-            false => [MINUTE_MS, 1000]
-                .into_iter()
-                .find(|unit_ms| last_ms % unit_ms == 0)
-                .unwrap_or(1),
+        let precision_ms = match last_ms {
+            _ if time::is_only_a_date(text) => DAY_MS,
+            ms if ms.is_multiple_of(MINUTE_MS) => MINUTE_MS,
+            ms if ms.is_multiple_of(1000) => 1000,
+            _ => 1,
         };
         Ok(Some(Period::new(first_ms, last_ms + precision_ms - 1)))
     }
@@ -320,11 +291,7 @@ impl<'a> FileReader<'a> {
                 false => DateOrder::DayFirst,
             }
         });
-        let order = self
-            .habits()
-            .date_order
-            .always()
-            .or(self.options.date_order);
+        let order = (self.habits().date_order.always()).or(self.options.date_order);
         order.or(assumed).ok_or((Role::Created, AMBIGUOUS_DATE))
     }
 
@@ -336,6 +303,10 @@ impl<'a> FileReader<'a> {
         zones.truncate(MOST_ZONES_KEPT - 1);
         zones.push_mut((name.into(), name.parse())).1.clone()
     }
+}
+
+fn noting<T>(faults: &mut Vec<Fault>, read: Result<T, Fault>) -> Option<T> {
+    read.map_err(|fault| faults.push(fault)).ok()
 }
 
 /// Takes the zone from a time such as `2027-01-31 04:15:20 PST`.

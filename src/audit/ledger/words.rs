@@ -69,20 +69,17 @@ const TOTALS: [&str; 7] = [
 
 pub fn status(word: &str, export: Option<&Export>, options: &LedgerOptions) -> Option<RowStatus> {
     given(word, &options.statuses)
-        .or_else(|| {
-            export.and_then(|export| meaning(word, own(&export.statuses)).or(export.other_status))
-        })
+        .or_else(|| meaning(word, own(&export?.statuses)).or(export?.other_status))
         .or_else(|| meaning(word, STATUSES.iter().copied()))
 }
 
 pub fn says_taken(status: &str) -> bool {
-    let is_among = |words: &[&str]| words.iter().any(|word| word.eq_ignore_ascii_case(status));
     let has_a_stem = || {
         let letters: String = letters(status).collect();
         TAKEN_STEMS.iter().any(|stem| letters.contains(stem))
             && !HELD.iter().any(|word| is_same_name(word, status))
     };
-    !is_among(SUCCEEDED) && (is_among(TAKEN) || has_a_stem())
+    !is_among(SUCCEEDED, status) && (is_among(TAKEN, status) || has_a_stem())
 }
 
 pub fn refunded(status: &str) -> Refunded {
@@ -97,9 +94,11 @@ pub fn refunded(status: &str) -> Refunded {
 /// For a cell that holds a flag, an amount or a date.
 pub fn says_yes(text: &str) -> bool {
     text.contains(|digit| ('1'..='9').contains(&digit))
-        || ["true", "t", "yes", "y", "captured"]
-            .iter()
-            .any(|word| word.eq_ignore_ascii_case(text))
+        || is_among(&["true", "t", "yes", "y", "captured"], text)
+}
+
+fn is_among(words: &[&str], text: &str) -> bool {
+    words.iter().any(|word| word.eq_ignore_ascii_case(text))
 }
 
 pub fn kind(word: &str, export: Option<&Export>, options: &LedgerOptions) -> Option<RowKind> {
@@ -114,13 +113,9 @@ pub fn kind(word: &str, export: Option<&Export>, options: &LedgerOptions) -> Opt
 pub fn labels_a_total(text: &str) -> bool {
     let first = text.split_whitespace().next().unwrap_or_default();
     let first = first.trim_matches(|letter: char| !letter.is_alphanumeric());
-    let letters = || {
-        first
-            .bytes()
-            .filter(|letter| *letter != b'-')
-            .map(|letter| letter.to_ascii_lowercase())
-    };
-    TOTALS.iter().any(|word| letters().eq(word.bytes()))
+    let letters = first.bytes().filter(|letter| *letter != b'-');
+    let letters = letters.map(|letter| letter.to_ascii_lowercase());
+    TOTALS.iter().any(|word| letters.clone().eq(word.bytes()))
 }
 
 fn given<T: Copy>(word: &str, meanings: &[(String, T)]) -> Option<T> {
@@ -128,18 +123,12 @@ fn given<T: Copy>(word: &str, meanings: &[(String, T)]) -> Option<T> {
         true => is_same_name(name, word),
         false => name == word,
     };
-    meanings
-        .iter()
-        .find(|(name, _)| is_meant(name))
-        .map(|(_, meaning)| *meaning)
+    let found = meanings.iter().find(|(name, _)| is_meant(name));
+    found.map(|(_, meaning)| *meaning)
 }
 
-fn own<T: Copy>(
-    meanings: &BTreeMap<T, Vec<String>>,
-) -> impl Iterator<Item = (T, &[String])> + Clone {
-    meanings
-        .iter()
-        .map(|(meaning, words)| (*meaning, &words[..]))
+fn own<T: Copy>(table: &BTreeMap<T, Vec<String>>) -> impl Iterator<Item = (T, &[String])> + Clone {
+    table.iter().map(|(meaning, words)| (*meaning, &words[..]))
 }
 
 fn meaning<'a, T, Word: AsRef<str> + 'a>(

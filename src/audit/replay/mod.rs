@@ -110,10 +110,9 @@ impl Replay {
                 let record = decode::<Record>(value.flatten().flatten())?;
                 let prediction = judge.predict(parsed, record.as_ref(), now_ms);
                 summary.count(prediction.result);
-                replies.extend(
-                    publisher
-                        .and_then(|publisher| self.stored_reply(publisher, parsed, &prediction)),
-                );
+                if let Some(publisher) = publisher {
+                    replies.extend(self.stored_reply(publisher, parsed, &prediction));
+                }
                 if let ControlFlow::Break(stop) = each(parsed, &prediction) {
                     return Ok(ControlFlow::Break(stop));
                 }

@@ -22,14 +22,6 @@ const COLLECTIONS: [(&str, &[Kind]); 3] = [
     ("/v1/transfers", &[Kind::Transfer]),
 ];
 
-/// What to list. An end that is absent is open.
-pub struct StripeQuery<'a> {
-    pub client: &'a Client,
-    pub with_connected_accounts: bool,
-    pub from_ms: Option<u64>,
-    pub to_ms: Option<u64>,
-}
-
 pub struct Listing {
     /// Each row's length, then the row.
     rows: File,
@@ -37,37 +29,35 @@ pub struct Listing {
 }
 
 impl Listing {
-    pub async fn fetch(query: &StripeQuery<'_>, options: &LedgerOptions) -> Result<Self, String> {
-        let is_wanted = |kind: &Kind| options.types.is_empty() || options.types.contains(kind);
-        let wanted = COLLECTIONS
-            .iter()
-            .filter(|(_, kinds)| kinds.iter().any(is_wanted));
-        let file = |(path, kinds): &(&str, &[Kind])| LedgerFile {
+    pub async fn fetch(
+        client: &Client,
+        with_connected_accounts: bool,
+        (from_ms, to_ms): (Option<u64>, Option<u64>),
+        options: &LedgerOptions,
+    ) -> Result<Self, String> {
+        let wanted = (COLLECTIONS.iter())
+            .map(|(path, kinds)| (*path, options.listed_among(kinds)))
+            .filter(|(_, lists)| !lists.is_empty());
+        let file = |(path, lists)| LedgerFile {
             name: format!("Stripe {path}"),
-            lists: kinds
-                .iter()
-                .copied()
-                .filter(|kind| is_wanted(kind))
-                .collect(),
+            lists,
             is_listing: true,
             ..LedgerFile::default()
         };
         let files = wanted.clone().map(file).collect();
+        let from = from_ms.map(|ms| ("created[gte]", (ms / 1000).to_string()));
+        let to = to_ms.map(|ms| ("created[lte]", (ms / 1000).to_string()));
         let mut saver = Saver {
-            query,
+            client,
+            filters: from.into_iter().chain(to).collect(),
             only_marked: options.only_marked,
             rows: BufWriter::new(tempfile::tempfile().map_err(unsaved)?),
-            collections: wanted.map(|(path, _)| (*path, 0)).collect(),
+            collections: wanted.map(|(path, _)| (path, 0)).collect(),
         };
-        let usual_account = query.client.account_for("");
+        let usual_account = client.account_for("");
         saver.save_account(usual_account).await?;
-        if query.with_connected_accounts {
-            let accounts = Pages {
-                client: query.client,
-                account: None,
-                path: "/v1/accounts",
-                filters: &[],
-            };
+        if with_connected_accounts {
+            let accounts = Pages::new(client, None, "/v1/accounts", &[]);
             let save = async |Account { id }| match usual_account == Some(&id) {
                 true => Ok(()),
                 false => saver.save_account(Some(&id)).await,
@@ -95,7 +85,8 @@ impl Listing {
 }
 
 struct Saver<'a> {
-    query: &'a StripeQuery<'a>,
+    client: &'a Client,
+    filters: Vec<(&'static str, String)>,
     only_marked: bool,
     rows: BufWriter<File>,
     /// Each list's path, and how many objects it has given.
@@ -104,17 +95,8 @@ struct Saver<'a> {
 
 impl Saver<'_> {
     async fn save_account(&mut self, account: Option<&str>) -> Result<(), String> {
-        let StripeQuery { from_ms, to_ms, .. } = self.query;
-        let from = from_ms.map(|ms| ("created[gte]", (ms / 1000).to_string()));
-        let to = to_ms.map(|ms| ("created[lte]", (ms / 1000).to_string()));
-        let filters: Vec<_> = from.into_iter().chain(to).collect();
         for (file, (path, count)) in (0..).zip(&mut self.collections) {
-            let pages = Pages {
-                client: self.query.client,
-                account,
-                path,
-                filters: &filters,
-            };
+            let pages = Pages::new(self.client, account, path, &self.filters);
             let save = async |object: Object| {
                 *count += 1;
                 let line = *count;

@@ -39,11 +39,12 @@ impl Listed for Object {
     }
 }
 
+#[derive(derive_more::Constructor)]
 pub struct Pages<'a> {
-    pub client: &'a Client,
-    pub account: Option<&'a str>,
-    pub path: &'a str,
-    pub filters: &'a [(&'a str, String)],
+    client: &'a Client,
+    account: Option<&'a str>,
+    path: &'a str,
+    filters: &'a [(&'a str, String)],
 }
 
 impl Pages<'_> {
