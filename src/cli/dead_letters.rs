@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::output::{Exit, cell, headed_table, print};
+use super::output::{Column, Exit, cell, headed_table, print, to_the_second};
 use crate::config::Settings;
 use crate::input::time;
 use crate::operations::Servers;
@@ -44,50 +44,32 @@ fn for_people(report: &Report) -> String {
     if report.count == 0 {
         return "No dead letters.".into();
     }
-    let row = |letter: &Letter| {
-        [
-            letter.letter.clone(),
-            cell(letter.refused_at.map(|at| format!("{at:.0}"))),
-            cell(letter.account.as_ref()),
-            cell(letter.idempotency_key.as_ref()),
-            cell(letter.status.as_ref()),
-            cell(letter.reason.as_ref()),
-        ]
-    };
-    let head = ["LETTER", "REFUSED", "ACCOUNT", "KEY", "STATUS", "REASON"];
-    let letters = headed_table(head, report.letters.iter().map(row));
-    format!(
-        "{letters}\nThe latest {} of {}.",
-        report.letters.len(),
-        report.count
-    )
+    let columns: [Column<Letter>; _] = [
+        ("LETTER", |it| it.letter.clone()),
+        ("REFUSED", |it| cell(it.refused_at.map(to_the_second))),
+        ("ACCOUNT", |it| cell(it.account.as_ref())),
+        ("KEY", |it| cell(it.idempotency_key.as_ref())),
+        ("STATUS", |it| cell(it.status.as_ref())),
+        ("REASON", |it| cell(it.reason.as_ref())),
+    ];
+    let (letters, listed) = (headed_table(columns, &report.letters), report.letters.len());
+    format!("{letters}\nThe latest {listed} of {}.", report.count)
 }
 
 fn published_for_people(report: &mended::Report) -> String {
-    let verb = if report.dry_run {
-        "Would publish"
-    } else {
-        "Published"
+    let (published, left_out) = (report.published, report.left_out.len());
+    let summary = match report.dry_run {
+        true => format!("Would publish: {published}. Left out: {left_out}."),
+        false => format!("Published: {published}. Left out: {left_out}."),
     };
-    let summary = format!(
-        "{verb}: {}. Left out: {}.",
-        report.published,
-        report.left_out.len()
-    );
-    if report.left_out.is_empty() {
+    if left_out == 0 {
         return summary;
     }
-    let row = |letter: &LeftOut| {
-        [
-            letter.line.to_string(),
-            letter.account.clone(),
-            letter.idempotency_key.clone(),
-            letter.cause.into(),
-        ]
-    };
-    let head = ["LINE", "ACCOUNT", "KEY", "LEFT OUT BECAUSE"];
-    format!(
-        "{}\n{summary}",
-        headed_table(head, report.left_out.iter().map(row))
-    )
+    let columns: [Column<LeftOut>; _] = [
+        ("LINE", |it| it.line.to_string()),
+        ("ACCOUNT", |it| it.account.clone()),
+        ("KEY", |it| it.idempotency_key.clone()),
+        ("LEFT OUT BECAUSE", |it| it.cause.into()),
+    ];
+    format!("{}\n{summary}", headed_table(columns, &report.left_out))
 }

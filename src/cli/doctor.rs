@@ -32,16 +32,8 @@ fn for_people(report: &Report) -> String {
             .map(|remedy| [String::new(), String::new(), format!("-> {remedy}")]);
         std::iter::once([level.into(), finding.check.into(), finding.found.clone()]).chain(remedy)
     });
-    let count = |level| {
-        report
-            .findings
-            .iter()
-            .filter(|it| it.level == level)
-            .count()
-    };
+    let levels = || report.findings.iter().map(|finding| finding.level);
+    let count = |level| levels().filter(|it| *it == level).count();
     let (failures, warnings) = (count(Level::Failure), count(Level::Warning));
-    format!(
-        "{}\nFailures: {failures}. Warnings: {warnings}.",
-        table(rows)
-    )
+    table(rows) + &format!("\nFailures: {failures}. Warnings: {warnings}.")
 }

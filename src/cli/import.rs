@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::options::{text, user_name};
-use super::output::{Exit, headed_table, print, table};
+use super::output::{Column, Exit, headed_table, print, table};
 use crate::config::Settings;
 use crate::operations::import::{Disagreement, Report, import_file};
 
@@ -38,34 +38,25 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
 }
 
 fn for_people(report: &Report) -> String {
+    let too_short = "Rows too short for a command, whose retries get `conflict`";
     let counts = [
         ("Settled", report.settled),
         ("Parked", report.parked),
         ("Already recorded", report.already_recorded),
         ("Disagreeing, and left alone", report.disagreeing),
         ("Repeated rows", report.repeated_rows),
-        (
-            "Rows too short for a command, whose retries get `conflict`",
-            report.key_only_rows,
-        ),
+        (too_short, report.key_only_rows),
     ];
     let mut text = table(counts.map(|(name, count)| [name.into(), count.to_string()]));
     if !report.disagreements.is_empty() {
-        let head = ["LINE", "ACCOUNT", "KEY", "THE FILE SAYS", "THE RECORD SAYS"];
-        let row = |listed: &Disagreement| {
-            [
-                &listed.line.to_string(),
-                &listed.account,
-                &listed.idempotency_key,
-                &listed.file_says,
-                &listed.record_says,
-            ]
-            .map(String::clone)
-        };
-        text = format!(
-            "{text}\n{}",
-            headed_table(head, report.disagreements.iter().map(row))
-        );
+        let columns: [Column<Disagreement>; _] = [
+            ("LINE", |it| it.line.to_string()),
+            ("ACCOUNT", |it| it.account.clone()),
+            ("KEY", |it| it.idempotency_key.clone()),
+            ("THE FILE SAYS", |it| it.file_says.clone()),
+            ("THE RECORD SAYS", |it| it.record_says.clone()),
+        ];
+        text = format!("{text}\n{}", headed_table(columns, &report.disagreements));
     }
     if report.dry_run {
         text += "\nThis was a dry run. Nothing has changed.";

@@ -23,12 +23,9 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
     }
     let servers = Servers::new(settings)?;
     let begin = initialise(&servers, settings, arguments.from, uuid::Uuid::new_v4());
-    let current = servers.patiently(begin).await?;
-    Stdout::line(format!(
-        "{} is ready, at epoch {}.",
-        servers.topic(Topic::Commands),
-        current.number
-    ))?;
+    let epoch = servers.patiently(begin).await?.number;
+    let topic = servers.topic(Topic::Commands);
+    Stdout::line(format!("{topic} is ready, at epoch {epoch}."))?;
     Ok(Exit::Fine)
 }
 
@@ -40,11 +37,8 @@ fn print_plan(settings: &Settings) -> anyhow::Result<Exit> {
     Stdout::line("Add Create on the topics for the worker if payonce is to create them.")?;
     for role in Role::ALL {
         let redis = store.acl(role.writes_to_the_store());
-        Stdout::line(format!(
-            "\n{}\n{}redis: {redis}",
-            role.heading(),
-            cluster.acls(role)
-        ))?;
+        let (heading, acls) = (role.heading(), cluster.acls(role));
+        Stdout::line(format!("\n{heading}\n{acls}redis: {redis}"))?;
     }
     Ok(Exit::Fine)
 }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::options::NamedKey;
-use super::output::{Exit, cell, headed_table, print, table};
+use super::output::{Column, Exit, cell, headed_table, print, table, to_the_second};
 use crate::config::Settings;
 use crate::operations::Servers;
 use crate::operations::inspect::{Event, Report, inspect};
@@ -51,28 +51,26 @@ fn for_people(Named { key, report }: &Named<'_>) -> String {
         ("Payment id", cell(report.said.payment_id.as_ref())),
         ("State", report.state.into()),
         ("Outcome", cell(report.said.text.as_ref())),
-        (
-            "Kept until",
-            cell(report.expires_at.map(|at| format!("{at:.0}"))),
-        ),
+        ("Kept until", cell(report.expires_at.map(to_the_second))),
     ];
     let known = facts.into_iter().filter(|(_, value)| !value.is_empty());
     let facts = table(known.map(|(name, value)| [name.into(), value]));
     if report.history.is_empty() {
         return facts + "\nThe journal has no entry for this key.";
     }
-    let row = |event: &Event| {
-        let delivery = |source: Source| format!("delivery {}/{}", source.partition, source.offset);
-        let operator = event.by.as_ref().zip(event.why.as_ref());
-        let operator = operator.map(|(by, why)| format!("{by}: {why}"));
-        [
-            cell(event.at.map(|at| format!("{at:.3}"))),
-            event.event.into(),
-            cell(operator.or(event.source.map(delivery))),
-            cell(event.said.text.as_ref()),
-        ]
-    };
-    let head = ["TIME", "EVENT", "BY", "OUTCOME"];
-    let history = headed_table(head, report.history.iter().map(row));
-    format!("{facts}\n{history}")
+    let columns: [Column<Event>; _] = [
+        ("TIME", |it| cell(it.at.map(|at| format!("{at:.3}")))),
+        ("EVENT", |it| it.event.into()),
+        ("BY", author),
+        ("OUTCOME", |it| cell(it.said.text.as_ref())),
+    ];
+    format!("{facts}\n{}", headed_table(columns, &report.history))
+}
+
+fn author(event: &Event) -> String {
+    match (&event.by, &event.why, event.source) {
+        (Some(by), Some(why), _) => format!("{by}: {why}"),
+        (.., Some(Source { partition, offset })) => format!("delivery {partition}/{offset}"),
+        _ => String::new(),
+    }
 }

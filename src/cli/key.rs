@@ -22,12 +22,9 @@ pub struct Arguments {
 pub fn execute(arguments: Arguments) -> anyhow::Result<Exit> {
     if let Some(path) = arguments.fill {
         let now = Timestamp::from_second(Timestamp::now().as_second())?;
-        let Filled { keys, dates } =
-            input::fill(&path, now).with_context(|| path.display().to_string())?;
-        eprintln!(
-            "{}: keys written: {keys}, dates written: {dates}",
-            path.display()
-        );
+        let name = path.display().to_string();
+        let Filled { keys, dates } = input::fill(&path, now).context(name.clone())?;
+        eprintln!("{name}: keys written: {keys}, dates written: {dates}");
     } else {
         let mut out = BufWriter::new(Stdout);
         for _ in (0..arguments.count).take_while(|_| !Stdout::is_closed()) {

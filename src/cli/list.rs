@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::output::{Exit, cell, headed_table, print};
+use super::output::{Column, Exit, cell, headed_table, key_cell, print};
 use crate::config::Settings;
 use crate::operations::Servers;
 use crate::operations::list::{OpenKey, Report, Total, list};
@@ -40,43 +40,29 @@ fn for_people(report: &Report) -> String {
     if report.keys.is_empty() {
         return "No open keys.".into();
     }
-    let key_row = |key: &OpenKey| {
-        let unnamed = || format!("(gateway key {})", key.gateway_key);
-        [
-            cell(key.account.as_ref()),
-            key.idempotency_key.clone().unwrap_or_else(unnamed),
-            key.status.into(),
-            cell(key.payment.kind),
-            cell(key.payment.money),
-            humantime::format_duration(Duration::from_secs(key.age_seconds)).to_string(),
-            cell(key.reason.as_ref()),
-            cell(key.reference.as_ref()),
-            cell(key.payment_id.as_ref()),
-        ]
-    };
-    let head = [
-        "ACCOUNT",
-        "KEY",
-        "STATUS",
-        "TYPE",
-        "AMOUNT",
-        "AGE",
-        "REASON",
-        "REFERENCE",
-        "PAYMENT ID",
+    let columns: [Column<OpenKey>; _] = [
+        ("ACCOUNT", |it| cell(it.account.as_ref())),
+        ("KEY", |it| key_cell(&it.idempotency_key, &it.gateway_key)),
+        ("STATUS", |it| it.status.into()),
+        ("TYPE", |it| cell(it.payment.kind)),
+        ("AMOUNT", |it| cell(it.payment.money)),
+        ("AGE", age),
+        ("REASON", |it| cell(it.reason.as_ref())),
+        ("REFERENCE", |it| cell(it.reference.as_ref())),
+        ("PAYMENT ID", |it| cell(it.payment_id.as_ref())),
     ];
-    let keys = headed_table(head, report.keys.iter().map(key_row));
+    let keys = headed_table(columns, &report.keys);
     if report.totals.is_empty() {
         return keys;
     }
-    let total_row = |total: &Total| {
-        [
-            total.currency.clone(),
-            total.keys.to_string(),
-            total.in_major_units(),
-        ]
-    };
-    let head = ["CURRENCY", "KEYS", "TOTAL"];
-    let totals = headed_table(head, report.totals.iter().map(total_row));
-    format!("{keys}\n{totals}")
+    let columns: [Column<Total>; _] = [
+        ("CURRENCY", |it| it.currency.clone()),
+        ("KEYS", |it| it.keys.to_string()),
+        ("TOTAL", Total::in_major_units),
+    ];
+    format!("{keys}\n{}", headed_table(columns, &report.totals))
+}
+
+fn age(key: &OpenKey) -> String {
+    humantime::format_duration(Duration::from_secs(key.age_seconds)).to_string()
 }

@@ -17,7 +17,6 @@ mod replay;
 mod resolve;
 mod rewind;
 mod sandbox;
-mod serve;
 mod verify;
 
 use std::io::{IsTerminal, Write};
@@ -35,13 +34,8 @@ use crate::config::{LogFormat, LogSettings, Misconfigured, Settings};
 #[command(name = "payonce", version)]
 struct Arguments {
     /// The settings file. Any value can also come from the environment, as in PAYONCE_GATEWAY__URL
-    #[arg(
-        long,
-        global = true,
-        value_name = "FILE",
-        env = "PAYONCE_CONFIG",
-        hide_env_values = true
-    )]
+    #[arg(long, global = true, value_name = "FILE")]
+    #[arg(env = "PAYONCE_CONFIG", hide_env_values = true)]
     config: Option<PathBuf>,
     #[command(subcommand)]
     action: Action,
@@ -141,7 +135,10 @@ fn execute(arguments: Arguments) -> anyhow::Result<Exit> {
                 crate::operations::run::work(&settings, gateway, until_drained, stop).await?;
                 Ok(Exit::Fine)
             }
-            Action::Serve => serve::execute(&settings()?).await,
+            Action::Serve => {
+                crate::operations::serve::serve(&settings()?, options::stop_signal()?).await?;
+                Ok(Exit::Fine)
+            }
             Action::Init(arguments) => init::execute(arguments, &settings()?).await,
             Action::Doctor(arguments) => doctor::execute(arguments, settings()).await,
             Action::Rebuild(arguments) => rebuild::execute(arguments, &settings()?).await,

@@ -40,11 +40,21 @@ pub fn print<Report: Serialize>(
     Stdout::line(text.trim_end())
 }
 
-pub fn headed_table<const COLUMNS: usize>(
-    head: [&str; COLUMNS],
-    rows: impl Iterator<Item = [String; COLUMNS]>,
-) -> String {
-    table(std::iter::once(head.map(String::from)).chain(rows))
+pub fn to_the_second(time: jiff::Timestamp) -> String {
+    format!("{time:.0}")
+}
+
+pub fn key_cell(key: &Option<String>, gateway_key: &str) -> String {
+    (key.clone()).unwrap_or_else(|| format!("(gateway key {gateway_key})"))
+}
+
+/// A heading, and the cell that a row has under it.
+pub type Column<Row> = (&'static str, fn(&Row) -> String);
+
+pub fn headed_table<Row, const N: usize>(columns: [Column<Row>; N], rows: &[Row]) -> String {
+    let head = columns.map(|(heading, _)| heading.into());
+    let cells = |row| columns.map(|(_, cell_of)| cell_of(row));
+    table(std::iter::once(head).chain(rows.iter().map(cells)))
 }
 
 static IS_CLOSED: AtomicBool = AtomicBool::new(false);

@@ -9,7 +9,7 @@ use anyhow::Context;
 use jiff::Timestamp;
 use jiff::tz::Offset;
 
-use super::output::{Exit, Stdout};
+use super::output::{Exit, Stdout, to_the_second};
 use crate::client::Client;
 use crate::config::{Misconfigured, Settings};
 use crate::input::commands;
@@ -35,20 +35,18 @@ pub struct Arguments {
 }
 
 fn created_at(text: &str) -> Result<String, String> {
-    let time = match text.eq_ignore_ascii_case("now") {
-        true => Timestamp::now(),
-        false => commands::read_time(text, Some(Offset::UTC))?,
-    };
-    Ok(format!("{time:.0}"))
+    match text.eq_ignore_ascii_case("now") {
+        true => Ok(to_the_second(Timestamp::now())),
+        false => Ok(to_the_second(commands::read_time(text, Some(Offset::UTC))?)),
+    }
 }
 
 pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Result<Exit> {
     let path = arguments.file.as_deref().filter(|path| *path != "-");
     let name = path.map_or("standard input".into(), Path::to_string_lossy);
+    let unreadable = |error| Misconfigured(format!("{name}: {error}"));
     let input: Box<dyn Read> = match path {
-        Some(path) => {
-            Box::new(File::open(path).map_err(|error| Misconfigured(format!("{name}: {error}")))?)
-        }
+        Some(path) => Box::new(File::open(path).map_err(unreadable)?),
         None => Box::new(io::stdin().lock()),
     };
     let created_at = arguments.created_at.as_deref();

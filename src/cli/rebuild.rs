@@ -16,11 +16,8 @@ pub struct Arguments {
 
 pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Result<Exit> {
     let built = rebuild(&Servers::new(settings)?, settings, &arguments.options).await?;
-    let (epoch, records, seconds) = (
-        built.current.number,
-        built.records,
-        built.took.as_secs_f64(),
-    );
+    let (epoch, records) = (built.current.number, built.records);
+    let seconds = built.took.as_secs_f64();
     let report = serde_json::json!({ "epoch": epoch, "records": records, "seconds": seconds });
     let store = built.current.epoch.store;
     print(&report, arguments.json, |_| {

@@ -6,17 +6,18 @@ use std::ops::ControlFlow;
 use std::rc::Rc;
 
 use indicatif::ProgressBar;
+use itertools::Itertools;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::options::RangeArguments;
-use super::output::{Exit, Stdout, escaped, headed_table};
+use super::output::{Column, Exit, Stdout, escaped, headed_table};
 use crate::audit::replay::{
     Covered, MOST_KEYS, Parsed, Replay, ReplayPrediction, ReplayResult, Summary,
 };
-use crate::config::{Misconfigured, Settings};
+use crate::config::Settings;
 use crate::input::commands::spelled_out;
-use crate::kafka::Cluster;
+use crate::operations::replay::reply_publisher;
 use crate::payment::{Kind, Money};
 use crate::stderr::progress_bar;
 use crate::store::RedisStore;
@@ -46,15 +47,7 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
     let store = Rc::new(RedisStore::new(&settings.name, &settings.redis)?);
     let RangeArguments { from, to } = &arguments.range;
     let replay = Replay::fix(settings, store, from, to).await?;
-    match replay.check_keys() {
-        Err(cause) if arguments.send_replies => return Err(Misconfigured(cause).into()),
-        Err(cause) => tracing::warn!("{cause}"),
-        Ok(()) => {}
-    }
-    let publisher = match arguments.send_replies {
-        true => Some(Cluster::new(settings)?.publisher()?),
-        false => None,
-    };
+    let publisher = reply_publisher(&replay, settings, arguments.send_replies)?;
     let bar = match arguments.summary || !Stdout::is_terminal() {
         true => progress_bar("replaying", replay.offset_count())?,
         false => ProgressBar::hidden(),
@@ -203,12 +196,9 @@ impl<Out: Write> Printer<Out> {
             if arguments.send_replies {
                 writeln!(self.out, "\nReplies sent again: {}", summary.replies_sent)?;
             }
-            if summary.copies_failed > 0 {
-                writeln!(
-                    self.out,
-                    "Not copied to their callers' topics: {}",
-                    summary.copies_failed
-                )?;
+            let failed = summary.copies_failed;
+            if failed > 0 {
+                writeln!(self.out, "Not copied to their callers' topics: {failed}")?;
             }
         }
         self.out.flush()
@@ -216,25 +206,19 @@ impl<Out: Write> Printer<Out> {
 }
 
 fn for_people(summary: &Summary) -> String {
-    let covered = |covered: &Covered| {
-        let notes = [
-            (covered.head_deleted, "earlier records were deleted"),
-            (covered.open_transaction, "stops at an open transaction"),
-        ];
-        let notes = notes.map(|(applies, note)| applies.then_some(note));
-        [
-            covered.partition.to_string(),
-            covered.from.to_string(),
-            covered.to.to_string(),
-            Vec::from_iter(notes.into_iter().flatten()).join("; "),
-        ]
-    };
-    let head = ["PARTITION", "FROM", "BEFORE", ""];
-    let partitions = headed_table(head, summary.partitions.iter().map(covered));
-    let mut text = format!(
-        "{partitions}\nRecords read from {}: {}\n",
-        summary.topic, summary.records
-    );
+    let columns: [Column<Covered>; _] = [
+        ("PARTITION", |it| it.partition.to_string()),
+        ("FROM", |it| it.from.to_string()),
+        ("BEFORE", |it| it.to.to_string()),
+        ("", |it| {
+            let head = it.head_deleted.then_some("earlier records were deleted");
+            let tail = (it.open_transaction).then_some("stops at an open transaction");
+            head.into_iter().chain(tail).join("; ")
+        }),
+    ];
+    let Summary { topic, records, .. } = summary;
+    let mut text = headed_table(columns, &summary.partitions);
+    text += &format!("\nRecords read from {topic}: {records}\n");
     for line in result_lines(summary) {
         text += &format!("{line}\n");
     }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::options::{NamedKey, text, user_name};
-use super::output::{Exit, cell, escaped, headed_table, print};
+use super::output::{Column, Exit, cell, escaped, headed_table, key_cell, print};
 use crate::audit::report::timestamp;
 use crate::config::Settings;
 use crate::kafka::Cluster;
@@ -83,10 +83,8 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
         who,
         reason: (arguments.reason).unwrap_or_else(|| "found at the gateway".into()),
     };
-    let (servers, publisher) = (
-        Servers::new(settings)?,
-        Cluster::new(settings)?.publisher()?,
-    );
+    let servers = Servers::new(settings)?;
+    let publisher = Cluster::new(settings)?.publisher()?;
     let resolution = resolve::resolve(&servers, publisher, key.id(), decision).await?;
 
     let (result, outcome, allowed_from, sentence) = match &resolution {
@@ -126,26 +124,22 @@ fn for_people(report: &resolve::Report) -> String {
     if report.keys.is_empty() {
         return "No open keys.".into();
     }
-    let row = |line: &Line| {
-        let unnamed = || format!("(gateway key {})", line.gateway_key);
-        [
-            cell(line.account.as_ref()),
-            line.idempotency_key.clone().unwrap_or_else(unnamed),
-            cell(line.payment.money),
-            match line.status.filter(|_| line.is_settled()) {
-                Some(status) => status.to_string(),
-                None => "not settled".into(),
-            },
-            cell(line.detail.as_ref().or(line.payment_id.as_ref())),
-        ]
-    };
-    let head = ["ACCOUNT", "KEY", "AMOUNT", "RESULT", "DETAIL"];
-    let keys = headed_table(head, report.keys.iter().map(row));
-    let warnings = report
-        .warnings
-        .iter()
-        .map(|warning| format!("\n{}\n", escaped(warning)));
-    let keys = keys + &warnings.collect::<String>();
+    let columns: [Column<Line>; _] = [
+        ("ACCOUNT", |it| cell(it.account.as_ref())),
+        ("KEY", |it| key_cell(&it.idempotency_key, &it.gateway_key)),
+        ("AMOUNT", |it| cell(it.payment.money)),
+        ("RESULT", |it| match it.status {
+            Some(status) if it.is_settled() => status.to_string(),
+            _ => "not settled".into(),
+        }),
+        ("DETAIL", |it| {
+            cell(it.detail.as_ref().or(it.payment_id.as_ref()))
+        }),
+    ];
+    let mut keys = headed_table(columns, &report.keys);
+    for warning in &report.warnings {
+        keys += &format!("\n{}\n", escaped(warning));
+    }
     let resolve::Report { settled, left, .. } = report;
     match report.dry_run {
         true => format!(

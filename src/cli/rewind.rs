@@ -1,6 +1,6 @@
 //! `payonce rewind`.
 
-use super::output::{Exit, cell, headed_table, print};
+use super::output::{Column, Exit, cell, headed_table, print};
 use crate::config::Settings;
 use crate::input::time::{self, BadTime};
 use crate::operations::Servers;
@@ -30,23 +30,18 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
 }
 
 fn for_people(report: &Report) -> String {
-    let row = |moved: &Move| {
-        let note = match &moved.deleted_unanswered {
-            Some(gap) => format!(
-                "offsets {} to {} were deleted unanswered",
-                gap.start,
-                gap.end - 1
-            ),
-            None if moved.held_back => "no further: later records may be unanswered".into(),
+    let columns: [Column<Move>; _] = [
+        ("PARTITION", |it| it.partition.to_string()),
+        ("FROM", |it| cell(it.from)),
+        ("TO", |it| it.to.to_string()),
+        ("", |it| match &it.deleted_unanswered {
+            Some(gap) => {
+                let (first, last) = (gap.start, gap.end - 1);
+                format!("offsets {first} to {last} were deleted unanswered")
+            }
+            None if it.held_back => "no further: later records may be unanswered".into(),
             None => String::new(),
-        };
-        [
-            moved.partition.to_string(),
-            cell(moved.from),
-            moved.to.to_string(),
-            note,
-        ]
-    };
-    let head = ["PARTITION", "FROM", "TO", ""];
-    headed_table(head, report.partitions.iter().map(row))
+        }),
+    ];
+    headed_table(columns, &report.partitions)
 }

@@ -79,9 +79,8 @@ impl Faults {
         ];
         let rates = || faults.iter().map(|(rate, _)| *rate);
         if !rates().all(|rate| rate >= 0.0) || rates().sum::<f64>() > 1.0 + f64::EPSILON {
-            return Err(Misconfigured(
-                "fault rates must be from 0 to 1, and add up to at most 1".into(),
-            ));
+            let problem = "fault rates must be from 0 to 1, and add up to at most 1";
+            return Err(Misconfigured(problem.into()));
         }
         let random = Mutex::new(fastrand::Rng::with_seed(self.seed));
         Ok(move |call: &Call| {

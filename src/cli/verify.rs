@@ -1,8 +1,7 @@
 //! `payonce verify`: did anyone get charged twice?
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::options::RangeArguments;
@@ -13,6 +12,7 @@ use crate::audit::report::{Report, Verdict};
 use crate::audit::{csv, html, terminal};
 use crate::config::{Misconfigured, Settings};
 use crate::input::time;
+use crate::operations::verify::{check_outputs, unwritable};
 use crate::stderr::progress_bar;
 
 #[derive(clap::Args)]
@@ -58,9 +58,8 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
     };
     let scope = Scope::fix(&request, settings).await?;
     let progress = progress_bar("verifying", scope.steps())?;
-    let found = scope.verify(settings, arguments.allow_repeated_references, &|steps| {
-        progress.inc(steps)
-    })?;
+    let advance = |steps| progress.inc(steps);
+    let found = scope.verify(settings, arguments.allow_repeated_references, &advance)?;
     drop(progress);
     // A full disk or a closed pipe must not cost the other forms of the report.
     let printed = print(&found, arguments.json, terminal::render);
@@ -80,49 +79,14 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
     })
 }
 
-/// Tries each path before the long work, and leaves it as it was.
-fn check_outputs<'a>(
-    outputs: impl Iterator<Item = &'a Path>,
-    ledgers: &'a [PathBuf],
-) -> Result<(), Misconfigured> {
-    let identity = |path: &Path| fs::metadata(path).map(|file| (file.dev(), file.ino())).ok();
-    let mut taken: Vec<_> = ledgers
-        .iter()
-        .map(|ledger| (identity(ledger), "a ledger"))
-        .collect();
-    let mut created = Vec::new();
-    let checked = outputs.into_iter().try_for_each(|path| {
-        let is_new = !path.exists();
-        File::options()
-            .append(true)
-            .create(true)
-            .open(path)
-            .map_err(|error| unwritable(path, error))?;
-        if is_new {
-            created.extend(path.canonicalize());
-        }
-        let file = identity(path);
-        if let Some((_, other)) = taken.iter().find(|(other, _)| *other == file) {
-            return Err(unwritable(path, format!("it is also given as {other}")));
-        }
-        taken.push((file, "--html"));
-        Ok(())
-    });
-    for path in created {
-        fs::remove_file(&path).map_err(|error| unwritable(&path, error))?;
-    }
-    checked
-}
-
 fn save(
     path: Option<&Path>,
     what: &str,
     write: impl FnOnce(File) -> io::Result<()>,
 ) -> Result<(), Misconfigured> {
     if let Some(path) = path {
-        File::create(path)
-            .and_then(write)
-            .map_err(|error| unwritable(path, error))?;
+        let written = File::create(path).and_then(write);
+        written.map_err(|error| unwritable(path, error))?;
         eprintln!("{what} written to {}", path.display());
     }
     Ok(())
@@ -135,8 +99,4 @@ fn note_unlisted(found: &Report) {
             "note: the CSV lists {listed} of {count} findings. To see the rest, verify shorter ranges"
         );
     }
-}
-
-fn unwritable(path: &Path, cause: impl std::fmt::Display) -> Misconfigured {
-    Misconfigured(format!("cannot write {}: {cause}", path.display()))
 }

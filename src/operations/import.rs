@@ -8,6 +8,7 @@ use std::rc::Rc;
 
 use anyhow::{Context, anyhow};
 use futures_util::{StreamExt, stream};
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::Servers;
@@ -79,9 +80,8 @@ pub async fn import_file(
         None => compare(&servers, &current, rows, &mut report).await?,
         Some(author) => {
             let table = servers.table(Cluster::new(settings)?.publisher()?);
-            (servers
-                .patiently(import(&table, author, rows, &mut report))
-                .await)
+            let imported = servers.patiently(import(&table, author, rows, &mut report));
+            (imported.await)
                 .context("the import is not complete: run it again before any retry arrives")?;
         }
     }
@@ -136,13 +136,13 @@ fn check(
                 spool.push(&Message { key, ..row.message })?;
             }
             Entry::Occupied(first) if first.get().1 == content => report.repeated_rows += 1,
-            Entry::Occupied(first) => bad_rows.name(
-                line,
-                &format!(
-                    "line {} has this key with other fields or another outcome: keep one",
-                    first.get().0
-                ),
-            ),
+            Entry::Occupied(first) => {
+                let (first, _) = first.get();
+                let cause = format!(
+                    "line {first} has this key with other fields or another outcome: keep one"
+                );
+                bad_rows.name(line, &cause);
+            }
         }
     }
     bad_rows.require_none()?;
@@ -200,20 +200,16 @@ async fn compare(
 ) -> anyhow::Result<()> {
     while let Some(batch) = rows.next_batch()? {
         for messages in batch.chunks(MAX_BATCH) {
-            let rows: Vec<_> = messages
-                .iter()
-                .map(Checked::from_spool)
-                .collect::<Result<_, _>>()?;
+            let rows: Vec<_> = messages.iter().map(Checked::from_spool).try_collect()?;
             let reads = Vec::from_iter(rows.iter().map(|row| Operation::Read(row.command.id.0)));
             let applied = servers.backends.store.apply(current.marker(), &reads).await;
             let applied = applied.context("Redis is not trusted: run `payonce rebuild`")?;
             for (row, result) in rows.into_iter().zip(applied.results) {
-                match result {
-                    SlotResult::Found(Some(bytes)) => {
-                        report.count(row, Some(&Record::decode(&bytes)?))
-                    }
-                    _ => report.count(row, None),
-                }
+                let found = match result {
+                    SlotResult::Found(Some(bytes)) => Some(Record::decode(&bytes)?),
+                    _ => None,
+                };
+                report.count(row, found.as_ref());
             }
         }
     }

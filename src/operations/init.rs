@@ -49,32 +49,22 @@ async fn begin(
     if let Some(current) = read_current(servers.logs()).await? {
         return Ok(current);
     }
-    refuse_afresh(
-        servers,
-        marked,
-        &format!("{} holds a marker", repository.store_name()),
-    )?;
+    if marked {
+        let store = repository.store_name();
+        return refuse_afresh(servers, &format!("{store} holds a marker"));
+    }
     let had_commands = servers.logs().describe(Topic::Commands).await?.is_some();
     servers.admin.create_missing_topics().await?;
     let commits = servers.admin.committed().await?;
-    let tagged = commits
-        .iter()
-        .flatten()
-        .any(|commit| Epoch::is_commit_tag(&commit.tag));
-    refuse_afresh(
-        servers,
-        tagged,
-        &format!(
-            "the group {} has commits by payonce",
-            servers.admin.group_name()
-        ),
-    )?;
+    if (commits.iter().flatten()).any(|commit| Epoch::is_commit_tag(&commit.tag)) {
+        let group = servers.admin.group_name();
+        let evidence = format!("the group {group} has commits by payonce");
+        return refuse_afresh(servers, &evidence);
+    }
     let journal = servers.extents(Topic::Journal).await?;
-    refuse_afresh(
-        servers,
-        journal.iter().any(|extent| extent.end > 0),
-        "the journal has entries",
-    )?;
+    if journal.iter().any(|extent| extent.end > 0) {
+        return refuse_afresh(servers, "the journal has entries");
+    }
     servers.require_stopped_group().await?;
     if had_commands {
         refuse_a_second_installation(servers, from).await?;
@@ -89,7 +79,7 @@ async fn begin(
     let forgotten_before_ms = if passes_over { origin.at_ms } else { 0 };
     crate::keys::PauseLog::check_partition(servers.logs()).await?;
     let (journal_id, partitions) = usable_journal(servers).await?;
-    let epoch = Epoch::first(
+    let mut epoch = Epoch::first(
         installation.as_u128(),
         repository.store_name(),
         settings.keys.windows(),
@@ -97,14 +87,9 @@ async fn begin(
         partitions,
         origin,
     );
-    Ok(repository
-        .rebuild(Epoch {
-            forgotten_before_ms,
-            key_recipe: settings.commands.key_recipe(),
-            ..epoch
-        })
-        .await?
-        .current)
+    epoch.forgotten_before_ms = forgotten_before_ms;
+    epoch.key_recipe = settings.commands.key_recipe();
+    Ok(repository.rebuild(epoch).await?.current)
 }
 
 /// Two installations on one topic would each charge every command.
@@ -170,25 +155,20 @@ pub fn retention_faults(
     faults.collect()
 }
 
-fn refuse_afresh(servers: &Servers, found: bool, evidence: &str) -> anyhow::Result<()> {
-    if found {
-        bail!(
-            "{} holds no epoch, but {evidence}, so payonce has worked here before. Starting afresh could charge \
-             again. Restore the earlier `name` or topics; or, to leave all that behind, stop its workers and run \
-             `payonce init --from latest` under a new `name` and group, with the same kafka.commands",
-            servers.topic(Topic::Epochs)
-        );
-    }
-    Ok(())
+fn refuse_afresh(servers: &Servers, evidence: &str) -> anyhow::Result<Current> {
+    bail!(
+        "{} holds no epoch, but {evidence}, so payonce has worked here before. Starting afresh could charge \
+         again. Restore the earlier `name` or topics; or, to leave all that behind, stop its workers and run \
+         `payonce init --from latest` under a new `name` and group, with the same kafka.commands",
+        servers.topic(Topic::Epochs)
+    )
 }
 
 /// The journal's id and number of partitions.
 pub async fn usable_journal(servers: &Servers) -> anyhow::Result<(u128, u32)> {
     let journal = servers.describe(Topic::Journal).await?;
-    let problem = format!(
-        "kafka.journal: {} needs at least 2 partitions",
-        servers.topic(Topic::Journal)
-    );
+    let name = servers.topic(Topic::Journal);
+    let problem = format!("kafka.journal: {name} needs at least 2 partitions");
     ensure!(journal.partitions >= 2, Misconfigured(problem));
     Ok((journal.id, journal.partitions))
 }
@@ -202,12 +182,8 @@ pub async fn origin(
 ) -> anyhow::Result<Origin> {
     let at_ms = repository.clock.earliest_ms();
     let mut offsets = Vec::new();
-    for (partition, extent) in servers
-        .extents(Topic::Commands)
-        .await?
-        .into_iter()
-        .enumerate()
-    {
+    let extents = servers.extents(Topic::Commands).await?;
+    for (partition, extent) in extents.into_iter().enumerate() {
         let floor = match (commits.get(partition).and_then(Option::as_ref), from) {
             (Some(commit), _) => commit.offset.clamp(extent.start, extent.end),
             (None, Some(Start::Earliest)) => extent.start,
@@ -222,9 +198,6 @@ pub async fn origin(
         };
         offsets.push((floor, extent.end));
     }
-    Ok(Origin::new(
-        servers.describe(Topic::Commands).await?.id,
-        at_ms,
-        offsets,
-    ))
+    let topic_id = servers.describe(Topic::Commands).await?.id;
+    Ok(Origin::new(topic_id, at_ms, offsets))
 }

@@ -89,9 +89,7 @@ pub async fn inspect(
         Note::Import { subject, .. } => Some(&**subject),
         _ => None,
     });
-    let parked = record
-        .as_ref()
-        .and_then(|record| record.open()?.saved_command());
+    let parked = (record.as_ref()).and_then(|record| record.open()?.saved_command());
     let expires_ms = (record.as_ref()).and_then(|record| record.expires_ms(current.epoch.windows));
     let reference = match &record {
         Some(record) => find_reference(servers, mapping, record, &changes).await,
@@ -166,11 +164,9 @@ async fn read_history(
         && record.version.sequence == 0
     {
         let settled_ms = born_ms.saturating_add(settled.aging_after_ms);
-        let period = (
-            Some(born_ms.saturating_sub(USUAL_SKEW_MS)),
-            Some(settled_ms.saturating_add(USUAL_SKEW_MS)),
-        );
-        let changes = read_changes(servers, epoch, id, period).await?;
+        let since_ms = born_ms.saturating_sub(USUAL_SKEW_MS);
+        let until_ms = settled_ms.saturating_add(USUAL_SKEW_MS);
+        let changes = read_changes(servers, epoch, id, (Some(since_ms), Some(until_ms))).await?;
         if let [claim, last] = &changes[..]
             && claim.record.open().is_some()
             && last.record == *record
@@ -178,42 +174,27 @@ async fn read_history(
             return Ok(changes);
         }
     }
-    read_changes(
-        servers,
-        epoch,
-        id,
-        (Some(born_ms.saturating_sub(CLOCK_MARGIN_MS)), None),
-    )
-    .await
+    let since_ms = born_ms.saturating_sub(CLOCK_MARGIN_MS);
+    read_changes(servers, epoch, id, (Some(since_ms), None)).await
 }
 
 async fn read_changes(
     servers: &Servers,
     epoch: &Epoch,
-    id: KeyId,
+    key: KeyId,
     period: PeriodMs,
 ) -> anyhow::Result<Vec<Change>> {
     let mut changes = Vec::new();
     let keep_if_its = |journalled: &Delivery, entry| match entry {
-        Entry::Key {
-            id: its,
-            record,
-            note,
-        } if its == id => changes.push(Change {
+        Entry::Key { id, record, note } if id == key => changes.push(Change {
             at_ms: journalled.stamp.ms(),
             record: record.into_owned(),
             note,
         }),
         _ => {}
     };
-    read_entries(
-        servers,
-        epoch,
-        epoch.partition_of_key(id),
-        period,
-        keep_if_its,
-    )
-    .await?;
+    let partition = epoch.partition_of_key(key);
+    read_entries(servers, epoch, partition, period, keep_if_its).await?;
     Ok(changes)
 }
 

@@ -10,10 +10,13 @@ pub mod pause;
 pub mod publish;
 pub mod rebuild;
 mod remap;
+pub mod replay;
 pub mod resolve;
 pub mod rewind;
 pub mod run;
+pub mod serve;
 mod servers;
+pub mod verify;
 pub mod wording;
 
 pub use servers::Servers;

@@ -85,23 +85,21 @@ async fn begin_epoch(
 /// A settings file that merely leaves the windows out must not make payonce forget keys sooner.
 fn check_shortening(earlier: Windows, wanted: Windows, allowed: bool) -> Result<(), Misconfigured> {
     let text = |ms| humantime::format_duration(Duration::from_millis(ms));
-    for (setting, earlier_ms, wanted_ms) in [
-        ("keys.max_age", earlier.max_age_ms, wanted.max_age_ms),
-        (
-            "keys.retry_window",
-            earlier.retry_window_ms,
-            wanted.retry_window_ms,
-        ),
-    ] {
+    let check = |setting, earlier_ms, wanted_ms| {
         if wanted_ms < earlier_ms && !allowed {
+            let (wanted, earlier) = (text(wanted_ms), text(earlier_ms));
             return Err(Misconfigured(format!(
-                "{setting} is {} here and {} in the current epoch. Set it as it was, or add --shorten-windows",
-                text(wanted_ms),
-                text(earlier_ms)
+                "{setting} is {wanted} here and {earlier} in the current epoch. Set it as it was, or add --shorten-windows"
             )));
         }
-    }
-    Ok(())
+        Ok(())
+    };
+    check("keys.max_age", earlier.max_age_ms, wanted.max_age_ms)?;
+    check(
+        "keys.retry_window",
+        earlier.retry_window_ms,
+        wanted.retry_window_ms,
+    )
 }
 
 async fn take_new_command_topic(
@@ -114,9 +112,7 @@ async fn take_new_command_topic(
     servers.admin.create_missing_topics().await?;
     epoch.origin = origin(servers, repository, &[], Some(from)).await?;
     let (_, epochs) = read_epochs(servers.logs()).await?;
-    let is_known = epochs
-        .iter()
-        .any(|(_, earlier)| earlier.origin.topic_id == epoch.origin.topic_id);
+    let is_known = (epochs.iter()).any(|(_, it)| it.origin.topic_id == epoch.origin.topic_id);
     ensure!(
         !(is_known && matches!(from, Start::Earliest)),
         "the command topic is one that payonce has answered, and running it from the start would charge again"
@@ -126,10 +122,8 @@ async fn take_new_command_topic(
         offset: floor.offset,
         tag: epoch.commit_tag(),
     };
-    Ok(servers
-        .admin
-        .commit(&epoch.origin.floors.iter().map(commit).collect::<Vec<_>>())
-        .await?)
+    let commits: Vec<_> = epoch.origin.floors.iter().map(commit).collect();
+    Ok(servers.admin.commit(&commits).await?)
 }
 
 async fn accept_lost_journal(

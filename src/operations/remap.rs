@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 
 use super::Servers;
-use crate::audit::{Bound, fix_span};
+use super::run::{command_spans, has_committed};
 use crate::kafka::Topic;
 use crate::keys::{Current, read_journal};
 use crate::payment::Mapping;
@@ -31,8 +31,9 @@ pub async fn adopt(
     let Some(last_outcome_ms) = last_outcome_ms(servers, &earlier.epoch).await? else {
         return Ok(());
     };
+    let spans = command_spans(&*servers.admin, servers.logs()).await?;
     ensure!(
-        is_drained(servers).await?,
+        has_committed(&*servers.admin, &spans).await?,
         "the command topic has unanswered records, which may be retries. Pause the producers, and run \
          `payonce run --until-drained` with the earlier settings"
     );
@@ -78,10 +79,4 @@ async fn last_outcome_ms(servers: &Servers, epoch: &Epoch) -> anyhow::Result<Opt
         while reader.visit(&mut note).await? {}
     }
     Ok(last_ms)
-}
-
-async fn is_drained(servers: &Servers) -> anyhow::Result<bool> {
-    let (from, to) = (&Bound::Earliest, &Bound::Latest);
-    let spans = fix_span(&*servers.admin, servers.logs(), Topic::Commands, from, to).await?;
-    Ok(super::run::has_committed(&*servers.admin, &spans).await?)
 }

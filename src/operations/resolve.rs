@@ -13,7 +13,6 @@ use super::wording::{Payment, describe};
 use crate::audit::Bound;
 use crate::audit::compare::{Request, Scope};
 use crate::audit::ledger::LedgerOptions;
-use crate::audit::open_keys::Proofs;
 use crate::audit::proof::{Obstacle, Proof};
 use crate::config::{Misconfigured, Settings};
 use crate::input::time;
@@ -121,14 +120,10 @@ pub async fn resolve_by_ledger(
     };
     let scope = Scope::fix(&request, settings).await?;
     let progress = progress_bar("reading", scope.steps())?;
-    let Proofs {
-        proofs,
-        misreadings,
-    } = scope.prove(settings, &keys, word.not_charged, &|steps| {
-        progress.inc(steps)
-    })?;
+    let advance = |steps| progress.inc(steps);
+    let proven = scope.prove(settings, &keys, word.not_charged, &advance)?;
     drop(progress);
-    let judged = keys.iter().zip(proofs);
+    let judged = keys.iter().zip(proven.proofs);
     let lines: Vec<_> = if arguments.dry_run {
         judged.map(|(key, proof)| Line::of(key, &proof)).collect()
     } else {
@@ -142,7 +137,7 @@ pub async fn resolve_by_ledger(
         (settled.await)
             .context("some keys may be settled already, and it is safe to run this again")?
     };
-    Ok(Report::new(lines, misreadings, arguments.dry_run))
+    Ok(Report::new(lines, proven.misreadings, arguments.dry_run))
 }
 
 async fn settle(
@@ -192,10 +187,8 @@ async fn settle(
 
 impl Line {
     fn of((id, record): &(KeyId, Record), proof: &Result<Proof, Obstacle>) -> Self {
-        let subject = record
-            .open()
-            .and_then(Open::saved_command)
-            .map(|saved| &saved.subject);
+        let saved = record.open().and_then(Open::saved_command);
+        let subject = saved.map(|saved| &saved.subject);
         let (status, payment_id, cause) = match proof {
             Ok(Proof::Charged { payment_id }) => {
                 (Some(Status::Succeeded), Some(payment_id.clone()), None)
@@ -224,13 +217,8 @@ impl Line {
 impl Report {
     /// What needs a person comes last, where a terminal still shows it.
     fn new(mut keys: Vec<Line>, warnings: Vec<String>, dry_run: bool) -> Self {
-        keys.sort_by_cached_key(|it| {
-            (
-                !it.is_settled(),
-                it.account.clone(),
-                it.idempotency_key.clone(),
-            )
-        });
+        let name = |line: &Line| (line.account.clone(), line.idempotency_key.clone());
+        keys.sort_by_cached_key(|line| (!line.is_settled(), name(line)));
         let settled = keys.partition_point(Line::is_settled);
         Self {
             dry_run,

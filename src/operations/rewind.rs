@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use itertools::izip;
 use serde::Serialize;
 
 use super::Servers;
@@ -36,9 +37,7 @@ pub async fn rewind(servers: &Servers, to_ms: u64) -> anyhow::Result<Report> {
     };
     let commits = servers.admin.committed().await?;
     let mut partitions = Vec::new();
-    for (partition, ((extent, wanted), commit)) in
-        (0..).zip(extents.into_iter().zip(wanted).zip(commits))
-    {
+    for (partition, extent, wanted, commit) in izip!(0.., extents, wanted, commits) {
         let from = commit.map(|commit| commit.offset);
         let floor = known_floor(servers, &current, partition).await;
         let unanswered_from = floor.max(from.unwrap_or(0));

@@ -69,22 +69,20 @@ pub async fn work(
 
 /// Waits until the group has committed the ends that the command topic has now, through any outage.
 pub async fn await_drained(cluster: &dyn Admin, logs: &dyn Logs) {
-    let (from, to) = (&Bound::Earliest, &Bound::Latest);
-    let spans = poll(async || {
-        Ok(Some(
-            fix_span(cluster, logs, Topic::Commands, from, to).await?,
-        ))
-    })
-    .await;
+    let spans = poll(async || Ok(Some(command_spans(cluster, logs).await?))).await;
     poll(async || Ok(has_committed(cluster, &spans).await?.then_some(()))).await;
+}
+
+/// All that the command topic holds now.
+pub async fn command_spans(cluster: &dyn Admin, logs: &dyn Logs) -> anyhow::Result<Vec<Span>> {
+    let (from, to) = (&Bound::Earliest, &Bound::Latest);
+    Ok(fix_span(cluster, logs, Topic::Commands, from, to).await?)
 }
 
 pub async fn has_committed(cluster: &dyn Admin, spans: &[Span]) -> Result<bool, KafkaError> {
     let commits = cluster.committed().await?;
     Ok(spans.iter().all(|span| {
-        let commit = commits
-            .get(span.partition as usize)
-            .and_then(Option::as_ref);
+        let commit = (commits.get(span.partition as usize)).and_then(Option::as_ref);
         span.offsets.is_empty() || commit.is_some_and(|commit| commit.offset >= span.offsets.end)
     }))
 }

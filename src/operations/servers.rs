@@ -35,11 +35,8 @@ impl Servers {
 
     /// It needs no right to write.
     pub fn to_read(settings: &Settings) -> anyhow::Result<Self> {
-        Self::on(
-            Cluster::new(settings)?.into(),
-            settings,
-            Cluster::logs_to_read,
-        )
+        let cluster = Cluster::new(settings)?;
+        Self::on(cluster.into(), settings, Cluster::logs_to_read)
     }
 
     pub fn on(
@@ -78,10 +75,9 @@ impl Servers {
     }
 
     pub async fn current(&self) -> anyhow::Result<Current> {
-        let epochs = self.logs().name(Topic::Epochs);
-        read_current(self.logs()).await?.with_context(|| {
-            format!("{epochs} holds no epoch: check `name`, or run `payonce init`")
-        })
+        let epochs = self.topic(Topic::Epochs);
+        let missing = || format!("{epochs} holds no epoch: check `name`, or run `payonce init`");
+        read_current(self.logs()).await?.with_context(missing)
     }
 
     /// A slot's value and the store's clock. Fails if the store is not trusted, and starts no rebuild.
@@ -125,30 +121,24 @@ impl Servers {
     }
 
     pub async fn describe(&self, topic: Topic) -> anyhow::Result<Description> {
-        self.logs()
-            .describe(topic)
-            .await?
-            .with_context(|| format!("the topic {} is missing", self.logs().name(topic)))
+        let missing = || format!("the topic {} is missing", self.topic(topic));
+        self.logs().describe(topic).await?.with_context(missing)
     }
 
     /// The offsets that each partition holds.
     pub async fn extents(&self, topic: Topic) -> anyhow::Result<Vec<std::ops::Range<u64>>> {
         let mut extents = Vec::new();
         for partition in 0..self.describe(topic).await?.partitions {
-            extents.push(
-                self.logs().start(topic, partition).await?
-                    ..self.logs().end(topic, partition).await?,
-            );
+            let start = self.logs().start(topic, partition).await?;
+            extents.push(start..self.logs().end(topic, partition).await?);
         }
         Ok(extents)
     }
 
     pub async fn require_stopped_group(&self) -> anyhow::Result<()> {
         if self.admin.group_is_live().await? {
-            bail!(
-                "the consumer group {} has live members: stop them first",
-                self.admin.group_name()
-            );
+            let group = self.admin.group_name();
+            bail!("the consumer group {group} has live members: stop them first");
         }
         Ok(())
     }
@@ -162,11 +152,8 @@ impl Servers {
             let mut seconds = 0;
             while seconds < PATIENCE.as_secs() {
                 sleep(Duration::from_secs(1)).await;
-                seconds = if self.health.stalls().is_empty() {
-                    0
-                } else {
-                    seconds + 1
-                };
+                let is_stalled = !self.health.stalls().is_empty();
+                seconds = if is_stalled { seconds + 1 } else { 0 };
             }
         };
         tokio::select! {

@@ -2,6 +2,8 @@
 
 use std::net::TcpListener;
 
+use payonce::kafka::Replicas;
+use payonce::operations::doctor::{Findings, Level, judge_replicas};
 use payonce::sandbox::Options;
 use serde_json::Value;
 
@@ -251,4 +253,20 @@ fn stripe_is_only_read() {
         Vec::from_iter(lines),
         ["GET /v1/payment_intents?limit=1"; 2]
     );
+}
+
+#[test]
+fn a_cluster_must_acknowledge_with_a_majority_of_several_replicas() {
+    for (assigned, in_sync, least, level) in [
+        (3, 3, 2, Level::Ok),
+        (3, 2, 2, Level::Warning),
+        (3, 1, 2, Level::Failure),
+        (3, 3, 1, Level::Failure),
+        (5, 5, 2, Level::Failure),
+        (1, 1, 1, Level::Failure),
+    ] {
+        let (findings, replicas) = (Findings::default(), Replicas { assigned, in_sync });
+        judge_replicas("journal", replicas, least, false, &findings);
+        assert_eq!(findings.into_report().findings[0].level, level);
+    }
 }

@@ -39,13 +39,8 @@ struct VerifyLine {
 pub async fn verify(stage: &Stage, ledger: &Path, report: &Path) -> anyhow::Result<Exit> {
     Stdout::line("\n7. `payonce verify` checks all of that against the gateway's own ledger.\n")?;
     let word = Path::new;
-    let line = [
-        word("verify"),
-        word("--ledger"),
-        ledger,
-        word("--html"),
-        report,
-    ];
+    let (ledger, report) = ([word("--ledger"), ledger], [word("--html"), report]);
+    let line = itertools::chain!([word("verify")], ledger, report);
     let arguments = VerifyLine::try_parse_from(line)?.arguments;
     verify::execute(arguments, &stage.settings).await
 }

@@ -117,16 +117,12 @@ impl Story<'_> {
         let answers = self.caller.send(&storm).await?;
         let replayed = answers.iter().filter(|answer| answer.replayed);
         let distinct: HashSet<_> = answers.iter().map(|answer| &answer.value).collect();
+        let (replies, distinct, replayed) = (answers.len(), distinct.len(), replayed.count());
         say(&format!(
-            "   {} replies: {} distinct, {} replayed",
-            answers.len(),
-            distinct.len(),
-            replayed.count()
+            "   {replies} replies: {distinct} distinct, {replayed} replayed"
         ))?;
-        ensure!(
-            distinct.len() == BURST_KEYS,
-            "copies of one payment got different replies"
-        );
+        let problem = "copies of one payment got different replies";
+        ensure!(distinct == BURST_KEYS, problem);
         Ok(())
     }
 

@@ -54,9 +54,8 @@ impl Stage {
             backends,
             health: Rc::default(),
         };
-        servers
-            .patiently(begin_first_epoch(&servers, &settings))
-            .await?;
+        let begin = begin_first_epoch(&servers, &settings);
+        servers.patiently(begin).await?;
         Ok(Self {
             servers,
             settings,

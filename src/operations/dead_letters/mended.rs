@@ -67,28 +67,21 @@ pub async fn publish(
     let young_from_ms = now_ms.saturating_sub(epoch.windows.max_age_ms);
     let used = used_keys(servers, &epoch, &letters, young_from_ms).await?;
     let (mut records, mut left_out) = (Vec::new(), Vec::new());
-    for Mended {
-        line,
-        message,
-        command,
-    } in letters
-    {
+    for letter in letters {
+        let (command, message) = (letter.command, letter.message);
         let cause = if used.contains(&command.id) {
             "its key has been used"
         } else if command.original_ms <= Some(young_from_ms) {
             "it is older than keys.max_age"
         } else {
-            records.push(Outgoing {
-                topic: Topic::Commands,
-                message,
-            });
+            let topic = Topic::Commands;
+            records.push(Outgoing { topic, message });
             continue;
         };
-        let (account, idempotency_key) = (command.subject.account, command.subject.key);
         left_out.push(LeftOut {
-            line,
-            account,
-            idempotency_key,
+            line: letter.line,
+            account: command.subject.account,
+            idempotency_key: command.subject.key,
             cause,
         });
     }
@@ -109,10 +102,9 @@ async fn send(settings: &Settings, records: &[Outgoing]) -> anyhow::Result<()> {
     let publisher = Cluster::new(settings)?.publisher()?;
     for batch in records.chunks(PUBLISHED_AT_ONCE) {
         let results = timeout(PATIENCE, publisher.publish(batch)).await;
-        results
-            .context("Kafka did not answer in time")?
-            .into_iter()
-            .collect::<Result<(), _>>()?;
+        for result in results.context("Kafka did not answer in time")? {
+            result?;
+        }
     }
     Ok(())
 }
@@ -131,9 +123,7 @@ async fn check(servers: &Servers, mapping: &Mapping, path: &Path) -> anyhow::Res
             continue;
         };
         let last = wanted.next_back().unwrap_or(first);
-        let mut reader = servers
-            .logs()
-            .read(Topic::DeadLetters, partition, first..last + 1);
+        let mut reader = (servers.logs()).read(Topic::DeadLetters, partition, first..last + 1);
         while let Some(letters) = reader.next().await? {
             for letter in letters {
                 if let Some(mending) = mendings.remove(&place(letter.offset)) {
@@ -156,16 +146,15 @@ fn read_file(path: &Path, bad_rows: &mut BadRows) -> anyhow::Result<BTreeMap<Sou
     let file = File::open(path).map_err(|error| Misconfigured(error.to_string()))?;
     let (mut rows, mut mendings) = (Rows::open(file, &COLUMNS)?, BTreeMap::new());
     loop {
-        match rows
-            .next_row()
-            .map(|row| row.map(|row| (row.line, Mending::of(&row))))
-        {
-            Ok(Some((line, Ok((place, mending))))) => {
-                if let Some(earlier) = mendings.insert(place, mending) {
-                    bad_rows.name(line, &format!("letter: is on line {} too", earlier.line));
+        match rows.next_row() {
+            Ok(Some(row)) => match Mending::of(&row) {
+                Ok((place, mending)) => {
+                    if let Some(Mending { line, .. }) = mendings.insert(place, mending) {
+                        bad_rows.name(row.line, &format!("letter: is on line {line} too"));
+                    }
                 }
-            }
-            Ok(Some((line, Err(cause)))) => bad_rows.name(line, cause),
+                Err(cause) => bad_rows.name(row.line, cause),
+            },
             Ok(None) => return Ok(mendings),
             Err(InputError::Line { line, cause }) => bad_rows.name(line, &cause),
             Err(error) => return Err(error.into()),
@@ -181,10 +170,8 @@ impl Mending {
     fn of(row: &Row) -> Result<(Source, Self), &'static str> {
         let place = row.get("letter").and_then(|text| {
             let (partition, offset) = text.split_once('/')?;
-            Some(Source {
-                partition: partition.parse().ok()?,
-                offset: offset.parse().ok()?,
-            })
+            let (partition, offset) = (partition.parse().ok()?, offset.parse().ok()?);
+            Some(Source { partition, offset })
         });
         let place = place.ok_or("letter: must be as `dead-letters --export` wrote it")?;
         let headers = row.get("headers").map(|json| serde_json::from_str(&json));
@@ -250,15 +237,10 @@ async fn used_keys(
     young_from_ms: u64,
 ) -> anyhow::Result<BTreeSet<KeyId>> {
     let wanted: BTreeSet<_> = letters.iter().map(|letter| letter.command.id).collect();
-    let oldest_ms = letters
-        .iter()
-        .filter_map(|letter| letter.command.original_ms)
-        .min();
+    let times = letters.iter().filter_map(|it| it.command.original_ms);
+    let oldest_ms = times.min().unwrap_or(0);
     let reach_ms = epoch.windows.lifetime_ms() + epoch.longest_tolerance_ms + CLOCK_MARGIN_MS;
-    let since_ms = oldest_ms
-        .unwrap_or(0)
-        .max(young_from_ms)
-        .saturating_sub(reach_ms);
+    let since_ms = oldest_ms.max(young_from_ms).saturating_sub(reach_ms);
     let mut used = BTreeSet::new();
     for partition in BTreeSet::from_iter(wanted.iter().map(|id| epoch.partition_of_key(*id))) {
         let note = |_: &Delivery, entry| {

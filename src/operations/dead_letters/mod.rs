@@ -59,11 +59,8 @@ pub async fn list(
 ) -> anyhow::Result<Report> {
     let mut extents = servers.extents(Topic::DeadLetters).await?;
     if let Some(since_ms) = since_ms {
-        let starts = servers
-            .admin
-            .offsets_at(Topic::DeadLetters, since_ms)
-            .await?;
-        for (extent, start) in extents.iter_mut().zip(starts) {
+        let starts = servers.admin.offsets_at(Topic::DeadLetters, since_ms);
+        for (extent, start) in extents.iter_mut().zip(starts.await?) {
             extent.start = start;
         }
     }
@@ -92,14 +89,10 @@ pub async fn list(
 
 /// An existing file may hold someone's mending, and the new one will hold payment details.
 fn create(path: &Path) -> anyhow::Result<BufWriter<File>> {
-    let file = File::options()
-        .write(true)
-        .create_new(true)
-        .mode(0o600)
-        .open(path);
-    Ok(BufWriter::new(file.with_context(|| {
-        format!("cannot create {}", path.display())
-    })?))
+    let mut options = File::options();
+    let file = options.write(true).create_new(true).mode(0o600).open(path);
+    let file = file.with_context(|| format!("cannot create {}", path.display()))?;
+    Ok(BufWriter::new(file))
 }
 
 impl Letter {

@@ -12,22 +12,16 @@ pub async fn examine(
     settings: &Settings,
     findings: &Findings,
 ) -> Option<Current> {
+    let see_runbook = "see docs/runbook.md before starting a worker";
     let failed = |error: KafkaError| match error {
-        KafkaError::Unavailable(_) => super::findings::unreachable(findings, error),
-        _ => findings.fail(
-            "epoch",
-            error,
-            "see docs/runbook.md before starting a worker",
-        ),
+        KafkaError::Unavailable(_) => findings.unreachable(error),
+        _ => findings.fail("epoch", error, see_runbook),
     };
     let logs = cluster.logs_to_read().map_err(failed).ok()?;
     let Some(current) = read_current(&*logs).await.map_err(failed).ok()? else {
-        findings.add(
-            Level::Note,
-            "epoch",
-            format!("{:?} has no epoch yet", settings.name),
-            "run `payonce init`; if payonce has worked here before, check `name` instead",
-        );
+        let found = format!("{:?} has no epoch yet", settings.name);
+        let remedy = "run `payonce init`; if payonce has worked here before, check `name` instead";
+        findings.add(Level::Note, "epoch", found, remedy);
         return None;
     };
     let epoch = &current.epoch;
@@ -36,11 +30,8 @@ pub async fn examine(
         Err(error) => failed(error),
     }
     if let Err(difference) = epoch.check_keys(&settings.commands) {
-        findings.fail(
-            "epoch.keys",
-            difference,
-            "restore the `commands` settings: no worker starts with these",
-        );
+        let remedy = "restore the `commands` settings: no worker starts with these";
+        findings.fail("epoch.keys", difference, remedy);
     }
     if epoch.windows != settings.keys.windows() {
         let [max_age, retry_window] = [epoch.windows.max_age_ms, epoch.windows.retry_window_ms]

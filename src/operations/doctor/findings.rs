@@ -38,6 +38,12 @@ impl Findings {
         self.add(Level::Failure, check, found, remedy);
     }
 
+    pub fn unreachable(&self, cause: impl ToString) {
+        let remedy = "check kafka.brokers, the TLS and SASL settings in kafka.properties, and that the brokers \
+                      are up. The log on standard error has the client's own reason";
+        self.fail("kafka", cause, remedy);
+    }
+
     pub fn add(
         &self,
         level: Level,
@@ -75,13 +81,4 @@ impl Findings {
 pub struct Report {
     pub ok: bool,
     pub findings: Vec<Finding>,
-}
-
-pub fn unreachable(findings: &Findings, cause: impl ToString) {
-    findings.fail(
-        "kafka",
-        cause,
-        "check kafka.brokers, the TLS and SASL settings in kafka.properties, and that the brokers \
-         are up. The log on standard error has the client's own reason",
-    );
 }

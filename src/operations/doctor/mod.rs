@@ -10,8 +10,9 @@ use std::time::Duration;
 
 use humantime::format_duration;
 
-use self::findings::{CORRECT_THE_SETTING, Findings};
-pub use self::findings::{Level, Report};
+use self::findings::CORRECT_THE_SETTING;
+pub use self::findings::{Findings, Level, Report};
+pub use self::topics::judge_replicas;
 use crate::config::{Misconfigured, Settings};
 use crate::kafka::Cluster;
 
@@ -40,7 +41,7 @@ async fn examine(settings: &Settings, findings: &Findings) {
         let checks = topics::examine(&cluster, settings, findings);
         let checked = tokio::time::timeout(KAFKA_PATIENCE, checks).await;
         checked.unwrap_or_else(|_| {
-            findings::unreachable(findings, "Kafka did not answer every question in time");
+            findings.unreachable("Kafka did not answer every question in time");
             None
         })
     };
@@ -59,29 +60,22 @@ fn compare_settings(settings: &Settings, findings: &Findings) {
     let gateway = &settings.gateway;
     let timeout = format_duration(gateway.timeout);
     if settings.shutdown_grace <= gateway.timeout {
-        findings.fail(
-            "settings.shutdown_grace",
-            format!(
-                "shutdown_grace is {}, so a stop can cut off a call and leave its payment unknown",
-                format_duration(settings.shutdown_grace)
-            ),
-            format!("raise it above gateway.timeout, which is {timeout}"),
+        let grace = format_duration(settings.shutdown_grace);
+        let found = format!(
+            "shutdown_grace is {grace}, so a stop can cut off a call and leave its payment unknown"
         );
+        let remedy = format!("raise it above gateway.timeout, which is {timeout}");
+        findings.fail("settings.shutdown_grace", found, remedy);
     }
     if gateway.lands_within < gateway.timeout {
-        findings.add(
-            Level::Warning,
-            "settings.lands_within",
-            format!("gateway.lands_within is below gateway.timeout, which is {timeout}"),
-            "set it to how late the gateway might still book an unanswered call",
-        );
+        let found = format!("gateway.lands_within is below gateway.timeout, which is {timeout}");
+        let remedy = "set it to how late the gateway might still book an unanswered call";
+        findings.add(Level::Warning, "settings.lands_within", found, remedy);
     }
     if (gateway.deduplicates_for).is_some_and(|span| span / 2 <= gateway.timeout) {
-        findings.add(
-            Level::Warning,
-            "settings.deduplicates_for",
-            "half of gateway.deduplicates_for is over before a call times out, so that call is never sent again",
-            format!("check the gateway's promise, or lower gateway.timeout from {timeout}"),
-        );
+        let found = "half of gateway.deduplicates_for is over before a call times out, so that call is never sent again";
+        let remedy =
+            format!("check the gateway's promise, or lower gateway.timeout from {timeout}");
+        findings.add(Level::Warning, "settings.deduplicates_for", found, remedy);
     }
 }

@@ -18,15 +18,10 @@ pub async fn examine(settings: &Settings, findings: &Findings) -> Option<RedisSt
     let shards = shards.map_err(|error| refused(&error, findings)).ok()?;
     let denied = shards.iter().map(|shard| &shard.denied_commands);
     for commands in denied.filter(|commands| !commands.is_empty()) {
-        findings.fail(
-            "redis.rights",
-            format!("the Redis user may not run {}", commands.join(", ")),
-            format!(
-                "run ACL SETUSER <user> ~{}:* +{}",
-                settings.name,
-                commands.join(" +")
-            ),
-        );
+        let found = format!("the Redis user may not run {}", commands.join(", "));
+        let (name, rules) = (&settings.name, commands.join(" +"));
+        let remedy = format!("run ACL SETUSER <user> ~{name}:* +{rules}");
+        findings.fail("redis.rights", found, remedy);
     }
     if let Some(fullest) = shards.iter().max_by_key(|shard| percent_used(shard)) {
         judge_memory(fullest, findings);
@@ -38,10 +33,8 @@ pub async fn examine(settings: &Settings, findings: &Findings) -> Option<RedisSt
     };
     match store.rehearse(nobodys).await {
         Ok(()) | Err(StoreError::Untrusted(_)) => {
-            findings.pass(
-                "redis",
-                format!("{} is a primary that evicts nothing", store.name()),
-            );
+            let found = format!("{} is a primary that evicts nothing", store.name());
+            findings.pass("redis", found);
             Some(store)
         }
         Err(error) => {
@@ -52,16 +45,11 @@ pub async fn examine(settings: &Settings, findings: &Findings) -> Option<RedisSt
 }
 
 pub async fn compare(store: &RedisStore, current: &Current, findings: &Findings) {
-    if current.epoch.store != store.name() {
-        return findings.fail(
-            "epoch.redis",
-            format!(
-                "redis.url is {}, but the epoch is built on {}",
-                store.name(),
-                current.epoch.store
-            ),
-            "correct redis.url, or move every worker to this Redis with `payonce rebuild`",
-        );
+    let (ours, epochs) = (store.name(), &current.epoch.store);
+    if *epochs != ours {
+        let found = format!("redis.url is {ours}, but the epoch is built on {epochs}");
+        let remedy = "correct redis.url, or move every worker to this Redis with `payonce rebuild`";
+        return findings.fail("epoch.redis", found, remedy);
     }
     match store.rehearse(current.marker()).await {
         Ok(()) => findings.pass("redis.marker", "Redis has lost nothing in this epoch"),
@@ -95,10 +83,8 @@ fn percent_used(vitals: &Vitals) -> Option<u64> {
 fn judge_memory(vitals: &Vitals, findings: &Findings) {
     let used = HumanBytes(vitals.used_bytes);
     let Some(percent) = percent_used(vitals) else {
-        return findings.pass(
-            "redis.memory",
-            format!("Redis uses {used}, and has no maxmemory"),
-        );
+        let found = format!("Redis uses {used}, and has no maxmemory");
+        return findings.pass("redis.memory", found);
     };
     let found = format!("Redis uses {used}, {percent}% of its maxmemory");
     let level = match percent {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use futures_util::future::join_all;
 
-use super::findings::{Findings, Level, unreachable};
+use super::findings::{Findings, Level};
 use crate::config::Settings;
 use crate::kafka::{Admin, Cluster, KafkaError, Replicas, Right, Role, Sight, Topic};
 use crate::keys::Current;
@@ -32,17 +32,11 @@ pub async fn examine(
     if sights.is_empty() {
         return None;
     }
-    findings.pass(
-        "kafka",
-        format!("Kafka at {} answers", settings.kafka.brokers),
-    );
+    let brokers = &settings.kafka.brokers;
+    findings.pass("kafka", format!("Kafka at {brokers} answers"));
     for (topic, sight) in &sights {
-        judge_rights(
-            &format!("the topic {}", cluster.topic(*topic)),
-            sight,
-            Role::Worker.on_topic(*topic),
-            findings,
-        );
+        let resource = format!("the topic {}", cluster.topic(*topic));
+        judge_rights(&resource, sight, Role::Worker.on_topic(*topic), findings);
     }
     let topics = async {
         let may_read_epochs = (sights.iter()).any(|(topic, sight)| {
@@ -61,19 +55,15 @@ pub async fn examine(
             is_lone: brokers == Some(1),
             has_begun: current.is_some(),
         };
-        join_all(
-            sights
-                .iter()
-                .map(|(topic, sight)| examiner.examine(*topic, sight)),
-        )
-        .await;
+        let examinations = (sights.iter()).map(|(topic, sight)| examiner.examine(*topic, sight));
+        join_all(examinations).await;
         current
     };
     tokio::join!(topics, examine_other_rights(cluster, settings, findings)).0
 }
 
 fn answered<T>(answer: Result<T, KafkaError>, findings: &Findings) -> Option<T> {
-    answer.map_err(|error| unreachable(findings, error)).ok()
+    answer.map_err(|error| findings.unreachable(error)).ok()
 }
 
 async fn examine_other_rights(cluster: &Cluster, settings: &Settings, findings: &Findings) {
@@ -81,19 +71,11 @@ async fn examine_other_rights(cluster: &Cluster, settings: &Settings, findings: 
         let group = format!("the group {}", cluster.group_name());
         judge_rights(&group, &sight, Role::Worker.on_group(), findings);
     }
-    for topic in settings
-        .replies
-        .allowed_topics
-        .iter()
-        .filter(|it| !it.ends_with('*'))
-    {
+    let allowed = &settings.replies.allowed_topics;
+    for topic in allowed.iter().filter(|it| !it.ends_with('*')) {
         if let Some(sight) = answered(cluster.examine_topic(topic).await, findings) {
-            judge_rights(
-                &format!("the topic {topic}"),
-                &sight,
-                &[Right::Write, Right::Describe],
-                findings,
-            );
+            let needed = [Right::Write, Right::Describe];
+            judge_rights(&format!("the topic {topic}"), &sight, &needed, findings);
         }
     }
 }
@@ -104,11 +86,8 @@ fn denied(sight: &Sight, needed: &[Right]) -> Vec<String> {
         Sight::Hidden => true,
         Sight::Seen { rights, .. } => rights.as_ref().is_some_and(|it| !it.contains(right)),
     };
-    needed
-        .iter()
-        .filter(is_denied)
-        .map(|right| format!("{right:?}"))
-        .collect()
+    let denied = needed.iter().filter(is_denied);
+    denied.map(|right| format!("{right:?}")).collect()
 }
 
 fn judge_rights(resource: &str, sight: &Sight, needed: &[Right], findings: &Findings) {
@@ -147,20 +126,15 @@ impl Examiner<'_> {
             Sight::Missing if self.has_begun => {
                 let remedy =
                     "create it as `payonce init --print` says, and follow any finding on the epoch";
-                return findings.fail(
-                    "kafka.topics",
-                    format!("the topic {name} is missing"),
-                    remedy,
-                );
+                let found = format!("the topic {name} is missing");
+                return findings.fail("kafka.topics", found, remedy);
             }
             Sight::Missing | Sight::Hidden => return,
         };
-        if matches!(topic, Topic::Journal | Topic::Epochs) && partitions.len() < 2 {
-            findings.fail(
-                "kafka.topics",
-                format!("the topic {name} has one partition"),
-                "give it at least 2",
-            );
+        let holds_history = matches!(topic, Topic::Journal | Topic::Epochs);
+        if holds_history && partitions.len() < 2 {
+            let found = format!("the topic {name} has one partition");
+            findings.fail("kafka.topics", found, "give it at least 2");
         }
         if !denied(sight, &[Right::DescribeConfigs]).is_empty() {
             return;
@@ -168,122 +142,71 @@ impl Examiner<'_> {
         let Some(settings) = answered(self.cluster.topic_settings(topic).await, findings) else {
             return;
         };
-        self.judge_history(topic, &settings);
-        if settings
-            .get("unclean.leader.election.enable")
-            .is_some_and(|it| it == "true")
-        {
+        if holds_history {
+            self.judge_history(topic, &settings);
+        }
+        let unclean_election = settings.get("unclean.leader.election.enable");
+        if unclean_election.is_some_and(|it| it == "true") {
             findings.fail(
                 "kafka.replicas",
                 format!("the topic {name} may elect a leader that lacks acknowledged records"),
                 "set unclean.leader.election.enable=false",
             );
         }
-        let least = settings
-            .get("min.insync.replicas")
-            .and_then(|it| it.parse().ok());
+        let least = (settings.get("min.insync.replicas")).and_then(|it| it.parse().ok());
         if let Some(weakest) = partitions.iter().min_by_key(|it| (it.in_sync, it.assigned)) {
             judge_replicas(name, *weakest, least.unwrap_or(1), self.is_lone, findings);
         }
     }
 
     fn judge_history(&self, topic: Topic, settings: &BTreeMap<String, String>) {
-        if !matches!(topic, Topic::Journal | Topic::Epochs) {
-            return;
-        }
-        let name = self.cluster.topic(topic);
+        let (name, findings) = (self.cluster.topic(topic), self.findings);
         let mut faults = retention_faults(topic, name, settings, self.windows);
-        if settings
-            .get("cleanup.policy")
-            .is_some_and(|it| it.contains("compact"))
-        {
-            faults.push((
-                format!("the topic {name} is compacted, but payonce needs every record of it"),
-                "set cleanup.policy=delete".into(),
-            ));
+        if (settings.get("cleanup.policy")).is_some_and(|it| it.contains("compact")) {
+            let found =
+                format!("the topic {name} is compacted, but payonce needs every record of it");
+            faults.push((found, "set cleanup.policy=delete".into()));
         }
         if faults.is_empty() {
-            self.findings
-                .pass("kafka.retention", format!("{name} is kept long enough"));
+            findings.pass("kafka.retention", format!("{name} is kept long enough"));
         }
         for (found, remedy) in faults {
-            self.findings.fail("kafka.retention", found, remedy);
+            findings.fail("kafka.retention", found, remedy);
         }
     }
 }
 
-fn judge_replicas(
+pub fn judge_replicas(
     name: &str,
-    replicas: Replicas,
+    Replicas { assigned, in_sync }: Replicas,
     least: usize,
     is_lone: bool,
     findings: &Findings,
 ) {
-    let Replicas { assigned, in_sync } = replicas;
+    const CHECK: &str = "kafka.replicas";
     let majority = assigned / 2 + 1;
     let state = format!(
         "the topic {name} has {in_sync} of {assigned} replicas in sync, and min.insync.replicas={least}"
     );
-    let (level, found, remedy) = if in_sync < least {
-        (
-            Level::Failure,
-            format!("{state}, which is more than it has"),
-            "bring the missing brokers back, or give the topic more replicas".into(),
-        )
+    if in_sync < least {
+        let remedy = "bring the missing brokers back, or give the topic more replicas";
+        findings.fail(CHECK, format!("{state}, which is more than it has"), remedy);
     } else if assigned == 1 && is_lone {
-        (
-            Level::Note,
-            "Kafka is a lone broker, so the journal is lost with its disk".into(),
-            "that will do for development; in production use 3 replicas and min.insync.replicas=2"
-                .into(),
-        )
+        let found = "Kafka is a lone broker, so the journal is lost with its disk";
+        let remedy =
+            "that will do for development; in production use 3 replicas and min.insync.replicas=2";
+        findings.add(Level::Note, CHECK, found, remedy);
     } else if assigned == 1 {
-        (
-            Level::Failure,
-            format!("{state}, so its records are lost with one broker"),
-            "reassign it to 3 replicas, and set min.insync.replicas=2".into(),
-        )
+        let found = format!("{state}, so its records are lost with one broker");
+        let remedy = "reassign it to 3 replicas, and set min.insync.replicas=2";
+        findings.fail(CHECK, found, remedy);
     } else if least < majority {
-        (
-            Level::Failure,
-            format!("{state}, so a failover can lose acknowledged records"),
-            format!("set min.insync.replicas={majority}"),
-        )
+        let found = format!("{state}, so a failover can lose acknowledged records");
+        findings.fail(CHECK, found, format!("set min.insync.replicas={majority}"));
     } else if in_sync < assigned {
-        (
-            Level::Warning,
-            state,
-            "bring the missing brokers back".into(),
-        )
+        let remedy = "bring the missing brokers back";
+        findings.add(Level::Warning, CHECK, state, remedy);
     } else {
-        return findings.pass("kafka.replicas", state);
-    };
-    findings.add(level, "kafka.replicas", found, remedy);
-}
-
-#[cfg(test)]
-mod tests {
-    use super::{Findings, Level, Replicas, judge_replicas};
-
-    #[test]
-    fn a_cluster_must_acknowledge_with_a_majority_of_several_replicas() {
-        for (assigned, in_sync, least, level) in [
-            (3, 3, 2, Level::Ok),
-            (3, 2, 2, Level::Warning),
-            (3, 1, 2, Level::Failure),
-            (3, 3, 1, Level::Failure),
-            (5, 5, 2, Level::Failure),
-            (1, 1, 1, Level::Failure),
-        ] {
-            let findings = Findings::default();
-            judge_replicas(
-                "journal",
-                Replicas { assigned, in_sync },
-                least,
-                false,
-                &findings,
-            );
-            assert_eq!(findings.into_report().findings[0].level, level);
-        }
+        findings.pass(CHECK, state);
     }
 }

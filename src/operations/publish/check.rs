@@ -97,10 +97,9 @@ fn check_drafts(
 }
 
 fn mending_advice(path: Option<&Path>, lacks_keys: bool) -> String {
-    let lacking = if lacks_keys {
-        "keys and dates"
-    } else {
-        "dates"
+    let lacking = match lacks_keys {
+        true => "keys and dates",
+        false => "dates",
     };
     let fill = match path.filter(|path| path.is_file()) {
         Some(path) => format!("To write the missing {lacking} into the file, run:\n  payonce key --fill {}", shell_word(path)),
@@ -116,10 +115,8 @@ fn mending_advice(path: Option<&Path>, lacks_keys: bool) -> String {
 fn shell_word(path: &Path) -> String {
     let text = path.to_string_lossy();
     let folder = if text.starts_with('-') { "./" } else { "" };
-    match text
-        .chars()
-        .all(|letter| letter.is_ascii_alphanumeric() || "_-./".contains(letter))
-    {
+    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "_-./".contains(letter);
+    match text.chars().all(is_plain) {
         true => format!("{folder}{text}"),
         false => format!("'{folder}{}'", text.replace('\'', r"'\''")),
     }

@@ -7,7 +7,6 @@ use anyhow::bail;
 use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::stream::{FuturesUnordered, StreamExt};
-use indicatif::ProgressBar;
 use tokio::time::timeout;
 
 use super::send::{announce, await_kafka};
@@ -30,7 +29,8 @@ pub async fn send_and_wait(
     show: fn(&[Bytes]) -> std::io::Result<()>,
 ) -> anyhow::Result<bool> {
     let total = commands.remaining();
-    let mut tally = Tally::new(progress_bar("replies", total as u64)?);
+    let progress = progress_bar("replies", total as u64)?;
+    let mut tally = Tally::default();
     let mut waits = FuturesUnordered::new();
     let (mut published, mut is_patient) = (0, true);
     loop {
@@ -49,7 +49,7 @@ pub async fn send_and_wait(
         await_kafka(acknowledged, patience, published, total).await?;
         published += sent.len();
         if is_last {
-            tally.progress.suspend(|| announce(topic, total));
+            progress.suspend(|| announce(topic, total));
         }
         // With no worker to answer, the rest is still published.
         if is_patient {
@@ -76,10 +76,11 @@ pub async fn send_and_wait(
                 }
                 next = waits.next().now_or_never().flatten();
             }
-            tally.progress.suspend(|| show(&lines))?;
-            tally.progress.set_position(tally.answered as u64);
+            progress.suspend(|| show(&lines))?;
+            progress.set_position(tally.answered as u64);
         }
         if is_last {
+            drop(progress);
             return tally.summarize(total);
         }
     }
@@ -97,8 +98,8 @@ async fn hear(
     Ok((sent, earlier, reply))
 }
 
+#[derive(Default)]
 struct Tally {
-    progress: ProgressBar,
     /// Each command counts once, with its latest status.
     statuses: BTreeMap<Status, usize>,
     answered: usize,
@@ -106,15 +107,6 @@ struct Tally {
 }
 
 impl Tally {
-    fn new(progress: ProgressBar) -> Self {
-        Self {
-            progress,
-            statuses: BTreeMap::new(),
-            answered: 0,
-            replayed: 0,
-        }
-    }
-
     fn count(&mut self, earlier: Option<Status>, reply: &Reply) {
         *self.statuses.entry(reply.status).or_default() += 1;
         match earlier {
@@ -127,7 +119,6 @@ impl Tally {
     }
 
     fn summarize(mut self, total: usize) -> anyhow::Result<bool> {
-        drop(self.progress);
         if self.answered < total {
             bail!(
                 "{} of {total} commands had no reply in time. They stay in Kafka and may still run, \
@@ -140,12 +131,7 @@ impl Tally {
             .map(|(status, count)| format!(", {count} {status}"))
             .collect();
         eprintln!("replies: {total}{parts} ({} replayed)", self.replayed);
-        let is_ordinary = |status: &Status| {
-            matches!(
-                status,
-                Status::Succeeded | Status::Declined | Status::Pending
-            )
-        };
-        Ok(self.statuses.keys().all(is_ordinary))
+        let ordinary = [Status::Succeeded, Status::Declined, Status::Pending];
+        Ok(self.statuses.keys().all(|status| ordinary.contains(status)))
     }
 }

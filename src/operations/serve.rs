@@ -7,7 +7,6 @@ use std::time::Duration;
 use anyhow::ensure;
 use tokio_util::sync::CancellationToken;
 
-use super::output::Exit;
 use crate::client::{Client, ClientError};
 use crate::config::{Misconfigured, ServeSettings, Settings};
 use crate::http_api::{Accounts, Capacity, Door, Lookup, Server};
@@ -17,8 +16,8 @@ use crate::store::RedisStore;
 
 const CONNECT_PAUSE: Duration = Duration::from_secs(1);
 
-pub async fn execute(settings: &Settings) -> anyhow::Result<Exit> {
-    let mut stop = pin!(super::options::stop_signal()?);
+pub async fn serve(settings: &Settings, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
+    let mut stop = pin!(stop);
     let serve = &settings.serve;
     serve.check()?;
     let accounts = Accounts::new(&serve.tokens)?;
@@ -33,7 +32,7 @@ pub async fn execute(settings: &Settings) -> anyhow::Result<Exit> {
     let lookup = Lookup::new(Cluster::new(settings)?.logs_to_read()?, store);
     let client = tokio::select! {
         client = connect(settings) => client?,
-        () = &mut stop => return Ok(Exit::Fine),
+        () = &mut stop => return Ok(()),
     };
 
     let listener = listen(serve.listen)?;
@@ -47,14 +46,9 @@ pub async fn execute(settings: &Settings) -> anyhow::Result<Exit> {
         max_waiting: capacity.waiting,
         ..serve.clone()
     };
+    let mapping = settings.commands.clone();
     let server = Server {
-        door: Door::new(
-            within_capacity,
-            settings.commands.clone(),
-            accounts,
-            client.clone(),
-            lookup,
-        ),
+        door: Door::new(within_capacity, mapping, accounts, client.clone(), lookup),
         tls,
         header_timeout: serve.header_timeout,
         most_connections: capacity.connections,
@@ -71,7 +65,7 @@ pub async fn execute(settings: &Settings) -> anyhow::Result<Exit> {
     let is_drained = server.run(listener, stop, settings.shutdown_grace).await;
     failure.map_or(Ok(()), Err)?;
     ensure!(is_drained, "some connections outlasted shutdown_grace");
-    Ok(Exit::Fine)
+    Ok(())
 }
 
 /// Waits for a Kafka that is not there yet.
