@@ -91,9 +91,8 @@ async fn handshake(stream: impl Stream, is_http2: bool) -> io::Result<Connection
         .map_err(io::Error::other)?;
     let driver = Rc::new(RefCell::new(driver));
     let watched = Rc::downgrade(&driver);
-    spawn_local(poll_fn(move |context| {
-        driver.borrow_mut().poll_unpin(context)
-    }));
+    let drive = poll_fn(move |context| driver.borrow_mut().poll_unpin(context));
+    spawn_local(drive);
     let stream_limit = move || {
         let driver = watched.upgrade();
         driver.map_or(0, |driver| driver.borrow().current_max_send_streams())
@@ -143,15 +142,12 @@ fn tls_connector(settings: &GatewaySettings) -> Result<TlsConnector, Misconfigur
                 .unwrap_or_default();
             let wrong = |why: &str| Misconfigured(format!("gateway.client_{why}"));
             if chain.is_empty() {
-                return Err(wrong(
-                    "certificate_file cannot be read, or holds no PEM certificate",
-                ));
+                let why = "certificate_file cannot be read, or holds no PEM certificate";
+                return Err(wrong(why));
             }
-            let key =
-                PrivateKeyDer::from_pem_file(settings.client_key_file.as_ref().unwrap_or(file))
-                    .map_err(|_| {
-                        wrong("key_file cannot be read, or holds no unencrypted PEM key")
-                    })?;
+            let key_file = settings.client_key_file.as_ref().unwrap_or(file);
+            let key = PrivateKeyDer::from_pem_file(key_file)
+                .map_err(|_| wrong("key_file cannot be read, or holds no unencrypted PEM key"))?;
             (builder.with_client_auth_cert(chain, key)).map_err(|error| {
                 wrong(&format!("key_file does not fit the certificate: {error}"))
             })?

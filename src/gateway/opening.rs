@@ -44,11 +44,8 @@ async fn ask_stripe(settings: &GatewaySettings) -> Result<Reach, Misconfigured> 
         _data: Vec<IgnoredAny>,
     }
     let client = stripe::Client::new(settings)?;
-    let list = client.get::<List>(
-        client.account_for(""),
-        "/v1/payment_intents",
-        &[("limit", "1")],
-    );
+    let account = client.account_for("");
+    let list = client.get::<List>(account, "/v1/payment_intents", &[("limit", "1")]);
     Ok(match list.await {
         Ok(_) => Reach::Confirmed,
         Err(error) if error.may_pass => Reach::Unreachable(error.cause),

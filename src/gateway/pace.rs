@@ -63,9 +63,8 @@ impl Pace {
     }
 
     pub fn is_held(&self) -> bool {
-        let until = self.held_until.get();
-        self.held_until
-            .set(until.filter(|until| Instant::now() < *until));
+        let is_ahead = |until: &Instant| Instant::now() < *until;
+        self.held_until.update(|until| until.filter(is_ahead));
         self.held_until.get().is_some()
     }
 

@@ -1,5 +1,6 @@
 //! Keeps our credentials out of what we take from a gateway's answer, which may echo them.
 
+use std::iter::zip;
 use std::ops::Range;
 
 const MASK: &str = "[secret]";
@@ -44,28 +45,14 @@ impl Secrets {
 
     /// With its name, even a short value does not turn up by chance. The name alone is no secret.
     pub fn add_named(&mut self, pair: &str) {
-        for bytes in [pair.as_bytes(), &decode(pair).0] {
-            self.note(Secret {
-                bytes: bytes.into(),
-                is_certain: false,
-                has_any_case: true,
-                is_run: false,
-            });
-        }
+        self.note_whole(pair, &decode(pair).0, false, true);
     }
 
     /// Escapes change only what lies between letters and digits, so the runs are found in any encoding.
     fn push(&mut self, value: &str, is_certain: bool) {
         let (decoded, _) = decode(value);
         let has_any_case = is_certain || looks_random(&decoded);
-        for bytes in [value.as_bytes(), &decoded] {
-            self.note(Secret {
-                bytes: bytes.into(),
-                is_certain,
-                has_any_case,
-                is_run: false,
-            });
-        }
+        self.note_whole(value, &decoded, is_certain, has_any_case);
         for run in decoded.split(|byte| !byte.is_ascii_alphanumeric()) {
             if looks_random(run)
                 || (looks_random(&decoded) && run.iter().all(u8::is_ascii_uppercase))
@@ -77,6 +64,17 @@ impl Secrets {
                     is_run: true,
                 });
             }
+        }
+    }
+
+    fn note_whole(&mut self, written: &str, decoded: &[u8], is_certain: bool, has_any_case: bool) {
+        for bytes in [written.as_bytes(), decoded] {
+            self.note(Secret {
+                bytes: bytes.into(),
+                is_certain,
+                has_any_case,
+                is_run: false,
+            });
         }
     }
 
@@ -121,10 +119,8 @@ impl Secrets {
         let (mut masked, mut done) = (String::new(), 0);
         for place in places {
             if place.start >= done {
-                masked.extend([
-                    &text[done..text.floor_char_boundary(place.start).max(done)],
-                    MASK,
-                ]);
+                masked += &text[done..text.floor_char_boundary(place.start).max(done)];
+                masked += MASK;
             }
             done = done.max(text.ceil_char_boundary(place.end));
         }
@@ -139,20 +135,11 @@ impl Secret {
             ours == theirs || (self.has_any_case && ours.eq_ignore_ascii_case(theirs))
         };
         (0..text.len()).filter_map(move |start| {
-            let length = self
-                .bytes
-                .iter()
-                .zip(&text[start..])
-                .take_while(is_same)
-                .count();
+            let length = zip(&self.bytes, &text[start..]).take_while(is_same).count();
             let rest = &text[start + length..];
             // A date or a URL in the query begins as many others do.
-            let is_cut = || {
-                rest.is_empty()
-                    || ["..", "…", "*"]
-                        .iter()
-                        .any(|it| rest.starts_with(it.as_bytes()))
-            };
+            let follows = |mark: &str| rest.starts_with(mark.as_bytes());
+            let is_cut = || rest.is_empty() || ["..", "…", "*"].into_iter().any(follows);
             let is_telling_start = length >= SHORTEST_START_BYTES
                 && looks_random(&self.bytes[..length])
                 && (self.is_run || is_cut());

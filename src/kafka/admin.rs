@@ -1,11 +1,11 @@
 //! Setting up and inspecting: topics, their settings, and the offsets of a stopped group.
 
 use std::collections::BTreeMap;
-use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use futures_util::future::try_join_all;
+use itertools::Itertools;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext};
 use rdkafka::error::KafkaResult;
@@ -16,7 +16,7 @@ use super::client::{self, REQUEST_TIMEOUT, RETRY_PAUSE, Reporter};
 use super::cluster::Cluster;
 use super::names::Name;
 use super::rights::{Right, Role};
-use super::{Admin, Commit, KafkaError, Neighbour, Topic};
+use super::{Admin, Commit, KafkaError, Neighbour, Result, Topic, unavailable};
 
 /// Kafka's own default.
 const COMMAND_LIMIT_BYTES: u32 = 1_048_588;
@@ -61,11 +61,8 @@ impl Cluster {
             "Topics, with the cluster's default replication. With three replicas, add min.insync.replicas=2.\n",
         );
         for topic in self.topics.all() {
-            plan += &format!(
-                "\n{}\n  partitions={}\n",
-                self.topic(topic),
-                self.planned_partitions(topic)
-            );
+            let (name, partitions) = (self.topic(topic), self.planned_partitions(topic));
+            plan += &format!("\n{name}\n  partitions={partitions}\n");
             for (name, value) in self.planned_settings(topic) {
                 plan += &format!("  {name}={value}\n");
             }
@@ -77,7 +74,7 @@ impl Cluster {
     pub fn acls(&self, role: Role) -> String {
         let mut acls = String::new();
         for topic in self.topics.all() {
-            let rights = list(role.on_topic(topic));
+            let rights = role.on_topic(topic).iter().join(", ");
             if !rights.is_empty() {
                 acls += &format!("topic {}: {rights}\n", self.topic(topic));
             }
@@ -85,37 +82,33 @@ impl Cluster {
         if role.on_topic(Topic::Replies).contains(&Right::Write) {
             acls += &self.allowed.acls();
         }
-        acls + &format!("group {}: {}\n", self.group, list(role.on_group()))
+        let rights = role.on_group().iter().join(", ");
+        acls + &format!("group {}: {rights}\n", self.group)
     }
 
     /// An admin client blocks in places, its destructor among them.
     pub(super) async fn administer<T: Send + 'static>(
         &self,
-        work: impl AsyncFnOnce(&AdminClient<Reporter>) -> Result<T, KafkaError> + Send + 'static,
-    ) -> Result<T, KafkaError> {
+        work: impl AsyncFnOnce(&AdminClient<Reporter>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let properties = self.properties.clone();
         client::off_thread(move || {
-            client::block_on(work(&client::create(
-                &properties.plain(),
-                properties.reporter,
-            )?))
+            let admin = client::create(&properties.plain(), properties.reporter)?;
+            client::block_on(work(&admin))
         })
         .await
     }
 
     async fn as_outsider<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&BaseConsumer<Reporter>, &Name) -> Result<T, KafkaError> + Send + 'static,
-    ) -> Result<T, KafkaError> {
-        let (properties, topic) = (
-            self.properties.clone(),
-            self.topics.name(Topic::Commands).clone(),
-        );
+        work: impl FnOnce(&BaseConsumer<Reporter>, &Name) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let properties = self.properties.clone();
+        let topic = self.topics.name(Topic::Commands).clone();
         let call = client::off_thread(move || work(&*properties.outsider()?, &topic));
         // A commit has no timeout of its own.
-        (tokio::time::timeout(SETTLING_PATIENCE, call).await).map_err(|_| {
-            unavailable(format_args!("asking for group {}", self.group), "no answer")
-        })?
+        let answer = tokio::time::timeout(SETTLING_PATIENCE, call).await;
+        answer.map_err(|_| unavailable(format!("asking for group {}", self.group), "no answer"))?
     }
 }
 
@@ -125,21 +118,18 @@ impl Admin for Cluster {
         self.group.as_str()
     }
 
-    async fn neighbours(&self) -> Result<Vec<Neighbour>, KafkaError> {
+    async fn neighbours(&self) -> Result<Vec<Neighbour>> {
         self.find_neighbours().await
     }
 
-    async fn create_missing_topics(&self) -> Result<(), KafkaError> {
+    async fn create_missing_topics(&self) -> Result<()> {
         let probe = self.probe()?;
         let mut missing = Vec::new();
         for topic in self.topics.all() {
             let name = self.topics.name(topic);
             if probe.describe(name).await?.is_none() {
-                missing.push((
-                    name.clone(),
-                    self.planned_partitions(topic),
-                    self.planned_settings(topic),
-                ));
+                let partitions = self.planned_partitions(topic);
+                missing.push((name.clone(), partitions, self.planned_settings(topic)));
             }
         }
         if !missing.is_empty() {
@@ -157,34 +147,28 @@ impl Admin for Cluster {
         .await
     }
 
-    async fn topic_settings(&self, topic: Topic) -> Result<BTreeMap<String, String>, KafkaError> {
+    async fn topic_settings(&self, topic: Topic) -> Result<BTreeMap<String, String>> {
         let topic = self.topics.name(topic).clone();
         self.administer(async move |admin| {
-            (settings_of(admin, ResourceSpecifier::Topic(topic.as_str())).await).map_err(|reason| {
-                unavailable(format_args!("reading the settings of {topic}"), reason)
-            })
+            let found = settings_of(admin, ResourceSpecifier::Topic(topic.as_str())).await;
+            found.map_err(|reason| unavailable(format!("reading the settings of {topic}"), reason))
         })
         .await
     }
 
-    async fn group_is_live(&self) -> Result<bool, KafkaError> {
+    async fn group_is_live(&self) -> Result<bool> {
         let probe = self.probe()?;
         retry_while_starting(async || probe.has_members(&self.group).await).await
     }
 
-    async fn committed(&self) -> Result<Vec<Option<Commit>>, KafkaError> {
-        let partitions = self
-            .probe()?
-            .partitions(self.topics.name(Topic::Commands))
-            .await?;
-        retry_while_starting(async || {
-            self.as_outsider(move |consumer, topic| read_commits(consumer, topic, 0..partitions))
-                .await
-        })
-        .await
+    async fn committed(&self) -> Result<Vec<Option<Commit>>> {
+        let topic = self.topics.name(Topic::Commands);
+        let partitions = self.probe()?.partitions(topic).await?;
+        let read = move |consumer: &_, topic: &_| read_commits(consumer, topic, 0..partitions);
+        retry_while_starting(async || self.as_outsider(read).await).await
     }
 
-    async fn commit(&self, commits: &[Commit]) -> Result<(), KafkaError> {
+    async fn commit(&self, commits: &[Commit]) -> Result<()> {
         if commits.is_empty() {
             return Ok(());
         }
@@ -192,46 +176,33 @@ impl Admin for Cluster {
         self.committed().await?;
         let commits = commits.to_vec();
         self.as_outsider(move |consumer, topic| {
-            let failed = |reason: &dyn Display| {
-                unavailable(format_args!("committing offsets of {topic}"), reason)
-            };
+            let activity = format!("committing offsets of {topic}");
             commit_list(topic, (0..).zip(commits.iter().cloned()))
                 .and_then(|list| consumer.commit(&list, CommitMode::Sync))
-                .map_err(|error| failed(&error))?;
+                .map_err(|error| unavailable(&activity, error))?;
             // librdkafka reports success if any one partition was committed.
             let kept = read_commits(consumer, topic, 0..commits.len() as u32)?;
-            let complete = kept.into_iter().eq(commits.into_iter().map(Some));
-            complete
-                .then_some(())
-                .ok_or_else(|| failed(&"Kafka kept only some of them"))
+            if kept.into_iter().ne(commits.into_iter().map(Some)) {
+                return Err(unavailable(activity, "Kafka kept only some of them"));
+            }
+            Ok(())
         })
         .await
     }
 
-    async fn committed_end(&self, topic: Topic, partition: u32) -> Result<u64, KafkaError> {
-        self.probe()?
-            .committed_end(self.topics.name(topic), partition)
-            .await
+    async fn committed_end(&self, topic: Topic, partition: u32) -> Result<u64> {
+        let name = self.topics.name(topic);
+        self.probe()?.committed_end(name, partition).await
     }
 
-    async fn offsets_at(&self, topic: Topic, time_ms: u64) -> Result<Vec<u64>, KafkaError> {
+    async fn offsets_at(&self, topic: Topic, time_ms: u64) -> Result<Vec<u64>> {
         let (probe, name) = (self.probe()?, self.topics.name(topic));
         let partitions = 0..probe.partitions(name).await?;
         try_join_all(partitions.map(|partition| probe.at(name, partition, time_ms))).await
     }
 }
 
-fn list(rights: &[Right]) -> String {
-    Vec::from_iter(rights.iter().map(|right| format!("{right:?}"))).join(", ")
-}
-
-fn unavailable(activity: impl Display, reason: impl Display) -> KafkaError {
-    KafkaError::Unavailable(format!("{activity}: {reason}"))
-}
-
-pub(super) async fn retry_while_starting<T>(
-    attempt: impl AsyncFn() -> Result<T, KafkaError>,
-) -> Result<T, KafkaError> {
+pub(super) async fn retry_while_starting<T>(attempt: impl AsyncFn() -> Result<T>) -> Result<T> {
     let began = Instant::now();
     loop {
         match attempt().await {
@@ -251,33 +222,27 @@ async fn settings_of(
     let results = admin.describe_configs([&resource], &options).await;
     let results = results.map_err(|error| error.to_string())?;
     // rdkafka drops a resource's error, and shows it as having no settings.
-    let found = results
-        .into_iter()
-        .flatten()
-        .find(|found| !found.entries.is_empty());
+    let mut described = results.into_iter().flatten();
+    let found = described.find(|found| !found.entries.is_empty());
     let found = found.ok_or("it does not exist, or DescribeConfigs is denied")?;
     let entries = found.entries.into_iter();
-    Ok(entries
-        .filter_map(|entry| Some((entry.name, entry.value?)))
-        .collect())
+    let with_values = entries.filter_map(|entry| Some((entry.name, entry.value?)));
+    Ok(with_values.collect())
 }
 
 type TopicPlan = (Name, u32, Vec<(&'static str, String)>);
 
-async fn create(admin: &AdminClient<Reporter>, plans: &[TopicPlan]) -> Result<(), KafkaError> {
+async fn create(admin: &AdminClient<Reporter>, plans: &[TopicPlan]) -> Result<()> {
     let failed = |error| unavailable("creating topics", error);
-    let metadata = admin
-        .inner()
-        .fetch_metadata(None, REQUEST_TIMEOUT)
-        .map_err(failed)?;
+    let metadata = admin.inner().fetch_metadata(None, REQUEST_TIMEOUT);
+    let metadata = metadata.map_err(failed)?;
     let replicated = match metadata.brokers() {
         [first, _, _, ..] => {
             let broker = ResourceSpecifier::Broker(first.id());
             // A topic with one replica could never have two in sync. Managed clusters hide this setting.
             let defaults = settings_of(admin, broker).await.unwrap_or_default();
-            defaults
-                .get("default.replication.factor")
-                .is_none_or(|replicas| replicas != "1")
+            let replicas = defaults.get("default.replication.factor");
+            replicas.is_none_or(|replicas| replicas != "1")
         }
         _ => false,
     };
@@ -293,12 +258,9 @@ async fn create(admin: &AdminClient<Reporter>, plans: &[TopicPlan]) -> Result<()
     let options = AdminOptions::new()
         .operation_timeout(Some(SETTLING_PATIENCE))
         .request_timeout(Some(SETTLING_PATIENCE + REQUEST_TIMEOUT));
-    for result in admin
-        .create_topics(&topics, &options)
-        .await
-        .map_err(failed)?
-    {
-        let Err((topic, code)) = result else { continue };
+    let results = admin.create_topics(&topics, &options).await;
+    let results = results.map_err(failed)?;
+    for (topic, code) in results.into_iter().filter_map(Result::err) {
         let text = format!("creating topic {topic}: {code}");
         match code {
             Code::TopicAlreadyExists => {}
@@ -308,9 +270,8 @@ async fn create(admin: &AdminClient<Reporter>, plans: &[TopicPlan]) -> Result<()
             | Code::InvalidTopic
             | Code::InvalidPartitions
             | Code::InvalidConfig => {
-                return Err(KafkaError::Fatal(format!(
-                    "{text}; `payonce init --print` lists what to create"
-                )));
+                let advice = "`payonce init --print` lists what to create";
+                return Err(KafkaError::Fatal(format!("{text}; {advice}")));
             }
             _ => return Err(KafkaError::Unavailable(text)),
         }
@@ -336,30 +297,22 @@ pub(super) fn read_commits<C: ConsumerContext>(
     consumer: &BaseConsumer<C>,
     topic: &Name,
     partitions: impl Iterator<Item = u32>,
-) -> Result<Vec<Option<Commit>>, KafkaError> {
-    let failed = |error| {
-        unavailable(
-            format_args!("reading the committed offsets of {topic}"),
-            error,
-        )
-    };
+) -> Result<Vec<Option<Commit>>> {
+    let failed = |error| unavailable(format!("reading the committed offsets of {topic}"), error);
     let mut list = TopicPartitionList::new();
     for partition in partitions {
         list.add_partition(topic.as_str(), partition.cast_signed());
     }
-    let list = consumer
-        .committed_offsets(list, REQUEST_TIMEOUT)
-        .map_err(failed)?;
+    let list = consumer.committed_offsets(list, REQUEST_TIMEOUT);
+    let list = list.map_err(failed)?;
     (list.elements().iter())
         .map(|element| {
             element.error().map_err(failed)?;
             let Offset::Offset(offset) = element.offset() else {
                 return Ok(None);
             };
-            Ok(Some(Commit {
-                offset: offset.cast_unsigned(),
-                tag: element.metadata().into(),
-            }))
+            let (offset, tag) = (offset.cast_unsigned(), element.metadata().into());
+            Ok(Some(Commit { offset, tag }))
         })
         .collect()
 }

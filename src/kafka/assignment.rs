@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::client::lock;
 use super::feed::Feed;
-use super::{Assignment, Commit, Fetched, KafkaError, Position, Revocation};
+use super::{Assignment, Commit, Fetched, Position, Result, Revocation};
 
 /// Asks the consumer, without waiting, to fetch from this offset on.
 pub type Seek = Box<dyn Fn(u64) + Send>;
@@ -94,7 +94,7 @@ impl Assignment for AssignmentHandle {
         self.0.position
     }
 
-    async fn fetch(&self, most: usize) -> Result<Fetched, KafkaError> {
+    async fn fetch(&self, most: usize) -> Result<Fetched> {
         loop {
             let filled = self.0.filled.notified();
             if let Some((feed, _)) = &mut lock(&self.0.state).source {

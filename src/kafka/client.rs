@@ -12,7 +12,7 @@ use rdkafka::{ClientConfig, ClientContext};
 use tokio::sync::oneshot;
 use tracing::{debug, warn};
 
-use super::{KafkaError, Right, rights};
+use super::{KafkaError, Result, Right, rights};
 
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 pub const RETRY_PAUSE: Duration = Duration::from_millis(100);
@@ -22,12 +22,16 @@ const POLL_SPAN: Duration = Duration::from_millis(500);
 /// Anything shorter would turn up by chance.
 pub const SHORTEST_MASKED_BYTES: usize = 8;
 
-/// Passes librdkafka's logs and errors to `tracing`.
-#[derive(Clone)]
-pub struct Reporter {
+/// A client's context. It passes librdkafka's logs and errors to `tracing`.
+#[derive(Clone, derive_more::Constructor)]
+pub struct Reporting<State> {
     pub brokers: Arc<str>,
-    pub secrets: Arc<[String]>,
+    secrets: Arc<[String]>,
+    /// For the client's own callbacks.
+    pub state: State,
 }
+
+pub type Reporter = Reporting<()>;
 
 /// Hides each of `values` in a text of librdkafka's, which often quotes only a value's start or end.
 pub fn masked<'a>(text: &'a str, values: impl Iterator<Item = &'a String> + Clone) -> String {
@@ -42,20 +46,17 @@ pub fn masked<'a>(text: &'a str, values: impl Iterator<Item = &'a String> + Clon
     (hidden.iter()).fold(text.into(), |text, part| text.replace(part, "…"))
 }
 
-impl Reporter {
-    pub fn with<State>(&self, state: State) -> Reporting<State> {
-        let reporter = self.clone();
-        Reporting { reporter, state }
+impl<State> Reporting<State> {
+    pub fn with<Other>(&self, state: Other) -> Reporting<Other> {
+        Reporting::new(self.brokers.clone(), self.secrets.clone(), state)
     }
 
     /// Every client meets an outage again and again, so all of them share one allowance.
     pub fn warn_seldom(&self, reason: &str) {
         static LAST: Mutex<Option<Instant>> = Mutex::new(None);
         if is_due(&LAST, WARNING_INTERVAL) {
-            warn!(
-                "Kafka at {} is unavailable, retrying: {reason}",
-                self.brokers
-            );
+            let brokers = &self.brokers;
+            warn!("Kafka at {brokers} is unavailable, retrying: {reason}");
         }
     }
 
@@ -80,7 +81,7 @@ pub fn is_due(last: &Mutex<Option<Instant>>, interval: Duration) -> bool {
     is_due
 }
 
-impl ClientContext for Reporter {
+impl<State: Send + Sync> ClientContext for Reporting<State> {
     fn log(&self, level: Level, facility: &str, text: &str) {
         // A failed connection also arrives as an error, and every client is given the others' properties.
         let routine = matches!(facility, "FAIL" | "CONFWARN")
@@ -110,22 +111,6 @@ impl ClientContext for Reporter {
     }
 }
 
-/// The context of a client that has callbacks of its own, and `state` for them.
-pub struct Reporting<State> {
-    pub reporter: Reporter,
-    pub state: State,
-}
-
-impl<State: Send + Sync> ClientContext for Reporting<State> {
-    fn log(&self, level: Level, facility: &str, text: &str) {
-        self.reporter.log(level, facility, text);
-    }
-
-    fn error(&self, error: rdkafka::error::KafkaError, reason: &str) {
-        self.reporter.error(error, reason);
-    }
-}
-
 impl ConsumerContext for Reporter {}
 
 impl ProducerContext for Reporter {
@@ -137,7 +122,7 @@ impl ProducerContext for Reporter {
 pub fn create<C: ClientContext, T: FromClientConfigAndContext<C>>(
     config: &ClientConfig,
     context: C,
-) -> Result<T, KafkaError> {
+) -> Result<T> {
     // librdkafka's reason may quote a property's value.
     (config.create_with_context(context))
         .map_err(|_| KafkaError::Fatal("could not create a Kafka client".into()))
@@ -145,10 +130,7 @@ pub fn create<C: ClientContext, T: FromClientConfigAndContext<C>>(
 
 /// Polls the client on a thread of its own until nobody else holds it, and then destroys it
 /// there, because that blocks.
-pub fn serve<T: Send + Sync + 'static>(
-    client: T,
-    poll: fn(&T, Duration),
-) -> Result<Arc<T>, KafkaError> {
+pub fn serve<T: Send + Sync + 'static>(client: T, poll: fn(&T, Duration)) -> Result<Arc<T>> {
     let client = Arc::new(client);
     let served = client.clone();
     spawn("kafka-events", move || {
@@ -168,7 +150,7 @@ pub fn keep_until_threads_end(sender: oneshot::Sender<()>) {
     END_SIGNAL.with(|signal| drop(signal.set(Arc::new(sender))));
 }
 
-pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), KafkaError> {
+pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
     let inherited = END_SIGNAL.with(OnceCell::clone);
     let work = move || {
         if let Some(inherited) = inherited.into_inner() {
@@ -183,19 +165,18 @@ pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), Kaf
 
 /// Unlike `spawn_blocking`, this does not keep the runtime from shutting down.
 pub async fn off_thread<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, KafkaError> + Send + 'static,
-) -> Result<T, KafkaError> {
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
     let (sender, receiver) = oneshot::channel();
     spawn("kafka-call", move || drop(sender.send(work())))?;
     receiver.await.map_err(|_| thread_died())?
 }
 
 /// For threads without a runtime. The work must need neither timers nor sockets of tokio's.
-pub fn block_on<T>(work: impl Future<Output = Result<T, KafkaError>>) -> Result<T, KafkaError> {
+pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().build();
-    runtime
-        .map_err(|error| KafkaError::Unavailable(error.to_string()))?
-        .block_on(work)
+    let runtime = runtime.map_err(|error| KafkaError::Unavailable(error.to_string()))?;
+    runtime.block_on(work)
 }
 
 pub fn thread_died() -> KafkaError {

@@ -6,10 +6,11 @@ use super::allowed::AllowedTopics;
 use super::names::{Name, Topics};
 use super::probe::Probe;
 use super::properties::Properties;
-use super::{KafkaError, Topic};
+use super::{Result, Topic};
 use crate::config::{KafkaSettings, Misconfigured, Settings};
 
 /// One installation's topics and group on a Kafka cluster. Making it connects to nothing.
+#[derive(Clone)]
 pub struct Cluster {
     pub(super) settings: KafkaSettings,
     pub(super) topics: Topics,
@@ -35,21 +36,17 @@ impl Cluster {
     }
 
     pub(super) fn for_group(&self, group: &str) -> Option<Self> {
-        Some(Self {
-            settings: self.settings.clone(),
-            topics: self.topics.clone(),
-            allowed: self.allowed.clone(),
-            group: Name::new(group)?,
-            properties: self.properties.for_group(group),
-            probe: self.probe.clone(),
-        })
+        let mut other = self.clone();
+        other.group = Name::new(group)?;
+        other.properties.group = group.into();
+        Some(other)
     }
 
     pub fn topic(&self, topic: Topic) -> &str {
         self.topics.name(topic).as_str()
     }
 
-    pub(super) fn probe(&self) -> Result<&Probe, KafkaError> {
+    pub(super) fn probe(&self) -> Result<&Probe> {
         if let Some(probe) = self.probe.get() {
             return Ok(probe);
         }

@@ -6,10 +6,10 @@ use super::admin::retry_while_starting;
 use super::client::REQUEST_TIMEOUT;
 use super::cluster::Cluster;
 use super::names::Name;
-use super::{KafkaError, Replicas, Sight, native};
+use super::{Replicas, Result, Sight, native, unavailable};
 
 impl Cluster {
-    pub async fn examine_topic(&self, topic: &str) -> Result<Sight, KafkaError> {
+    pub async fn examine_topic(&self, topic: &str) -> Result<Sight> {
         let Some(name) = Name::of_topic(topic) else {
             return Ok(Sight::Missing);
         };
@@ -27,7 +27,7 @@ impl Cluster {
         }))
     }
 
-    pub async fn examine_group(&self) -> Result<Sight, KafkaError> {
+    pub async fn examine_group(&self) -> Result<Sight> {
         let (client, group) = (&self.probe()?.client, self.group.as_c_str());
         // A new cluster starts its group coordinator only once it is asked for one.
         retry_while_starting(async || {
@@ -40,23 +40,21 @@ impl Cluster {
         .await
     }
 
-    pub async fn count_brokers(&self) -> Result<usize, KafkaError> {
+    pub async fn count_brokers(&self) -> Result<usize> {
         self.administer(async |admin| {
             let metadata = admin.inner().fetch_metadata(None, REQUEST_TIMEOUT);
-            let failed = |error| KafkaError::Unavailable(format!("listing the brokers: {error}"));
+            let failed = |error| unavailable("listing the brokers", error);
             Ok(metadata.map_err(failed)?.brokers().len())
         })
         .await
     }
 
-    fn sight(&self, answer: Result<Sight, Code>) -> Result<Sight, KafkaError> {
+    fn sight(&self, answer: Result<Sight, Code>) -> Result<Sight> {
+        let brokers = &self.settings.brokers;
         answer.or_else(|code| match code {
             Code::UnknownTopicOrPartition | Code::GroupIdNotFound => Ok(Sight::Missing),
             Code::TopicAuthorizationFailed | Code::GroupAuthorizationFailed => Ok(Sight::Hidden),
-            _ => Err(KafkaError::Unavailable(format!(
-                "Kafka at {}: {code}",
-                self.settings.brokers
-            ))),
+            _ => Err(unavailable(format_args!("Kafka at {brokers}"), code)),
         })
     }
 }

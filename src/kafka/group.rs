@@ -25,18 +25,20 @@ use super::cluster::Cluster;
 use super::feed::Feed;
 use super::names::Name;
 use super::probe::Probe;
-use super::{Assignment, Group, KafkaError, Position, Revocation};
+use super::{Assignment, Group, KafkaError, Position, Result, Revocation};
 
 /// How often the group's thread stores offsets, and looks whether it should stop.
 const TICK: Duration = Duration::from_millis(100);
 const COMMIT_PATIENCE: Duration = Duration::from_secs(3);
 const GOODBYE_PATIENCE: Duration = Duration::from_secs(2);
 
+type SharedAssignment = Arc<PartitionAssignment>;
+
 /// What the worker's thread and the group's tell each other.
 #[derive(Default)]
 struct Mailbox {
     /// At most one for each partition.
-    unclaimed: Mutex<VecDeque<Arc<PartitionAssignment>>>,
+    unclaimed: Mutex<VecDeque<SharedAssignment>>,
     failure: OnceLock<KafkaError>,
     news: Notify,
     leaving: AtomicBool,
@@ -45,12 +47,12 @@ struct Mailbox {
 
 struct Membership {
     mailbox: Arc<Mailbox>,
-    last_commit: RefCell<Option<oneshot::Receiver<Result<(), KafkaError>>>>,
+    last_commit: RefCell<Option<oneshot::Receiver<Result<()>>>>,
 }
 
 impl Cluster {
     /// `patience` is how long a revoke waits for its assignments to be dropped.
-    pub fn join(&self, patience: Duration) -> Result<Rc<dyn Group>, KafkaError> {
+    pub fn join(&self, patience: Duration) -> Result<Rc<dyn Group>> {
         let mailbox = Arc::new(Mailbox::default());
         let member = Member {
             topic: self.topics.name(super::Topic::Commands).clone(),
@@ -81,7 +83,7 @@ impl Cluster {
 
 #[async_trait(?Send)]
 impl Group for Membership {
-    async fn assigned(&self) -> Result<Box<dyn Assignment>, KafkaError> {
+    async fn assigned(&self) -> Result<Box<dyn Assignment>> {
         let mailbox = &*self.mailbox;
         loop {
             let news = mailbox.news.notified();
@@ -101,15 +103,14 @@ impl Group for Membership {
         }
     }
 
-    async fn leave(&self) -> Result<(), KafkaError> {
+    async fn leave(&self) -> Result<()> {
         self.mailbox.leaving.store(true, Ordering::Relaxed);
         let Some(last_commit) = self.last_commit.take() else {
             return Err(KafkaError::Fatal("the group was left before".into()));
         };
         let Ok(committed) = timeout(COMMIT_PATIENCE + 5 * TICK, last_commit).await else {
-            return Err(KafkaError::Unavailable(
-                "Kafka did not confirm the last commit in time".into(),
-            ));
+            let reason = "Kafka did not confirm the last commit in time";
+            return Err(KafkaError::Unavailable(reason.into()));
         };
         // Without the goodbye, the others only wait for the session to time out.
         let _ = timeout(GOODBYE_PATIENCE, self.mailbox.gone.cancelled()).await;
@@ -131,7 +132,7 @@ struct Member {
     probe: Probe,
     patience: Duration,
     mailbox: Arc<Mailbox>,
-    assignments: Mutex<Vec<Arc<PartitionAssignment>>>,
+    assignments: Mutex<Vec<SharedAssignment>>,
     consumer: OnceLock<Weak<GroupConsumer>>,
     /// A revoke's commit that failed while the worker was leaving.
     failed_commit: Mutex<Option<KafkaError>>,
@@ -139,7 +140,7 @@ struct Member {
 
 impl Member {
     /// Polls until it is time to stop, and returns what became of the last commit.
-    fn take_part(&self, consumer: &Arc<GroupConsumer>) -> Result<(), KafkaError> {
+    fn take_part(&self, consumer: &Arc<GroupConsumer>) -> Result<()> {
         self.consumer.get_or_init(|| Arc::downgrade(consumer));
         if let Err(error) = consumer.subscribe(&[self.topic.as_str()]) {
             self.fail(error);
@@ -178,7 +179,7 @@ impl Member {
             consumer.incremental_assign(&list)
         };
         match client::block_on(self.probe.holds(&self.topic, partition, offset)) {
-            Err(KafkaError::Unavailable(cause)) => consumer.context().reporter.warn_seldom(&cause),
+            Err(KafkaError::Unavailable(cause)) => consumer.context().warn_seldom(&cause),
             holds => assignment.settle_denial(matches!(holds, Ok(true)) && restart().is_ok()),
         }
     }
@@ -193,41 +194,28 @@ impl Member {
         self.mailbox.news.notify_waiters();
     }
 
-    fn finished(
-        &self,
-        assignments: &[Arc<PartitionAssignment>],
-    ) -> KafkaResult<TopicPartitionList> {
+    fn finished(&self, assignments: &[SharedAssignment]) -> KafkaResult<TopicPartitionList> {
         let finished = (assignments.iter())
             .filter_map(|assignment| Some((assignment.position.partition, assignment.finished()?)));
         commit_list(&self.topic, finished)
     }
 
-    fn positions(
-        &self,
-        consumer: &GroupConsumer,
-        partitions: &[u32],
-    ) -> Result<Vec<Position>, KafkaError> {
+    fn positions(&self, consumer: &GroupConsumer, partitions: &[u32]) -> Result<Vec<Position>> {
         let commits = read_commits(consumer, &self.topic, partitions.iter().copied())?;
-        let positions = partitions
-            .iter()
-            .zip(commits)
-            .map(|(&partition, commit)| async move {
-                Ok(Position {
-                    partition,
-                    committed: commit.map(|commit| commit.offset),
-                    start: self.probe.start(&self.topic, partition).await?,
-                    end: self.probe.end(&self.topic, partition).await?,
-                })
-            });
+        let commits = partitions.iter().zip(commits);
+        let positions = commits.map(|(&partition, commit)| async move {
+            Ok(Position {
+                partition,
+                committed: commit.map(|commit| commit.offset),
+                start: self.probe.start(&self.topic, partition).await?,
+                end: self.probe.end(&self.topic, partition).await?,
+            })
+        });
         client::block_on(try_join_all(positions))
     }
 
     /// Starts an assignment for each partition, unless the member stops first.
-    fn take_on(
-        &self,
-        consumer: &GroupConsumer,
-        partitions: &[u32],
-    ) -> Result<(), Box<dyn std::error::Error>> {
+    fn take_on(&self, consumer: &GroupConsumer, partitions: &[u32]) -> anyhow::Result<()> {
         let Some(consumer) = self.consumer.get().and_then(Weak::upgrade) else {
             // The consumer is being dropped, and still needs an answer.
             return Ok(consumer.incremental_assign(&TopicPartitionList::new())?);
@@ -237,7 +225,7 @@ impl Member {
             match self.positions(&consumer, partitions) {
                 Ok(found) => positions = found,
                 Err(error) => {
-                    consumer.context().reporter.warn_seldom(&error.to_string());
+                    consumer.context().warn_seldom(&error.to_string());
                     std::thread::sleep(RETRY_PAUSE);
                 }
             }
@@ -289,10 +277,8 @@ impl Member {
         }
         going.iter().for_each(|it| it.end());
         if let Err(error) = self.commit(consumer, &going) {
-            let text = format!(
-                "the last offsets of {} were not committed: {error}",
-                self.topic
-            );
+            let topic = &self.topic;
+            let text = format!("the last offsets of {topic} were not committed: {error}");
             warn!("{text}");
             if self.is_stopping() {
                 *lock(&self.failed_commit) = Some(KafkaError::Unavailable(text));
@@ -300,12 +286,8 @@ impl Member {
         }
     }
 
-    fn commit(
-        &self,
-        consumer: &GroupConsumer,
-        assignments: &[Arc<PartitionAssignment>],
-    ) -> KafkaResult<()> {
-        let finished = self.finished(assignments)?;
+    fn commit(&self, consumer: &GroupConsumer, going: &[SharedAssignment]) -> KafkaResult<()> {
+        let finished = self.finished(going)?;
         if finished.count() == 0 {
             return Ok(());
         }

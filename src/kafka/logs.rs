@@ -13,7 +13,7 @@ use super::names::{Name, Topics};
 use super::probe::Probe;
 use super::producer::Writer;
 use super::properties::Properties;
-use super::{Delivery, Description, KafkaError, Logs, Reader, Topic};
+use super::{Delivery, Description, KafkaError, Logs, Reader, Result, Topic};
 use crate::payment::Message;
 
 /// A worker may make a round trip to Redis for each batch.
@@ -30,21 +30,17 @@ struct KafkaLogs {
 }
 
 impl Cluster {
-    pub fn logs(&self) -> Result<Rc<dyn Logs>, KafkaError> {
+    pub fn logs(&self) -> Result<Rc<dyn Logs>> {
         let writer = Writer::new(&self.properties.appender(), &self.properties.reporter)?;
         self.logs_with(Some(writer), RECORDS_FOR_A_WORKER)
     }
 
     /// It makes no producer, so it needs no right to write.
-    pub fn logs_to_read(&self) -> Result<Rc<dyn Logs>, KafkaError> {
+    pub fn logs_to_read(&self) -> Result<Rc<dyn Logs>> {
         self.logs_with(None, RECORDS_FOR_AN_AUDIT)
     }
 
-    fn logs_with(
-        &self,
-        writer: Option<Writer>,
-        records_at_once: usize,
-    ) -> Result<Rc<dyn Logs>, KafkaError> {
+    fn logs_with(&self, writer: Option<Writer>, records_at_once: usize) -> Result<Rc<dyn Logs>> {
         Ok(Rc::new(KafkaLogs {
             topics: self.topics.clone(),
             properties: self.properties.clone(),
@@ -61,28 +57,26 @@ impl Logs for KafkaLogs {
         self.topics.name(topic).as_str()
     }
 
-    async fn describe(&self, topic: Topic) -> Result<Option<Description>, KafkaError> {
+    async fn describe(&self, topic: Topic) -> Result<Option<Description>> {
         self.probe.describe(self.topics.name(topic)).await
     }
 
-    async fn append(&self, topic: Topic, partition: u32, value: Bytes) -> Result<u64, KafkaError> {
+    async fn append(&self, topic: Topic, partition: u32, value: Bytes) -> Result<u64> {
         let message = Message {
             value: Some(value),
             ..Message::default()
         };
         let name = self.topics.name(topic);
-        let writer = self
-            .writer
-            .as_ref()
-            .ok_or_else(|| KafkaError::Fatal(format!("{name} was opened only for reading")))?;
+        let read_only = || KafkaError::Fatal(format!("{name} was opened only for reading"));
+        let writer = self.writer.as_ref().ok_or_else(read_only)?;
         writer.append(name, partition, &message).await
     }
 
-    async fn start(&self, topic: Topic, partition: u32) -> Result<u64, KafkaError> {
+    async fn start(&self, topic: Topic, partition: u32) -> Result<u64> {
         self.probe.start(self.topics.name(topic), partition).await
     }
 
-    async fn end(&self, topic: Topic, partition: u32) -> Result<u64, KafkaError> {
+    async fn end(&self, topic: Topic, partition: u32) -> Result<u64> {
         self.probe.end(self.topics.name(topic), partition).await
     }
 
@@ -112,7 +106,7 @@ struct RangeReader {
 
 #[async_trait(?Send)]
 impl Reader for RangeReader {
-    async fn next(&mut self) -> Result<Option<Vec<Delivery>>, KafkaError> {
+    async fn next(&mut self) -> Result<Option<Vec<Delivery>>> {
         let (topic, partition) = (&self.topic, self.partition);
         while !self.unread.is_empty() {
             let Some(feed) = &mut self.feed else {
@@ -143,9 +137,8 @@ impl Reader for RangeReader {
                 Err(error) => return Err(error),
             };
             self.unread.start = fetched.next_offset;
-            fetched
-                .deliveries
-                .retain(|delivery| delivery.offset < self.unread.end);
+            let is_in_range = |delivery: &Delivery| delivery.offset < self.unread.end;
+            fetched.deliveries.retain(is_in_range);
             if !fetched.deliveries.is_empty() {
                 return Ok(Some(fetched.deliveries));
             }

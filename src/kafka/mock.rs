@@ -6,7 +6,7 @@ use rdkafka::ClientConfig;
 use rdkafka::producer::{BaseProducer, Producer};
 
 use super::client::{self, Reporter};
-use super::{Cluster, KafkaError, native};
+use super::{Cluster, KafkaError, Result, native};
 use crate::config::Settings;
 
 /// A broker inside this process, on a loopback port, until it is dropped.
@@ -16,24 +16,17 @@ pub struct MockBroker {
 
 impl MockBroker {
     /// Creates the topics that `settings` name, and points `settings` at the broker.
-    pub fn start(settings: &mut Settings) -> Result<Self, KafkaError> {
+    pub fn start(settings: &mut Settings) -> Result<Self> {
         let failed =
             |reason: String| KafkaError::Fatal(format!("starting the mock broker: {reason}"));
-        let reporter = Reporter {
-            brokers: "the mock broker".into(),
-            secrets: [].into(),
-        };
-        let host = client::create(
-            ClientConfig::new().set("test.mock.num.brokers", "1"),
-            reporter,
-        )?;
+        let reporter = Reporter::new("the mock broker".into(), [].into(), ());
+        let mut config = ClientConfig::new();
+        let host = client::create(config.set("test.mock.num.brokers", "1"), reporter)?;
         let host = client::serve(host, BaseProducer::poll)?;
         native::prepare_mock(&*host);
         {
-            let mock = host
-                .client()
-                .mock_cluster()
-                .ok_or_else(|| failed("it is not built in".into()))?;
+            let mock = host.client().mock_cluster();
+            let mock = mock.ok_or_else(|| failed("it is not built in".into()))?;
             settings.kafka.brokers = mock.bootstrap_servers();
             // The mock holds an empty fetch for the whole wait, even if records arrive.
             settings.kafka.properties = [("fetch.wait.max.ms".into(), "5".into())].into();

@@ -22,6 +22,7 @@ mod rights;
 mod tail;
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::ops::Range;
 
 use async_trait::async_trait;
@@ -59,6 +60,12 @@ pub enum KafkaError {
     Fatal(String),
 }
 
+type Result<T, E = KafkaError> = std::result::Result<T, E>;
+
+fn unavailable(activity: impl Display, reason: impl Display) -> KafkaError {
+    KafkaError::Unavailable(format!("{activity}: {reason}"))
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Delivery {
     pub offset: u64,
@@ -80,17 +87,17 @@ pub trait Logs {
     fn name(&self, topic: Topic) -> &str;
 
     /// `None` if the cluster says that there is no such topic.
-    async fn describe(&self, topic: Topic) -> Result<Option<Description>, KafkaError>;
+    async fn describe(&self, topic: Topic) -> Result<Option<Description>>;
 
     /// Returns the record's offset once all in-sync replicas have it.
-    async fn append(&self, topic: Topic, partition: u32, value: Bytes) -> Result<u64, KafkaError>;
+    async fn append(&self, topic: Topic, partition: u32, value: Bytes) -> Result<u64>;
 
     /// The offset of the first record that is still kept.
-    async fn start(&self, topic: Topic, partition: u32) -> Result<u64, KafkaError>;
+    async fn start(&self, topic: Topic, partition: u32) -> Result<u64>;
 
     /// The high watermark, asked of the leader after this call began. Never a cached value, nor that of
     /// a leader who has been replaced.
-    async fn end(&self, topic: Topic, partition: u32) -> Result<u64, KafkaError>;
+    async fn end(&self, topic: Topic, partition: u32) -> Result<u64>;
 
     /// Reads these offsets in order, in bounded memory.
     fn read(&self, topic: Topic, partition: u32, offsets: Range<u64>) -> Box<dyn Reader>;
@@ -99,7 +106,7 @@ pub trait Logs {
 #[async_trait(?Send)]
 pub trait Reader {
     /// The next records, or `None` once the whole range was read. It never skips a deleted record.
-    async fn next(&mut self) -> Result<Option<Vec<Delivery>>, KafkaError>;
+    async fn next(&mut self) -> Result<Option<Vec<Delivery>>>;
 }
 
 #[derive(Clone, Debug)]
@@ -112,7 +119,7 @@ pub struct Outgoing {
 pub trait Publisher {
     /// Publishes all of them, partitioned by key, and waits for each acknowledgement. They are
     /// queued in the first poll, so calls that overlap keep their order.
-    async fn publish(&self, records: &[Outgoing]) -> Vec<Result<(), KafkaError>>;
+    async fn publish(&self, records: &[Outgoing]) -> Vec<Result<()>>;
 
     /// Starts a copy of a reply on its way to the caller's topic, if that is allowed. A failure is logged.
     fn copy(&self, reply: &Message, to: Caller<'_>);
@@ -125,10 +132,10 @@ pub trait Publisher {
 #[async_trait(?Send)]
 pub trait Group {
     /// Waits for the next partition that is given to this worker. Safe to drop halfway.
-    async fn assigned(&self) -> Result<Box<dyn Assignment>, KafkaError>;
+    async fn assigned(&self) -> Result<Box<dyn Assignment>>;
 
     /// Makes sure that Kafka has the offsets given to [`Assignment::commit`], then leaves the group.
-    async fn leave(&self) -> Result<(), KafkaError>;
+    async fn leave(&self) -> Result<()>;
 }
 
 /// One partition of the command topic, from being assigned until being revoked. Dropping it lets a
@@ -139,7 +146,7 @@ pub trait Assignment {
 
     /// Waits until there are records or the end is reached anew, and takes up to `most` records of
     /// what is waiting. Safe to drop halfway.
-    async fn fetch(&self, most: usize) -> Result<Fetched, KafkaError>;
+    async fn fetch(&self, most: usize) -> Result<Fetched>;
 
     /// A hint, given after a fetch, that records before this offset are not wanted.
     fn skip_to(&self, offset: u64);
@@ -194,24 +201,24 @@ pub trait Admin {
     fn group_name(&self) -> &str;
 
     /// The other groups with a commit by payonce on the command topic, as far as our rights let us see.
-    async fn neighbours(&self) -> Result<Vec<Neighbour>, KafkaError>;
+    async fn neighbours(&self) -> Result<Vec<Neighbour>>;
 
     /// Returns once every partition of every topic has a leader that answers.
-    async fn create_missing_topics(&self) -> Result<(), KafkaError>;
+    async fn create_missing_topics(&self) -> Result<()>;
 
-    async fn topic_settings(&self, topic: Topic) -> Result<BTreeMap<String, String>, KafkaError>;
+    async fn topic_settings(&self, topic: Topic) -> Result<BTreeMap<String, String>>;
 
-    async fn group_is_live(&self) -> Result<bool, KafkaError>;
+    async fn group_is_live(&self) -> Result<bool>;
 
     /// The group's commit in each partition of the command topic.
-    async fn committed(&self) -> Result<Vec<Option<Commit>>, KafkaError>;
+    async fn committed(&self) -> Result<Vec<Option<Commit>>>;
 
     /// Sets the commits of partitions 0, 1 and so on. Kafka refuses while the group has members.
-    async fn commit(&self, commits: &[Commit]) -> Result<(), KafkaError>;
+    async fn commit(&self, commits: &[Commit]) -> Result<()>;
 
     /// Where a reader has to stop for now: at the first open transaction, or else at the end.
-    async fn committed_end(&self, topic: Topic, partition: u32) -> Result<u64, KafkaError>;
+    async fn committed_end(&self, topic: Topic, partition: u32) -> Result<u64>;
 
     /// For each partition, the first record stamped at or after this time, or else the end.
-    async fn offsets_at(&self, topic: Topic, time_ms: u64) -> Result<Vec<u64>, KafkaError>;
+    async fn offsets_at(&self, topic: Topic, time_ms: u64) -> Result<Vec<u64>>;
 }

@@ -1,7 +1,6 @@
 //! The names of topics and groups, checked once.
 
 use std::ffi::{CStr, CString};
-use std::fmt;
 use std::sync::Arc;
 
 use super::Topic;
@@ -10,7 +9,8 @@ use crate::config::{Misconfigured, Settings};
 const LONGEST_TOPIC_NAME: usize = 249;
 
 /// A topic's or group's name, as both Rust and C want it.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash, derive_more::Display)]
+#[display("{text}")]
 pub(super) struct Name {
     text: Arc<str>,
     terminated: Arc<CStr>,
@@ -41,12 +41,6 @@ impl Name {
 
     pub fn as_c_str(&self) -> &CStr {
         &self.terminated
-    }
-}
-
-impl fmt::Display for Name {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.text.fmt(formatter)
     }
 }
 

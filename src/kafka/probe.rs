@@ -15,7 +15,7 @@ use super::client::{self, REQUEST_TIMEOUT, Reporter, lock};
 use super::names::Name;
 use super::placement::Placement;
 use super::properties::Properties;
-use super::{Description, KafkaError, Right, native, rights};
+use super::{Description, KafkaError, Result, Right, native, rights};
 
 /// Kafka's answer when no record is as late as the time asked for.
 const NO_SUCH_RECORD: i64 = -1;
@@ -51,7 +51,7 @@ pub struct Probe {
 }
 
 impl Probe {
-    pub fn new(properties: &Properties) -> Result<Self, KafkaError> {
+    pub fn new(properties: &Properties) -> Result<Self> {
         let client = client::create(&properties.plain(), properties.reporter.clone())?;
         Ok(Self {
             client: client::serve(client, BaseProducer::poll)?,
@@ -62,10 +62,8 @@ impl Probe {
     }
 
     fn unavailable(&self, subject: impl Display, reason: impl Display) -> KafkaError {
-        KafkaError::Unavailable(format!(
-            "asking Kafka at {} about {subject}: {reason}",
-            self.brokers
-        ))
+        let activity = format!("asking Kafka at {} about {subject}", self.brokers);
+        super::unavailable(activity, reason)
     }
 
     fn refused(&self, subject: impl Display, code: Code) -> KafkaError {
@@ -73,7 +71,7 @@ impl Probe {
         self.unavailable(subject, format_args!("{code}{hint}"))
     }
 
-    pub async fn describe(&self, topic: &Name) -> Result<Option<Description>, KafkaError> {
+    pub async fn describe(&self, topic: &Name) -> Result<Option<Description>> {
         match native::describe_topic(self.client.clone(), topic.as_c_str(), None, false).await {
             Ok(found) => Ok(Some(Description {
                 id: found.id,
@@ -84,13 +82,13 @@ impl Probe {
         }
     }
 
-    pub async fn partitions(&self, topic: &Name) -> Result<u32, KafkaError> {
+    pub async fn partitions(&self, topic: &Name) -> Result<u32> {
         let description = self.describe(topic).await?;
         let description = description.ok_or_else(|| self.unavailable(topic, "no such topic"))?;
         Ok(description.partitions)
     }
 
-    pub async fn has_members(&self, group: &Name) -> Result<bool, KafkaError> {
+    pub async fn has_members(&self, group: &Name) -> Result<bool> {
         match native::describe_group(self.client.clone(), group.as_c_str(), false).await {
             Ok(found) => Ok(found.members > 0),
             Err(Code::GroupIdNotFound) => Ok(false),
@@ -98,23 +96,18 @@ impl Probe {
         }
     }
 
-    pub async fn start(&self, topic: &Name, partition: u32) -> Result<u64, KafkaError> {
+    pub async fn start(&self, topic: &Name, partition: u32) -> Result<u64> {
         self.offset(topic, partition, Wanted::Start).await
     }
 
     /// A leader that was replaced and does not know it yet denies having the newest offsets. So an
     /// offset counts as gone only if it lies outside the partition's confirmed bounds.
-    pub async fn holds(
-        &self,
-        topic: &Name,
-        partition: u32,
-        offset: u64,
-    ) -> Result<bool, KafkaError> {
+    pub async fn holds(&self, topic: &Name, partition: u32, offset: u64) -> Result<bool> {
         let start = self.start(topic, partition).await?;
         Ok((start..=self.end(topic, partition).await?).contains(&offset))
     }
 
-    pub async fn end(&self, topic: &Name, partition: u32) -> Result<u64, KafkaError> {
+    pub async fn end(&self, topic: &Name, partition: u32) -> Result<u64> {
         let route = self.route(topic, partition).await?;
         let leader = route.placement.leader;
         let end = self.offset(topic, partition, Wanted::End { leader });
@@ -133,7 +126,7 @@ impl Probe {
         Ok(answers?.0)
     }
 
-    async fn route(&self, topic: &Name, partition: u32) -> Result<Arc<Route>, KafkaError> {
+    async fn route(&self, topic: &Name, partition: u32) -> Result<Arc<Route>> {
         let key = (topic.clone(), partition);
         let known = lock(&self.routes).get(&key).cloned();
         if let Some(route) = known.filter(|route| route.found.elapsed() < ROUTE_LIFE) {
@@ -149,12 +142,7 @@ impl Probe {
         Ok(route)
     }
 
-    async fn locate(
-        &self,
-        topic: &Name,
-        partition: u32,
-        broker: Option<i32>,
-    ) -> Result<Placement, KafkaError> {
+    async fn locate(&self, topic: &Name, partition: u32, broker: Option<i32>) -> Result<Placement> {
         let (client, name) = (self.client.clone(), topic.as_c_str());
         let place = format_args!("{topic}/{partition}");
         let partitions = match native::describe_topic(client, name, broker, false).await {
@@ -169,23 +157,18 @@ impl Probe {
     }
 
     /// The first record stamped at or after this time, or else the end.
-    pub async fn at(&self, topic: &Name, partition: u32, time_ms: u64) -> Result<u64, KafkaError> {
+    pub async fn at(&self, topic: &Name, partition: u32, time_ms: u64) -> Result<u64> {
         // The end is asked for first, so that a record arriving in between is not passed over.
         let otherwise = self.end(topic, partition).await?;
         let wanted = Wanted::Time { time_ms, otherwise };
         self.offset(topic, partition, wanted).await
     }
 
-    pub async fn committed_end(&self, topic: &Name, partition: u32) -> Result<u64, KafkaError> {
+    pub async fn committed_end(&self, topic: &Name, partition: u32) -> Result<u64> {
         self.offset(topic, partition, Wanted::CommittedEnd).await
     }
 
-    async fn offset(
-        &self,
-        topic: &Name,
-        partition: u32,
-        wanted: Wanted,
-    ) -> Result<u64, KafkaError> {
+    async fn offset(&self, topic: &Name, partition: u32, wanted: Wanted) -> Result<u64> {
         let (which, broker) = match wanted {
             Wanted::Start => (Offset::Beginning, None),
             Wanted::End { leader } => (Offset::End, Some(leader)),
@@ -217,17 +200,16 @@ impl Probe {
     }
 
     /// librdkafka can crash if a leader that ListOffsets misses in its cache arrives during that call.
-    async fn cache_leaders(&self, topic: &Name) -> Result<(), KafkaError> {
+    async fn cache_leaders(&self, topic: &Name) -> Result<()> {
         let cached = lock(&self.cached).entry(topic.clone()).or_default().clone();
         let fetch = || {
             let (probe, topic) = (self.clone(), topic.clone());
             client::off_thread(move || {
                 native::track_topic(&*probe.client, topic.as_c_str());
-                let fetched =
-                    (probe.client.client()).fetch_metadata(Some(topic.as_str()), REQUEST_TIMEOUT);
-                fetched
-                    .map(drop)
-                    .map_err(|error| probe.unavailable(&topic, error))
+                let client = probe.client.client();
+                let fetched = client.fetch_metadata(Some(topic.as_str()), REQUEST_TIMEOUT);
+                fetched.map_err(|error| probe.unavailable(&topic, error))?;
+                Ok(())
             })
         };
         cached.get_or_try_init(fetch).await.copied()

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use itertools::Itertools;
 use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::BaseConsumer;
@@ -130,17 +131,15 @@ fn objection(name: &str, value: &str) -> Option<String> {
     if bare == "auto.commit.interval.ms" && value.parse::<u32>().is_ok_and(|ms| ms == 0) {
         return Some("offsets would not be committed".into());
     }
-    let refused = ClientConfig::new()
-        .set(name, value)
-        .create_native_config()
-        .is_err();
+    let checked = ClientConfig::new().set(name, value).create_native_config();
+    let refused = checked.is_err();
     refused.then(|| "librdkafka has no such property, or does not take this value".into())
 }
 
 #[derive(Clone)]
 pub struct Properties {
     pub reporter: Reporter,
-    group: String,
+    pub group: String,
     chosen: BTreeMap<String, String>,
 }
 
@@ -166,24 +165,20 @@ impl Properties {
         if !objections.is_empty() {
             return Err(Misconfigured(objections.join("\n")));
         }
+        let secrets = (revealed.iter())
+            .filter(|(name, _)| SECRET_WORDS.iter().any(|word| name.contains(word)))
+            .map(|(_, value)| value.clone())
+            .filter(|value| value.len() >= client::SHORTEST_MASKED_BYTES);
         let properties = Self {
-            reporter: Reporter {
-                brokers: settings.brokers.as_str().into(),
-                secrets: (revealed.iter())
-                    .filter(|(name, _)| SECRET_WORDS.iter().any(|word| name.contains(word)))
-                    .map(|(_, value)| value.clone())
-                    .filter(|value| value.len() >= client::SHORTEST_MASKED_BYTES)
-                    .collect(),
-            },
+            reporter: Reporter::new(settings.brokers.as_str().into(), secrets.collect(), ()),
             group: group.into(),
             chosen: (revealed.into_iter())
                 .map(|(name, value)| (canonical(name).into(), value))
                 .collect(),
         };
         if !properties.chosen.is_empty() {
-            properties
-                .try_out()
-                .map_err(|error| properties.explain(&error))?;
+            let tried = properties.try_out();
+            tried.map_err(|error| properties.explain(&error))?;
         }
         Ok(properties)
     }
@@ -202,8 +197,8 @@ impl Properties {
 
     fn explain(&self, error: &KafkaError) -> Misconfigured {
         let reason = client::masked(&error.to_string(), self.chosen.values());
-        let names: Vec<_> = self.chosen.keys().map(String::as_str).collect();
-        Misconfigured(format!("kafka.properties ({}): {reason}", names.join(", ")))
+        let names = self.chosen.keys().join(", ");
+        Misconfigured(format!("kafka.properties ({names}): {reason}"))
     }
 
     fn build(&self, tuning: &[Table], rules: &[Table]) -> ClientConfig {
@@ -220,20 +215,12 @@ impl Properties {
         config
     }
 
-    pub fn for_group(&self, group: &str) -> Self {
-        Self {
-            group: group.into(),
-            ..self.clone()
-        }
-    }
-
     /// For a client that neither fetches nor produces.
     pub fn plain(&self) -> ClientConfig {
         let mut config = self.build(&[], &[]);
         // Either would make it ask for a producer's id, and for the right to write.
-        config
-            .remove("enable.idempotence")
-            .remove("enable.gapless.guarantee");
+        config.remove("enable.idempotence");
+        config.remove("enable.gapless.guarantee");
         config
     }
 
@@ -286,10 +273,9 @@ impl Properties {
         let mut config = self.build(&tuning, &rules);
         if config.get("max.poll.interval.ms").is_none() {
             // Nothing is polled while a revoke waits. librdkafka allows a day at most.
-            let interval = patience
-                .saturating_add(Duration::from_mins(5))
-                .min(Duration::from_hours(24));
-            config.set("max.poll.interval.ms", interval.as_millis().to_string());
+            let interval = patience.saturating_add(Duration::from_mins(5));
+            let interval_ms = interval.min(Duration::from_hours(24)).as_millis();
+            config.set("max.poll.interval.ms", interval_ms.to_string());
         }
         config.set("group.id", &self.group);
         config

@@ -19,7 +19,7 @@ use super::allowed::AllowedTopics;
 use super::client::{self, REQUEST_TIMEOUT, Reporting};
 use super::names::Name;
 use super::properties::Properties;
-use super::{KafkaError, native};
+use super::{KafkaError, Result, native, unavailable};
 use crate::payment::{Caller, Message};
 
 /// How long a copy is tried again: while its topic is looked for, and then while it is written.
@@ -102,10 +102,18 @@ impl ReplyCopier {
         }
     }
 
-    fn queue(&self, copy: ReplyCopy) -> Result<(), KafkaError> {
+    fn queue(&self, copy: ReplyCopy) -> Result<()> {
         if self.copies.get().is_none() {
             let (sender, receiver) = sync_channel(MOST_QUEUED);
-            let thread = CopierThread::new(self.properties.clone(), self.counts.clone())?;
+            let thread = CopierThread {
+                producer: producer(&self.properties, &self.counts)?,
+                properties: self.properties.clone(),
+                counts: self.counts.clone(),
+                listed: HashMap::default(),
+                listed_at: None,
+                used: HashSet::default(),
+                unplaced: Vec::new(),
+            };
             client::spawn("kafka-copies", move || thread.run(&receiver))?;
             self.copies.get_or_init(|| sender);
         }
@@ -149,18 +157,6 @@ struct CopierThread {
 }
 
 impl CopierThread {
-    fn new(properties: Properties, counts: Arc<Counts>) -> Result<Self, KafkaError> {
-        Ok(Self {
-            producer: producer(&properties, &counts)?,
-            properties,
-            counts,
-            listed: HashMap::default(),
-            listed_at: None,
-            used: HashSet::default(),
-            unplaced: Vec::new(),
-        })
-    }
-
     fn run(mut self, copies: &Receiver<ReplyCopy>) {
         loop {
             let wait = match self.unplaced.is_empty() {
@@ -180,9 +176,8 @@ impl CopierThread {
     }
 
     fn until_listing(&self) -> Duration {
-        (self.listed_at).map_or(Duration::ZERO, |at| {
-            LISTING_INTERVAL.saturating_sub(at.elapsed())
-        })
+        let left = |at: Instant| LISTING_INTERVAL.saturating_sub(at.elapsed());
+        self.listed_at.map_or(Duration::ZERO, left)
     }
 
     /// Fails if the place is not listed.
@@ -216,7 +211,7 @@ impl CopierThread {
         }
     }
 
-    fn list(&mut self) -> Result<(), KafkaError> {
+    fn list(&mut self) -> Result<()> {
         let is_deleted = |name: &&Name| !self.listed.contains_key(name.as_str());
         if self.used.iter().filter(is_deleted).count() >= MOST_DELETED_TOPICS {
             let fresh = producer(&self.properties, &self.counts)?;
@@ -231,7 +226,7 @@ impl CopierThread {
             tracing::info!("forgot the deleted topics of callers");
         }
         let metadata = (self.producer.client().fetch_metadata(None, REQUEST_TIMEOUT))
-            .map_err(|error| KafkaError::Unavailable(format!("listing topics: {error}")))?;
+            .map_err(|error| unavailable("listing topics", error))?;
         let topics = metadata.topics().iter().filter_map(|topic| {
             let place = (Name::of_topic(topic.name())?, topic.partitions().len());
             Some((topic.name().to_owned(), place))
@@ -241,10 +236,7 @@ impl CopierThread {
     }
 }
 
-fn producer(
-    properties: &Properties,
-    counts: &Arc<Counts>,
-) -> Result<Arc<BaseProducer<Receipts>>, KafkaError> {
+fn producer(properties: &Properties, counts: &Arc<Counts>) -> Result<Arc<BaseProducer<Receipts>>> {
     let receipts = properties.reporter.with(counts.clone());
     let producer = client::create(&properties.copier(PATIENCE), receipts)?;
     client::serve(producer, BaseProducer::poll)

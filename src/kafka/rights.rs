@@ -5,7 +5,7 @@ use rdkafka::types::RDKafkaErrorCode as Code;
 use self::Right::{Describe, DescribeConfigs, Read, Write};
 use super::Topic;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
 pub enum Right {
     Read,
     Write,
@@ -89,5 +89,5 @@ pub(super) fn hint(code: Code, right: Right) -> String {
         Code::GroupAuthorizationFailed => "group",
         _ => return String::new(),
     };
-    format!("; grant {right:?} on the {resource}, as `payonce init --print` lists")
+    format!("; grant {right} on the {resource}, as `payonce init --print` lists")
 }

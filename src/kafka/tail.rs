@@ -12,7 +12,7 @@ use super::feed::Feed;
 use super::names::Name;
 use super::probe::Probe;
 use super::properties::Properties;
-use super::{Delivery, Description, KafkaError, Topic, client};
+use super::{Delivery, Description, KafkaError, Result, Topic, client};
 
 /// From each partition.
 const RECORDS_AT_ONCE: usize = 512;
@@ -34,13 +34,11 @@ pub struct Tail {
 
 impl Cluster {
     /// No record that is written after this returns is missed.
-    pub async fn tail(&self, topic: Topic) -> Result<Tail, KafkaError> {
+    pub async fn tail(&self, topic: Topic) -> Result<Tail> {
         let (probe, topic) = (self.probe()?.clone(), self.topics.name(topic).clone());
-        let description = probe.describe(&topic).await?.ok_or_else(|| {
-            KafkaError::Unavailable(format!(
-                "the topic {topic} does not exist: `payonce init` creates it"
-            ))
-        })?;
+        let missing = || format!("the topic {topic} does not exist: `payonce init` creates it");
+        let description = probe.describe(&topic).await?;
+        let description = description.ok_or_else(|| KafkaError::Unavailable(missing()))?;
         let ends = (0..description.partitions).map(|partition| probe.end(&topic, partition));
         let offsets = try_join_all(ends).await?;
         let mut tail = Tail {
@@ -71,7 +69,7 @@ fn surveys(probe: Probe, topic: Name) -> LocalBoxStream<'static, Description> {
 
 impl Tail {
     /// Waits for records, and takes what is waiting. Any error is fatal.
-    pub async fn next(&mut self) -> Result<Vec<Delivery>, KafkaError> {
+    pub async fn next(&mut self) -> Result<Vec<Delivery>> {
         loop {
             if self.feeds.is_empty() {
                 self.open().await?;
@@ -87,7 +85,7 @@ impl Tail {
         }
     }
 
-    async fn open(&mut self) -> Result<(), KafkaError> {
+    async fn open(&mut self) -> Result<()> {
         let starts = (0..).zip(self.offsets.clone()).collect();
         let place = self.topic.to_string();
         self.feeds = Feed::outside_the_group(&self.properties, &self.topic, starts, place).await?;
@@ -106,7 +104,7 @@ impl Tail {
         }
     }
 
-    async fn recover(&mut self, partition: u32, error: KafkaError) -> Result<(), KafkaError> {
+    async fn recover(&mut self, partition: u32, error: KafkaError) -> Result<()> {
         let Self { probe, topic, .. } = self;
         match (self.feeds[partition as usize].denied_offset(), error) {
             (Some(offset), denial) => {

@@ -152,13 +152,11 @@ impl Store for MemoryStore {
         assert!(operations.len() <= MAX_BATCH, "the batch is too large");
         let now_ms = self.check(marker)?;
         let mut server = self.server.borrow_mut();
-        let results = operations
-            .iter()
-            .map(|operation| match operation {
-                Operation::Read(slot) => SlotResult::Found(server.read(slot, now_ms).cloned()),
-                Operation::Write(write) => server.write(write, now_ms),
-            })
-            .collect();
+        let run = |operation: &Operation| match operation {
+            Operation::Read(slot) => SlotResult::Found(server.read(slot, now_ms).cloned()),
+            Operation::Write(write) => server.write(write, now_ms),
+        };
+        let results = operations.iter().map(run).collect();
         Ok(Applied { now_ms, results })
     }
 
@@ -185,12 +183,10 @@ impl Store for MemoryStore {
             mark.marker.installation == marker.installation && mark.marker.epoch >= marker.epoch
         });
         if !begun {
+            let phase = Phase::Building;
             server.data.lasting.clear();
             server.data.mark = Some(Mark {
-                marker: Marker {
-                    phase: Phase::Building,
-                    ..marker
-                },
+                marker: Marker { phase, ..marker },
                 identity: server.identity,
                 evictions: server.evictions,
                 latest_ms: (self.clock)(),

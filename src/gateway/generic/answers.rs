@@ -43,9 +43,8 @@ impl Rules {
         let wrong = |why: &str| Misconfigured(format!("{setting}.{why}"));
         let pointer = |name: &str, text: &str| {
             if !(text.is_empty() || text.starts_with('/')) {
-                return Err(wrong(&format!(
-                    "{name} must be a JSON pointer, such as /data/id"
-                )));
+                let why = format!("{name} must be a JSON pointer, such as /data/id");
+                return Err(wrong(&why));
             }
             let unescape = |step: &str| step.replace("~1", "/").replace("~0", "~");
             Ok(text.split('/').skip(1).map(unescape).collect::<Pointer>())
@@ -58,9 +57,8 @@ impl Rules {
         ] {
             for word in list {
                 if words.iter().any(|(it, _)| it.eq_ignore_ascii_case(word)) {
-                    return Err(wrong(&format!(
-                        "{status} has a word that is listed already"
-                    )));
+                    let why = format!("{status} has a word that is listed already");
+                    return Err(wrong(&why));
                 }
                 words.push((word.clone(), status));
             }
@@ -75,14 +73,11 @@ impl Rules {
         if answers.result.contains_key("status") {
             return Err(wrong("result.status is taken: give the field another name"));
         }
-        let result = answers
-            .result
-            .iter()
-            .enumerate()
-            .map(|(index, (name, place))| {
-                let setting = format!("result.{}", entry_name::shown(name, index));
-                Ok((name.clone(), pointer(&setting, place)?))
-            });
+        let fields = answers.result.iter().enumerate();
+        let result = fields.map(|(index, (name, place))| {
+            let setting = format!("result.{}", entry_name::shown(name, index));
+            Ok((name.clone(), pointer(&setting, place)?))
+        });
         let reason = answers.reason.iter().map(|place| pointer("reason", place));
         let places = [
             pointer("id", &answers.id)?,
@@ -228,18 +223,14 @@ impl Reader<'_> {
             && let Some(money) = self.request.subject.money
             && let Some(field) = rules.differing_money(&fields, money)
         {
-            return Err(alarm_for_other_money(
-                self.request.id,
-                payment_id.as_deref(),
-                field,
-            ));
+            let key = self.request.id;
+            return Err(alarm_for_other_money(key, payment_id.as_deref(), field));
         }
+        let is_declined = status == Status::Declined;
         Ok(Outcome {
             status,
             payment_id,
-            reason: (status == Status::Declined)
-                .then(|| self.reason(body))
-                .flatten(),
+            reason: is_declined.then(|| self.reason(body)).flatten(),
             result: Some(self.result(status, &fields, body)),
         })
     }
@@ -248,22 +239,18 @@ impl Reader<'_> {
     fn turned_down(&self, status: Status, response: &Response) -> Outcome {
         let body = response.body.as_deref().unwrap_or_default();
         let fields = self.rules.fields(body).unwrap_or_default();
+        let reason = self.reason(body);
         Outcome {
             status,
             payment_id: self.payment_id(&fields),
-            reason: self
-                .reason(body)
-                .or_else(|| Some(answered(response.status))),
+            reason: reason.or_else(|| Some(answered(response.status))),
             result: (status == Status::Declined).then(|| self.result(status, &fields, body)),
         }
     }
 
     fn payment_id(&self, fields: &Fields<'_>) -> Option<String> {
-        let is_id = |raw: &&RawValue| {
-            raw.get()
-                .starts_with(|it: char| it == '"' || it.is_ascii_digit())
-        };
-        let id = text(fields.id.filter(is_id)?)?;
+        let begins_id = |it: char| it == '"' || it.is_ascii_digit();
+        let id = text(fields.id.filter(|raw| raw.get().starts_with(begins_id))?)?;
         let is_usable = (1..=LONGEST_ID_BYTES).contains(&id.len());
         is_usable.then(|| self.secrets.mask_id(id.into_owned()))
     }
@@ -271,10 +258,8 @@ impl Reader<'_> {
     fn reason(&self, body: &[u8]) -> Option<String> {
         let document = Document::read(body)?;
         let found = self.rules.reason.iter().filter_map(|it| document.find(it));
-        let reason = found
-            .filter(|raw| raw.get().starts_with('"'))
-            .find_map(text)?;
-        Some(self.excerpt(reason, LONGEST_REASON_BYTES))
+        let mut strings = found.filter(|raw| raw.get().starts_with('"'));
+        Some(self.excerpt(strings.find_map(text)?, LONGEST_REASON_BYTES))
     }
 
     fn result(&self, status: Status, fields: &Fields<'_>, body: &[u8]) -> String {
@@ -285,10 +270,8 @@ impl Reader<'_> {
         };
         if self.rules.result.is_empty() {
             if let Some(code) = fields.decline_code.and_then(text) {
-                add(
-                    "decline_code",
-                    &Value::from(self.excerpt(code, LONGEST_CODE_BYTES)),
-                );
+                let code = self.excerpt(code, LONGEST_CODE_BYTES);
+                add("decline_code", &Value::from(code));
             }
             return result;
         }

@@ -25,7 +25,7 @@ const SECRET_WORDS: [&str; 7] = [
 
 #[derive(Clone, Default)]
 pub struct Headers {
-    key: Option<HeaderName>,
+    pub key: Option<HeaderName>,
     secret: HeaderMap,
     templates: Vec<(HeaderName, Template)>,
 }
@@ -58,11 +58,10 @@ impl Headers {
     }
 
     pub fn with(
-        &self,
+        mut self,
         table: &str,
         more: &BTreeMap<String, String>,
     ) -> Result<Self, Misconfigured> {
-        let mut headers = self.clone();
         for (header, text) in more {
             let setting = format!("{table}.headers.{}", name_only(header));
             if sounds_secret(header) && !text.contains('{') {
@@ -71,27 +70,23 @@ impl Headers {
                 )));
             }
             value(&setting, text)?;
-            let header = headers.unused_name(&setting, header)?;
-            (headers.templates).push((header, Template::parse(&setting, text)?));
+            let header = self.unused_name(&setting, header)?;
+            let template = Template::parse(&setting, text)?;
+            self.templates.push((header, template));
         }
-        Ok(headers)
+        Ok(self)
     }
 
     fn unused_name(&self, setting: &str, header: &str) -> Result<HeaderName, Misconfigured> {
         let header = name(setting, header)?;
         if self.key.as_ref() == Some(&header) {
-            return Err(Misconfigured(format!(
-                "{setting} is gateway.key_header. Choose its value with gateway.key"
-            )));
+            let why = format!("{setting} is gateway.key_header. Choose its value with gateway.key");
+            return Err(Misconfigured(why));
         }
         if self.secret.contains_key(&header) || self.templates.iter().any(|it| it.0 == header) {
             return Err(Misconfigured(format!("{setting} is set twice")));
         }
         Ok(header)
-    }
-
-    pub fn key(&self) -> Option<&HeaderName> {
-        self.key.as_ref()
     }
 
     pub fn uses(&self, field: &str) -> bool {
@@ -121,9 +116,12 @@ impl Headers {
 }
 
 /// A header has no escapes, and its reader drops the spaces around it.
+fn exact_value(text: &str) -> Option<HeaderValue> {
+    (HeaderValue::from_str(text).ok()).filter(|_| text == text.trim_ascii())
+}
+
 pub fn from_command(name: &HeaderName, text: &str) -> Result<HeaderValue, Unfit> {
-    let value = HeaderValue::from_str(text).ok();
-    value.filter(|_| text == text.trim_ascii()).ok_or_else(|| {
+    exact_value(text).ok_or_else(|| {
         format!("the value for the header {name} has a control character, or a space at an end")
     })
 }
@@ -169,10 +167,6 @@ fn name(setting: &str, name: &str) -> Result<HeaderName, Misconfigured> {
 }
 
 fn value(setting: &str, text: &str) -> Result<HeaderValue, Misconfigured> {
-    let value = HeaderValue::from_str(text).ok();
-    value.filter(|_| text == text.trim_ascii()).ok_or_else(|| {
-        Misconfigured(format!(
-            "{setting} must be one line, with no space at an end"
-        ))
-    })
+    let why = "must be one line, with no space at an end";
+    exact_value(text).ok_or_else(|| Misconfigured(format!("{setting} {why}")))
 }

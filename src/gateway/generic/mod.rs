@@ -35,13 +35,14 @@ pub struct HttpGateway {
     key: KeyChoice,
     only_account: Option<String>,
     secrets: Secrets,
-    /// The one without a type is for all the other types.
-    operations: Vec<(Option<Kind>, Operation)>,
+    operations: Vec<Operation>,
     lookup: Option<Route>,
     health: Option<(Endpoint, HeaderMap)>,
 }
 
 struct Operation {
+    /// The one without a type is for all the other types.
+    kind: Option<Kind>,
     route: Route,
     rules: Rules,
 }
@@ -54,15 +55,14 @@ impl HttpGateway {
         let lookup = lookup.transpose()?;
         let health = settings.health_url.as_ref().map(|url| {
             if url.contains('{') {
-                return Err(Misconfigured(
-                    "gateway.health_url can have no fields".into(),
-                ));
+                let why = "gateway.health_url can have no fields";
+                return Err(Misconfigured(why.into()));
             }
             let route = planner.get("gateway.health_url", url)?;
             let origin = route.target.url.origin();
             let mut headers = HeaderMap::new();
             // A status page elsewhere has no use for our credentials.
-            if (operations.iter()).any(|(_, it)| it.route.target.url.origin() == origin) {
+            if (operations.iter()).any(|it| it.route.target.url.origin() == origin) {
                 planner.headers.write_constant(&mut headers);
             }
             Ok((route.endpoint, headers))
@@ -85,8 +85,8 @@ impl HttpGateway {
     }
 
     pub(super) async fn examine(&self, settings: &GatewaySettings) -> Vec<(String, Reach)> {
-        let calls = self.operations.iter().map(|(kind, operation)| {
-            let name = kind.map_or("default", Kind::as_str);
+        let calls = self.operations.iter().map(|operation| {
+            let name = operation.kind.map_or("default", Kind::as_str);
             let setting = match settings.requests.get(name).and_then(|it| it.url.as_ref()) {
                 Some(_) => format!("gateway.requests.{name}.url"),
                 None => "gateway.url".into(),
@@ -98,10 +98,9 @@ impl HttpGateway {
             .map(async |(setting, route): (String, &Route)| (setting, route.examine().await));
         let (mut reached, is_healthy) = tokio::join!(join_all(routes), self.seems_healthy());
         if self.health.is_some() {
-            let reach = if is_healthy {
-                Reach::Confirmed
-            } else {
-                Reach::Unhealthy
+            let reach = match is_healthy {
+                true => Reach::Confirmed,
+                false => Reach::Unhealthy,
             };
             reached.push(("gateway.health_url".into(), reach));
         }
@@ -113,10 +112,9 @@ impl HttpGateway {
         if (self.only_account.as_ref()).is_some_and(|only| *only != subject.account) {
             return Err("the account is not gateway.only_account".into());
         }
-        let named = |kind| self.operations.iter().find(|(it, _)| *it == kind);
+        let named = |kind| self.operations.iter().find(|it| it.kind == kind);
         let found = named(Some(subject.kind)).or_else(|| named(None));
-        let unknown = || format!("gateway.requests has no request for {}", subject.kind);
-        found.map(|(_, operation)| operation).ok_or_else(unknown)
+        found.ok_or_else(|| format!("gateway.requests has no request for {}", subject.kind))
     }
 
     fn values<'a>(&self, request: Request<'a>) -> Values<'a> {
@@ -137,7 +135,7 @@ impl HttpGateway {
     }
 }
 
-fn operations(planner: &mut Planner<'_>) -> Result<Vec<(Option<Kind>, Operation)>, Misconfigured> {
+fn operations(planner: &mut Planner<'_>) -> Result<Vec<Operation>, Misconfigured> {
     let settings = planner.settings;
     let mut requests = settings.requests.clone();
     if let Some(url) = &settings.url {
@@ -150,25 +148,21 @@ fn operations(planner: &mut Planner<'_>) -> Result<Vec<(Option<Kind>, Operation)
         ));
     }
     let operations = requests.iter().map(|(name, request)| {
-        let index = settings
-            .requests
-            .keys()
-            .take_while(|it| *it != name)
-            .count();
-        let setting = format!("gateway.requests.{}", entry_name::shown(name, index));
+        let earlier = settings.requests.keys().take_while(|it| *it != name);
+        let shown = entry_name::shown(name, earlier.count());
+        let setting = format!("gateway.requests.{shown}");
         let kind = Kind::ALL.into_iter().find(|kind| kind.as_str() == name);
         if kind.is_none() && name != "default" {
             let kinds = Kind::ALL.map(Kind::as_str).join(", ");
-            return Err(Misconfigured(format!(
-                "{setting} must be named {kinds} or default"
-            )));
+            let why = format!("{setting} must be named {kinds} or default");
+            return Err(Misconfigured(why));
         }
         let rules = match &request.answers {
             Some(answers) => Rules::new(&format!("{setting}.answers"), answers)?,
             None => Rules::new("gateway.answers", &settings.answers)?,
         };
         let route = planner.call(&setting, request)?;
-        Ok((kind, Operation { route, rules }))
+        Ok(Operation { kind, route, rules })
     });
     operations.collect()
 }
@@ -192,12 +186,8 @@ impl Gateway for HttpGateway {
             Ok(outgoing) => outgoing,
             Err(cause) => return Answer::Unfit(cause),
         };
-        match operation
-            .route
-            .endpoint
-            .exchange(&mut outgoing, may_send)
-            .await
-        {
+        let endpoint = &operation.route.endpoint;
+        match endpoint.exchange(&mut outgoing, may_send).await {
             Ok(response) => self.reader(operation, request).call(response),
             Err(failure) => failure.into(),
         }

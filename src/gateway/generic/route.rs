@@ -90,24 +90,18 @@ impl<'a> Planner<'a> {
             (None, None) => return Err(wrong(" has no url, and gateway.url is not set")),
         };
         let method = request.method.as_deref().unwrap_or("POST");
-        route.method = [
-            Method::POST,
-            Method::PUT,
-            Method::PATCH,
-            Method::DELETE,
-            Method::GET,
-        ]
-        .into_iter()
-        .find(|known| known.as_str().eq_ignore_ascii_case(method))
-        .ok_or_else(|| wrong(".method must be POST, PUT, PATCH, DELETE or GET"))?;
+        let method = method.to_ascii_uppercase();
+        route.method = (method.parse().ok())
+            .filter(|_| matches!(&*method, "POST" | "PUT" | "PATCH" | "DELETE" | "GET"))
+            .ok_or_else(|| wrong(".method must be POST, PUT, PATCH, DELETE or GET"))?;
         route.body = match (Body::new(setting, request)?, &route.method) {
             (Some(_), &Method::GET) => return Err(wrong(" is a GET, which has no body")),
             (Some(body), _) => body,
             (None, &Method::GET | &Method::DELETE) => Body::None,
             (None, _) => Body::Command,
         };
-        route.headers = self.headers.with(setting, &request.headers)?;
-        route.sends_key_header = route.headers.key().is_some();
+        route.headers = self.headers.clone().with(setting, &request.headers)?;
+        route.sends_key_header = route.headers.key.is_some();
         let sends_key = route.uses("key") || route.uses("idempotency_key");
         if self.settings.deduplicates_for.is_some() && !sends_key {
             return Err(wrong(
@@ -156,7 +150,7 @@ impl Route {
         if let Some(content_type) = self.body.content_type() {
             headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
         }
-        if let Some(name) = self.headers.key().filter(|_| self.sends_key_header) {
+        if let Some(name) = self.headers.key.as_ref().filter(|_| self.sends_key_header) {
             let key = match values.key {
                 KeyChoice::Caller => headers::from_command(name, &values.request.subject.key)?,
                 KeyChoice::Derived => {

@@ -20,25 +20,19 @@ impl Table {
             let shown = entry_name::shown(name, index);
             let wrong = |why: &str| Misconfigured(format!("{setting}.http.{shown} {why}"));
             let is_class = name.eq_ignore_ascii_case("2xx");
-            let status = if is_class {
-                Some(200)
-            } else {
-                name.parse().ok()
-            };
+            let status = is_class.then_some(200).or_else(|| name.parse().ok());
             let status = (status.filter(|status| (200..600).contains(status)))
                 .ok_or_else(|| wrong("must be named by a status from 200 to 599, or by 2xx"))?;
             // Proxies send these about a call that may be running behind them.
             let leaves_doubt = matches!(status, 300..=399 | 408 | 409 | 460 | 499..);
             match meaning {
                 Meaning::NotRun if status < 300 => {
-                    return Err(wrong(
-                        "cannot be not_run: a call that was accepted would be sent again",
-                    ));
+                    let why = "cannot be not_run: a call that was accepted would be sent again";
+                    return Err(wrong(why));
                 }
                 Meaning::Succeeded | Meaning::Pending if status >= 300 && status != 409 => {
-                    return Err(wrong(
-                        "cannot be succeeded or pending: only a 2xx or 409 can",
-                    ));
+                    let why = "cannot be succeeded or pending: only a 2xx or 409 can";
+                    return Err(wrong(why));
                 }
                 Meaning::NotRun | Meaning::Failed | Meaning::Declined
                     if leaves_doubt && !answers.proves_nothing_ran.contains(&status) =>

@@ -24,6 +24,7 @@ pub struct Target {
 
 impl Target {
     pub fn parse(setting: &str, text: &str) -> Result<Self, Misconfigured> {
+        let wrong = |why: &str| Misconfigured(format!("{setting} {why}"));
         let text = text.trim();
         let authority_start = text.find("://").map_or(0, |at| at + "://".len());
         let authority_length = text[authority_start..].find(['/', '?']);
@@ -31,15 +32,12 @@ impl Target {
             text.split_at(authority_length.map_or(text.len(), |length| authority_start + length));
         let has_fields = text.contains('{');
         if origin.contains('{') || (has_fields && authority_length == Some(0)) {
-            return Err(Misconfigured(format!(
-                "{setting} can have a field only in its path or query, after the host and a slash"
-            )));
+            let why = "can have a field only in its path or query, after the host and a slash";
+            return Err(wrong(why));
         }
         let url = parse_url(setting, text)?;
         if has_fields && authority_start == 0 {
-            return Err(Misconfigured(format!(
-                "{setting} must start with http:// or https://"
-            )));
+            return Err(wrong("must start with http:// or https://"));
         }
         let slash = if rest.starts_with('/') { "" } else { "/" };
         let template = has_fields.then(|| Template::parse(setting, &[slash, rest].concat()));

@@ -99,9 +99,8 @@ pub(super) fn outcome(object: &Object, request: Request<'_>) -> Result<Outcome, 
 }
 
 pub(super) fn is_in_currency(object: &Object, money: Money) -> bool {
-    object
-        .currency
-        .eq_ignore_ascii_case(money.currency.as_str())
+    let ours = money.currency.as_str();
+    object.currency.eq_ignore_ascii_case(ours)
 }
 
 fn differing_money(object: &Object, request: Request<'_>) -> Option<&'static str> {
@@ -140,10 +139,9 @@ fn declined(code: Option<&str>) -> Outcome {
     let Some(code) = code else {
         return plain(Status::Declined, None);
     };
+    let result = format!(r#"{{"status":"declined","decline_code":"{code}"}}"#);
     Outcome {
-        result: Some(format!(
-            r#"{{"status":"declined","decline_code":"{code}"}}"#
-        )),
+        result: Some(result),
         ..Outcome::because(Status::Declined, code)
     }
 }

@@ -48,6 +48,8 @@ pub struct Unanswered {
     pub retry_after: Option<Duration>,
 }
 
+type Outgoing = http::Request<Bytes>;
+
 /// Where a request goes. The path begins with `/v1/`, and needs no escaping.
 #[derive(Clone, Copy)]
 pub(super) struct Target<'a> {
@@ -64,9 +66,8 @@ impl Client {
         let url = parse_url("gateway.url", url)?;
         let base_path = url.path().trim_end_matches('/').trim_end_matches("/v1");
         if url.query().is_some() || base_path.contains("/v1/") {
-            return Err(wrong(
-                "gateway.url must be the root of Stripe's API, not one of its endpoints",
-            ));
+            let problem = "gateway.url must be the root of Stripe's API, not one of its endpoints";
+            return Err(wrong(problem));
         }
 
         let api_key = stripe.api_key.as_ref();
@@ -74,9 +75,8 @@ impl Client {
         let api_key = api_key.reveal("gateway.stripe.api_key")?;
         let is_secret_key =
             !api_key.starts_with("pk_") && api_key.bytes().all(|byte| byte.is_ascii_graphic());
-        let mut authorization = HeaderValue::try_from(format!("Bearer {api_key}"))
-            .ok()
-            .filter(|_| is_secret_key)
+        let authorization = HeaderValue::try_from(format!("Bearer {api_key}")).ok();
+        let mut authorization = (authorization.filter(|_| is_secret_key))
             .ok_or_else(|| wrong("gateway.stripe.api_key must be a secret or restricted key"))?;
         authorization.set_sensitive(true);
         let is_live = api_key.contains("_live_");
@@ -85,9 +85,8 @@ impl Client {
         }
         let connected_account = stripe.connected_account.clone();
         if (connected_account.as_deref()).is_some_and(|it| !it.starts_with("acct_") || !is_id(it)) {
-            return Err(wrong(
-                "gateway.stripe.connected_account must be an id that begins with acct_",
-            ));
+            let problem = "gateway.stripe.connected_account must be an id that begins with acct_";
+            return Err(wrong(problem));
         }
 
         // Keys in doubt are stored with this hash. Change its first word whenever a form changes.
@@ -189,12 +188,7 @@ impl Client {
         self.endpoint.exchange(&mut post, may_send).await
     }
 
-    fn request(
-        &self,
-        method: Method,
-        target: Target<'_>,
-        body: Bytes,
-    ) -> Result<http::Request<Bytes>, String> {
+    fn request(&self, method: Method, target: Target<'_>, body: Bytes) -> Result<Outgoing, String> {
         let path = [&self.base_path, target.path].concat().try_into();
         let path = path.map_err(|_| "the path cannot be sent")?;
         let mut request = self.endpoint.request(method, Some(path), body);

@@ -9,8 +9,8 @@ use url::form_urlencoded::Serializer;
 use super::objects::{CAPTURE_KEY_MARK, KEY_MARK, is_id};
 use super::units;
 use crate::gateway::Request;
-use crate::payment::Kind;
 use crate::payment::json::{self, Members};
+use crate::payment::{Kind, Money};
 
 /// These would change how much moves, from where, or how the answer is to be read.
 const RESERVED_PARAMS: [&str; 10] = [
@@ -76,10 +76,11 @@ pub(super) fn write(
     marks_captures: bool,
 ) -> Result<(Cow<'static, str>, Bytes), String> {
     let subject = request.subject;
+    let money = subject.money.ok_or("amount is missing");
     let mut form = Form(Serializer::new(String::with_capacity(512)));
     let path = match subject.kind {
         Kind::Charge | Kind::Authorize => {
-            form.money(request, "amount", true)?;
+            form.money(money?)?;
             form.add("confirm", "true");
             if member(&details.params, "off_session").is_none() {
                 form.add("off_session", "true");
@@ -94,7 +95,7 @@ pub(super) fn write(
             "/v1/payment_intents".into()
         }
         Kind::Capture => {
-            form.money(request, "amount_to_capture", false)?;
+            form.amount("amount_to_capture", money?)?;
             if marks_captures {
                 form.entry(CAPTURE_KEY_MARK, &request.id.to_string());
             }
@@ -103,13 +104,13 @@ pub(super) fn write(
         Kind::Cancel => format!("/v1/payment_intents/{}/cancel", details.earlier_payment()?).into(),
         Kind::Refund => {
             let payment_id = details.earlier_payment()?;
-            form.money(request, "amount", false)?;
+            form.amount("amount", money?)?;
             form.add(payment_kind(&payment_id).0, &payment_id);
             form.marks(request, details);
             "/v1/refunds".into()
         }
         Kind::Transfer => {
-            form.money(request, "amount", true)?;
+            form.money(money?)?;
             form.field("destination", details)?;
             form.field("description", details)?;
             form.marks(request, details);
@@ -149,17 +150,14 @@ impl Form {
         self.add(&["metadata[", name, "]"].concat(), value);
     }
 
-    fn money(
-        &mut self,
-        request: Request<'_>,
-        name: &str,
-        names_currency: bool,
-    ) -> Result<(), String> {
-        let money = request.subject.money.ok_or("amount is missing")?;
+    fn amount(&mut self, name: &str, money: Money) -> Result<(), String> {
         self.add(name, itoa::Buffer::new().format(units::to_stripe(money)?));
-        if names_currency {
-            self.add("currency", &money.currency.as_str().to_ascii_lowercase());
-        }
+        Ok(())
+    }
+
+    fn money(&mut self, money: Money) -> Result<(), String> {
+        self.amount("amount", money)?;
+        self.add("currency", &money.currency.as_str().to_ascii_lowercase());
         Ok(())
     }
 

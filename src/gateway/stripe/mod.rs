@@ -40,10 +40,8 @@ impl StripeGateway {
     pub fn new(settings: &GatewaySettings) -> Result<Self, Misconfigured> {
         let window = settings.deduplicates_for.unwrap_or(KEEPS_KEYS_FOR);
         if window > KEEPS_KEYS_FOR {
-            return Err(Misconfigured(
-                "gateway.deduplicates_for is longer than the 24h for which Stripe keeps keys"
-                    .into(),
-            ));
+            let why = "gateway.deduplicates_for is longer than the 24h for which Stripe keeps keys";
+            return Err(Misconfigured(why.into()));
         }
         let client = Client::new(settings)?;
         Ok(Self {

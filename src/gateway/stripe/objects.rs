@@ -90,9 +90,8 @@ impl Complaint {
     }
 
     pub fn most_exact_code(&self) -> Option<&str> {
-        (self.decline_code.get())
-            .or(self.code.get())
-            .or(self.kind.get())
+        let codes = [&self.decline_code, &self.code, &self.kind];
+        codes.into_iter().find_map(Code::get)
     }
 
     pub fn describe(&self, status: StatusCode) -> String {

@@ -78,10 +78,8 @@ pub fn encode(shard: &Shard, shard_count: usize, marker: Marker, operations: &[&
 }
 
 fn unreadable() -> RedisError {
-    RedisError::from((
-        ErrorKind::UnexpectedReturnType,
-        "unreadable answer to a batch",
-    ))
+    let cause = "unreadable answer to a batch";
+    (ErrorKind::UnexpectedReturnType, cause).into()
 }
 
 /// The answer to an MGET: an effect for each key that it found.
@@ -107,15 +105,13 @@ pub fn decode(answer: Value, operation_count: usize) -> RedisResult<Applied> {
         Some(Value::Int(now_ms)) if items.len() == operation_count => now_ms.unsigned_abs(),
         _ => return Err(unreadable()),
     };
-    let results = items
-        .into_iter()
-        .map(|item| match item {
-            Value::Int(WRITTEN) => Ok(SlotResult::Written),
-            Value::Int(NOTHING) => Ok(SlotResult::Found(None)),
-            Value::Int(FULL) => Ok(SlotResult::Full),
-            Value::BulkString(value) => Ok(SlotResult::Found(Some(value.into()))),
-            _ => Err(unreadable()),
-        })
-        .collect::<RedisResult<_>>()?;
+    let result = |item| match item {
+        Value::Int(WRITTEN) => Ok(SlotResult::Written),
+        Value::Int(NOTHING) => Ok(SlotResult::Found(None)),
+        Value::Int(FULL) => Ok(SlotResult::Full),
+        Value::BulkString(value) => Ok(SlotResult::Found(Some(value.into()))),
+        _ => Err(unreadable()),
+    };
+    let results = items.into_iter().map(result).collect::<RedisResult<_>>()?;
     Ok(Applied { now_ms, results })
 }

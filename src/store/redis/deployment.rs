@@ -1,8 +1,8 @@
 //! What the `redis` settings say.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
+use itertools::Itertools;
 use percent_encoding::percent_decode_str;
 use redis::{RedisConnectionInfo, TlsCertificates};
 use rustls::pki_types::CertificateDer;
@@ -39,25 +39,25 @@ fn wrong(cause: &str) -> Misconfigured {
     Misconfigured(format!("redis.url {cause}"))
 }
 
+fn require(holds: bool, cause: &str) -> Result<(), Misconfigured> {
+    holds.then_some(()).ok_or_else(|| wrong(cause))
+}
+
 impl Deployment {
     /// By hand as far as the hosts, because a list of them is not a URL's syntax.
     pub fn parse(settings: &RedisSettings) -> Result<Self, Misconfigured> {
         let (scheme, rest) = settings.url.trim().split_once("://").unwrap_or_default();
         let scheme = scheme.to_ascii_lowercase();
         let (transport, variant) = scheme.split_once('+').unwrap_or((&scheme, ""));
-        let (tls, default_port) = match (transport, variant) {
-            ("redis" | "rediss", "" | "cluster") => (transport == "rediss", 6379),
-            ("redis" | "rediss", "sentinel") => (transport == "rediss", 26379),
-            _ => {
-                return Err(wrong(
-                    "must start with redis://, redis+sentinel:// or redis+cluster:// (rediss for TLS)",
-                ));
-            }
-        };
+        require(
+            matches!(transport, "redis" | "rediss")
+                && matches!(variant, "" | "cluster" | "sentinel"),
+            "must start with redis://, redis+sentinel:// or redis+cluster:// (rediss for TLS)",
+        )?;
+        let tls = transport == "rediss";
+        let default_port = if variant == "sentinel" { 26379 } else { 6379 };
         let (credentials, rest) = rest.rsplit_once('@').unwrap_or(("", rest));
-        if rest.contains(['?', '#']) {
-            return Err(wrong("takes no options after ? or #"));
-        }
+        require(!rest.contains(['?', '#']), "takes no options after ? or #")?;
         let (hosts, path) = rest.split_once('/').unwrap_or((rest, ""));
         let seeds = hosts
             .split(',')
@@ -67,52 +67,42 @@ impl Deployment {
 
         let mut path = path.split('/').filter(|part| !part.is_empty());
         let kind = match variant {
-            "sentinel" => Kind::Sentinel {
-                master: decode(path.next().ok_or_else(|| {
-                    wrong("must name the master, as in redis+sentinel://host:26379/mymaster")
-                })?)?,
-            },
+            "sentinel" => {
+                let unnamed = "must name the master, as in redis+sentinel://host:26379/mymaster";
+                let master = decode(path.next().ok_or_else(|| wrong(unnamed))?)?;
+                Kind::Sentinel { master }
+            }
             "cluster" => Kind::Cluster,
             _ if seeds.len() == 1 => Kind::Server,
             _ => {
-                return Err(wrong(
-                    "has several hosts, so it needs redis+sentinel:// or redis+cluster://",
-                ));
+                let cause = "has several hosts, so it needs redis+sentinel:// or redis+cluster://";
+                return Err(wrong(cause));
             }
         };
-        let database: u32 = match (path.next().map_or(Ok(0), str::parse), path.next()) {
-            (Ok(database), None) => database,
-            _ => {
-                return Err(wrong(
-                    "may only end in the number of a database, such as /0",
-                ));
-            }
-        };
-        if kind == Kind::Cluster && database != 0 {
-            return Err(wrong(
-                "names a database, but a Cluster is used with database 0 only",
-            ));
-        }
+        let database = path.next().map_or(Some(0), |part| part.parse::<u32>().ok());
+        let database = (database.filter(|_| path.next().is_none()))
+            .ok_or_else(|| wrong("may only end in the number of a database, such as /0"))?;
+        require(
+            kind != Kind::Cluster || database == 0,
+            "names a database, but a Cluster is used with database 0 only",
+        )?;
 
         let mut login = RedisConnectionInfo::default().set_db(database.into());
-        if let Some(password) = &settings.password {
-            let (user, other) = credentials.split_once(':').unwrap_or((credentials, ""));
-            if !other.is_empty() {
-                return Err(wrong(
-                    "holds a password, and so does redis.password; keep one",
-                ));
-            }
-            login = login.set_password(password.reveal("redis.password")?);
-            if !user.is_empty() {
-                login = login.set_username(decode(user)?);
-            }
-        } else if !credentials.is_empty() {
+        let (user, password) = match (credentials.split_once(':'), &settings.password) {
+            (Some(both), _) => both,
+            (None, Some(_)) => (credentials, ""),
             // As for redis-cli, a lone word is the password.
-            let (user, password) = credentials.split_once(':').unwrap_or(("", credentials));
+            (None, None) => ("", credentials),
+        };
+        if let Some(secret) = &settings.password {
+            let twice = "holds a password, and so does redis.password; keep one";
+            require(password.is_empty(), twice)?;
+            login = login.set_password(secret.reveal("redis.password")?);
+        } else if !credentials.is_empty() {
             login = login.set_password(decode(password)?);
-            if !user.is_empty() {
-                login = login.set_username(decode(user)?);
-            }
+        }
+        if !user.is_empty() {
+            login = login.set_username(decode(user)?);
         }
         if settings.ca_file.is_some() && !tls {
             return Err(wrong("must start with rediss, since redis.ca_file is set"));
@@ -129,16 +119,12 @@ impl Deployment {
     /// Workers compare this with the epoch's, so it leaves out all that two URLs of one deployment may
     /// differ in: credentials, TLS, the order of the hosts, and whether a Cluster is declared as one.
     pub fn name(&self) -> String {
-        let hosts: BTreeSet<String> = self
-            .seeds
-            .iter()
-            .map(|(host, port)| match host.as_str() {
-                "localhost" | "::1" => format!("127.0.0.1:{port}"),
-                _ if host.contains(':') => format!("[{host}]:{port}"),
-                _ => format!("{host}:{port}"),
-            })
-            .collect();
-        let hosts = Vec::from_iter(hosts).join(",");
+        let hosts = self.seeds.iter().map(|(host, port)| match host.as_str() {
+            "localhost" | "::1" => format!("127.0.0.1:{port}"),
+            _ if host.contains(':') => format!("[{host}]:{port}"),
+            _ => format!("{host}:{port}"),
+        });
+        let hosts = hosts.sorted().dedup().join(",");
         let place = match &self.kind {
             Kind::Sentinel { master } => format!("redis+sentinel://{hosts}/{master}"),
             Kind::Server | Kind::Cluster => format!("redis://{hosts}"),
@@ -163,20 +149,14 @@ fn read_authorities(file: &Path) -> Result<TlsCertificates, Misconfigured> {
 
 fn parse_address(text: &str, default_port: u16) -> Option<Address> {
     let url = Url::parse(&format!("redis://{text}")).ok()?;
-    let host = url
-        .host_str()?
-        .trim_matches(['[', ']'])
-        .to_ascii_lowercase();
+    let host = url.host_str()?.to_ascii_lowercase();
+    let host = host.trim_matches(['[', ']']);
     // Messages show the host, so `host;password=...` must not pass for one.
     let is_in_host = |it: char| it.is_ascii_alphanumeric() || ".-_:".contains(it);
-    (host.chars().all(is_in_host)).then(|| (host, url.port().unwrap_or(default_port)))
+    (host.chars().all(is_in_host)).then(|| (host.into(), url.port().unwrap_or(default_port)))
 }
 
 fn decode(text: &str) -> Result<String, Misconfigured> {
-    match percent_decode_str(text).decode_utf8() {
-        Ok(decoded) => Ok(decoded.into_owned()),
-        Err(_) => Err(wrong(
-            "has a % escape that is not UTF-8; write a % itself as %25",
-        )),
-    }
+    let decoded = percent_decode_str(text).decode_utf8().map(String::from);
+    decoded.map_err(|_| wrong("has a % escape that is not UTF-8; write a % itself as %25"))
 }

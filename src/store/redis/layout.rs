@@ -22,9 +22,7 @@ impl Shard {
             prefix,
         };
         if clustered {
-            CLUSTER_TAGS
-                .map(|tag| with_prefix(format!("{name}:{{{tag}}}")))
-                .into()
+            Vec::from(CLUSTER_TAGS.map(|tag| with_prefix(format!("{name}:{{{tag}}}"))))
         } else {
             vec![with_prefix(format!("{name}:"))]
         }

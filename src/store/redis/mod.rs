@@ -9,6 +9,7 @@ mod layout;
 mod script;
 
 use std::cell::RefCell;
+use std::iter::zip;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -67,13 +68,11 @@ impl RedisStore {
     /// The rules for `ACL SETUSER`.
     pub fn acl(&self, may_write: bool) -> String {
         let reading = "+eval +evalsha +info +time +exists +mget +hmget +hscan";
+        let is_cluster = self.deployment.kind == Kind::Cluster;
         let further = [
             (may_write, " +get +set +unlink +hget +hset +hdel"),
             (self.deployment.login.db() != 0, " +select"),
-            (
-                self.deployment.kind == Kind::Cluster,
-                " +cluster|slots +ping +asking",
-            ),
+            (is_cluster, " +cluster|slots +ping +asking"),
         ];
         let further = further.map(|(is_needed, rules)| if is_needed { rules } else { "" });
         format!("~{}:* {reading}{}", self.name, further.concat())
@@ -108,9 +107,8 @@ impl RedisStore {
             let error = self.sort(&error);
             // The client would stay with a silent socket or a demoted primary for ever.
             if matches!(error, StoreError::Unavailable(_)) {
-                self.link
-                    .borrow_mut()
-                    .take_if(|current| Rc::ptr_eq(current, &link));
+                let mut current = self.link.borrow_mut();
+                current.take_if(|current| Rc::ptr_eq(current, &link));
             }
             error
         })
@@ -141,9 +139,8 @@ impl RedisStore {
                 "it must allow the commands and keys that `payonce init --print` lists, also inside scripts: {detail}"
             ))),
             code if code == Some("NOAUTH") || error.kind() == ErrorKind::AuthenticationFailed => {
-                StoreError::Unavailable(text(
-                    "it refuses the login; check the user in redis.url, and redis.password",
-                ))
+                let cause = "it refuses the login; check the user in redis.url, and redis.password";
+                StoreError::Unavailable(text(cause))
             }
             _ => StoreError::Unavailable(text(&error.to_string())),
         }
@@ -153,14 +150,12 @@ impl RedisStore {
 /// Inside a script, an ACL or a managed service refuses a command under the plain code `ERR`.
 fn is_forbidden(error: &RedisError) -> bool {
     let detail = error.detail().unwrap_or_default();
-    error.code() == Some("NOPERM")
-        || [
-            "ACL failure",
-            "can't run this command",
-            "not allowed from script",
-        ]
-        .iter()
-        .any(|phrase| detail.contains(phrase))
+    let phrases = [
+        "ACL failure",
+        "can't run this command",
+        "not allowed from script",
+    ];
+    error.code() == Some("NOPERM") || phrases.iter().any(|phrase| detail.contains(phrase))
 }
 
 impl Link {
@@ -170,9 +165,8 @@ impl Link {
             if operations.len() >= MANY_READS && operations.iter().all(is_read) {
                 return Box::pin(self.read_many(shard, marker, operations)).await;
             }
-            return self
-                .apply_to(shard, marker, &Vec::from_iter(operations))
-                .await;
+            let operations = Vec::from_iter(operations);
+            return self.apply_to(shard, marker, &operations).await;
         }
         let shard_of = |operation| shard_index(batch::slot_of(operation), self.shards.len());
         let mut parts = vec![Vec::new(); self.shards.len()];
@@ -188,16 +182,13 @@ impl Link {
         });
         let (times_ms, mut results): (Vec<_>, Vec<_>) =
             try_join_all(calls).await?.into_iter().unzip();
+        let next_result = |operation| {
+            let result = results[shard_of(operation)].next();
+            result.expect("decoding counted the effects")
+        };
         Ok(Applied {
             now_ms: times_ms.into_iter().max().unwrap_or_default(),
-            results: operations
-                .iter()
-                .map(|operation| {
-                    results[shard_of(operation)]
-                        .next()
-                        .expect("decoding counted the effects")
-                })
-                .collect(),
+            results: operations.iter().map(next_result).collect(),
         })
     }
 
@@ -212,20 +203,13 @@ impl Link {
         let mut call = redis::cmd("MGET");
         batch::add_keys(&mut call, shard, reads);
         let values = batch::decode_values(self.connection.run_plain(&call).await?, reads.len())?;
-        let missed = reads
-            .iter()
-            .zip(&values)
-            .filter(|(_, value)| value.is_none());
+        let missed = zip(reads, &values).filter(|(_, value)| value.is_none());
         let missed: Vec<_> = missed.map(|(read, _)| read).collect();
         let Applied { now_ms, results } = self.apply_to(shard, marker, &missed).await?;
         let mut others = results.into_iter();
-        let results = values
-            .into_iter()
-            .filter_map(|value| value.or_else(|| others.next()));
-        Ok(Applied {
-            now_ms,
-            results: results.collect(),
-        })
+        let fill = |value: Option<SlotResult>| value.or_else(|| others.next());
+        let results = values.into_iter().filter_map(fill).collect();
+        Ok(Applied { now_ms, results })
     }
 
     async fn apply_to(
@@ -253,20 +237,14 @@ impl Link {
     }
 
     async fn lasting(&self, marker: Marker, cursor: Cursor) -> RedisResult<Page> {
-        let index = usize::from(cursor.shard);
-        let shard = self.shards.get(index).ok_or_else(|| {
-            redis::make_extension_error(
-                "UNTRUSTED".into(),
-                Some("the number of shards changed".into()),
-            )
+        let shard = self.shards.get(usize::from(cursor.shard)).ok_or_else(|| {
+            let cause = "the number of shards changed";
+            redis::make_extension_error("UNTRUSTED".into(), Some(cause.into()))
         })?;
-        let (position, fields): (u64, Vec<Field>) = self
-            .upkeep(shard, marker, &["scan", &cursor.position.to_string()])
-            .await?;
-        let values = fields
-            .into_iter()
-            .filter_map(|(field, value)| Some((shard.slot_of(&field)?, value.into())))
-            .collect();
+        let scan = ["scan", &cursor.position.to_string()];
+        let (position, fields): (u64, Vec<Field>) = self.upkeep(shard, marker, &scan).await?;
+        let value_of = |(field, value): Field| Some((shard.slot_of(&field)?, value.into()));
+        let values = fields.into_iter().filter_map(value_of).collect();
         let shard = cursor.shard + u16::from(position == 0);
         let next = (usize::from(shard) < self.shards.len()).then_some(Cursor { shard, position });
         Ok(Page { values, next })
@@ -326,9 +304,8 @@ impl Store for RedisStore {
     async fn lock(&self, holder: u64, duration: Duration) -> Result<bool, StoreError> {
         self.with_link(async |link| {
             let mut call = LOCK.call(1);
-            call.arg(link.shards[0].lock())
-                .arg(holder)
-                .arg(duration.as_millis().to_string());
+            let duration_ms = duration.as_millis().to_string();
+            call.arg(link.shards[0].lock()).arg(holder).arg(duration_ms);
             link.connection.run(&LOCK, &call).await
         })
         .await
