@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
+use smart_default::SmartDefault;
 use tokio::sync::Notify;
 use uuid::Uuid;
 
@@ -18,9 +19,10 @@ const CORRELATION: &str = "correlation-id";
 pub const CAPACITY: usize = 100_000;
 const MOST_UNACKNOWLEDGED_BYTES: usize = 256 << 20;
 
-#[derive(Default)]
+#[derive(SmartDefault)]
 pub struct Exchange {
     /// Tells this client's correlation headers from all others. An attempt's number follows it.
+    #[default(format!("{}-", Uuid::new_v4().simple()))]
     prefix: String,
     hasher: RandomState,
     state: Mutex<State>,
@@ -51,13 +53,6 @@ pub struct Queued {
 }
 
 impl Exchange {
-    pub fn new() -> Self {
-        Self {
-            prefix: format!("{}-", Uuid::new_v4().simple()),
-            ..Self::default()
-        }
-    }
-
     fn key_hash(&self, Attempt { subject, .. }: &Attempt) -> u64 {
         self.hasher.hash_one((&*subject.account, &*subject.key))
     }

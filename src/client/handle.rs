@@ -52,7 +52,7 @@ impl Client {
     /// Connects to Kafka, and to nothing else: it uses `name` and `[kafka]` of the settings.
     /// If there is no command topic yet, it creates the topics.
     pub async fn connect(settings: &Settings) -> Result<Self, ClientError> {
-        let exchange = Arc::new(Exchange::new());
+        let exchange = Arc::new(Exchange::default());
         let client = Self(Arc::new(CloseOnDrop(exchange.clone())));
         driver::start(settings.clone(), exchange).await?;
         Ok(client)

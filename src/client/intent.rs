@@ -227,13 +227,11 @@ impl IntentBuilder {
     pub fn build(self) -> Result<Intent, InvalidIntent> {
         let execute_before = (self.execute_before.map(Timestamp::try_from).transpose())
             .map_err(|_| InvalidIntent("execute_before: is out of range".into()))?;
+        let execute_before = execute_before.map(|time| time.to_string());
         let Self { fields, .. } = self
             .with("idempotency_key", Uuid::new_v4().to_string())
             .with("created_at", Timestamp::now().to_string())
-            .with(
-                "execute_before",
-                execute_before.map(|time| time.to_string()),
-            );
+            .with("execute_before", execute_before);
         let json = serde_json::to_vec(&fields).map_err(|error| InvalidIntent(error.to_string()))?;
         Intent::from_json(&json)
     }

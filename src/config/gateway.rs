@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Deserialize;
+use smart_default::SmartDefault;
 
 use super::{AnswerSettings, KeyChoice, RequestSettings, Secret};
 
@@ -16,17 +17,20 @@ pub enum GatewayKind {
     Stripe,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct GatewaySettings {
     pub kind: GatewayKind,
     pub url: Option<String>,
     #[serde(with = "humantime_serde")]
+    #[default(Duration::from_secs(30))]
     pub timeout: Duration,
+    #[default(256)]
     pub concurrency: usize,
     /// Calls a second, for one worker.
     pub rate_limit: Option<f64>,
     #[serde(with = "humantime_serde")]
+    #[default(Duration::from_hours(1))]
     pub lands_within: Duration,
     #[serde(with = "humantime_serde")]
     pub deduplicates_for: Option<Duration>,
@@ -41,9 +45,11 @@ pub struct GatewaySettings {
     pub client_key_file: Option<PathBuf>,
     /// An HTTP/1.1 connection that has been idle this long is not used again.
     #[serde(with = "humantime_serde")]
+    #[default(Duration::from_millis(500))]
     pub idle_timeout: Duration,
     pub stripe: StripeSettings,
     /// Empty for none.
+    #[default("Idempotency-Key")]
     pub key_header: String,
     pub key: KeyChoice,
     /// Commands of any other account fail without a call.
@@ -87,37 +93,7 @@ impl GatewaySettings {
     }
 }
 
-impl Default for GatewaySettings {
-    fn default() -> Self {
-        Self {
-            kind: GatewayKind::Http,
-            url: None,
-            timeout: Duration::from_secs(30),
-            concurrency: 256,
-            rate_limit: None,
-            lands_within: Duration::from_hours(1),
-            deduplicates_for: None,
-            lookup_url: None,
-            health_url: None,
-            http2: false,
-            ca_file: None,
-            client_certificate_file: None,
-            client_key_file: None,
-            idle_timeout: Duration::from_millis(500),
-            stripe: StripeSettings::default(),
-            key_header: "Idempotency-Key".into(),
-            key: KeyChoice::Derived,
-            only_account: None,
-            scopes_keys_by_account: false,
-            headers: BTreeMap::new(),
-            secret_headers: BTreeMap::new(),
-            requests: BTreeMap::new(),
-            answers: AnswerSettings::default(),
-        }
-    }
-}
-
-#[derive(Clone, Deserialize)]
+#[derive(Clone, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct StripeSettings {
     pub api_key: Option<Secret>,
@@ -126,19 +102,9 @@ pub struct StripeSettings {
     /// A command whose `account` begins with `acct_` runs on that connected account.
     pub account_from_command: bool,
     /// Whether a call that ended in doubt may be sent again under its key.
+    #[default(true)]
     pub resends: bool,
     /// Whether a capture leaves its key in the PaymentIntent's metadata.
+    #[default(true)]
     pub marks_captures: bool,
-}
-
-impl Default for StripeSettings {
-    fn default() -> Self {
-        Self {
-            api_key: None,
-            connected_account: None,
-            account_from_command: false,
-            resends: true,
-            marks_captures: true,
-        }
-    }
 }

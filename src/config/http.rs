@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
+use smart_default::SmartDefault;
 
 use crate::payment::AmountUnit;
 
@@ -44,50 +45,31 @@ pub enum Meaning {
 }
 
 /// How answers are read. Places are JSON pointers, and an empty one means that there is no such field.
-#[derive(Clone, PartialEq, Deserialize)]
+#[derive(Clone, SmartDefault, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct AnswerSettings {
     /// By status, or `2xx`. It is laid over the usual table.
     pub http: BTreeMap<String, Meaning>,
     /// Statuses that usually leave doubt, but that this gateway sends only before it acts.
     pub proves_nothing_ran: Vec<u16>,
+    #[default("/id")]
     pub id: String,
+    #[default("/status")]
     pub status: String,
+    #[default("/amount")]
     pub amount: String,
     pub amount_unit: AmountUnit,
+    #[default("/currency")]
     pub currency: String,
+    #[default(["/reason", "/message", "/error", "/error/message", "/decline_code"].map(String::from).into())]
     pub reason: Vec<String>,
     pub result: BTreeMap<String, String>,
+    #[default(vec!["succeeded".into()])]
     pub succeeded: Vec<String>,
+    #[default(vec!["declined".into()])]
     pub declined: Vec<String>,
+    #[default(vec!["pending".into()])]
     pub pending: Vec<String>,
     /// Where a lookup's answer has what a call's has at its top.
     pub lookup_root: String,
-}
-
-impl Default for AnswerSettings {
-    fn default() -> Self {
-        let reasons = [
-            "/reason",
-            "/message",
-            "/error",
-            "/error/message",
-            "/decline_code",
-        ];
-        Self {
-            http: BTreeMap::new(),
-            proves_nothing_ran: Vec::new(),
-            id: "/id".into(),
-            status: "/status".into(),
-            amount: "/amount".into(),
-            amount_unit: AmountUnit::Minor,
-            currency: "/currency".into(),
-            reason: reasons.map(String::from).into(),
-            result: BTreeMap::new(),
-            succeeded: vec!["succeeded".into()],
-            declined: vec!["declined".into()],
-            pending: vec!["pending".into()],
-            lookup_root: String::new(),
-        }
-    }
 }

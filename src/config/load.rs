@@ -82,44 +82,32 @@ impl Settings {
         for (setting, value, least) in durations {
             if value.is_some_and(|value| !(least..=LONGEST).contains(&value)) {
                 let least = humantime::format_duration(least);
-                return Err(Misconfigured(format!(
-                    "{setting} must be between {least} and 10 years"
-                )));
+                let problem = format!("{setting} must be between {least} and 10 years");
+                return Err(Misconfigured(problem));
             }
         }
-        let rules = [
-            (
-                (1..=200).contains(&self.name.len()) && self.name.chars().all(is_name_character),
-                "name must be 1 to 200 letters, digits, dots, dashes or underscores",
-            ),
-            (!kafka.brokers.trim().is_empty(), "kafka.brokers is empty"),
-            (kafka.partitions >= 1, "kafka.partitions must be at least 1"),
-            (
-                kafka.journal_partitions >= 2,
-                "kafka.journal_partitions must be at least 2",
-            ),
-            (
-                (1..=65_536).contains(&gateway.concurrency),
-                "gateway.concurrency must be between 1 and 65536",
-            ),
-            (
-                gateway.client_key_file.is_none() || gateway.client_certificate_file.is_some(),
-                "gateway.client_key_file needs gateway.client_certificate_file",
-            ),
-            (
-                (gateway.rate_limit).is_none_or(|rate| (0.01..=1e6).contains(&rate)),
-                "gateway.rate_limit must be between 0.01 and 1000000 calls a second",
-            ),
-            (
-                millis(kafka.retention) >= keys.windows().least_retention_ms(),
-                "kafka.retention must be at least three times keys.max_age plus keys.retry_window, \
-                 or the journal could not rebuild Redis",
-            ),
-        ];
-        match rules.into_iter().find(|(holds, _)| !holds) {
-            Some((_, problem)) => Err(Misconfigured(problem.into())),
-            None => Ok(()),
-        }
+        let is_plain = self.name.chars().all(is_name_character);
+        let problem = if !(1..=200).contains(&self.name.len()) || !is_plain {
+            "name must be 1 to 200 letters, digits, dots, dashes or underscores"
+        } else if kafka.brokers.trim().is_empty() {
+            "kafka.brokers is empty"
+        } else if kafka.partitions < 1 {
+            "kafka.partitions must be at least 1"
+        } else if kafka.journal_partitions < 2 {
+            "kafka.journal_partitions must be at least 2"
+        } else if !(1..=65_536).contains(&gateway.concurrency) {
+            "gateway.concurrency must be between 1 and 65536"
+        } else if gateway.client_key_file.is_some() && gateway.client_certificate_file.is_none() {
+            "gateway.client_key_file needs gateway.client_certificate_file"
+        } else if (gateway.rate_limit).is_some_and(|rate| !(0.01..=1e6).contains(&rate)) {
+            "gateway.rate_limit must be between 0.01 and 1000000 calls a second"
+        } else if millis(kafka.retention) < keys.windows().least_retention_ms() {
+            "kafka.retention must be at least three times keys.max_age plus keys.retry_window, \
+             or the journal could not rebuild Redis"
+        } else {
+            return Ok(());
+        };
+        Err(Misconfigured(problem.into()))
     }
 }
 

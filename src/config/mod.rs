@@ -14,6 +14,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Deserialize;
+use smart_default::SmartDefault;
 
 pub use self::replies::ReplySettings;
 pub use crate::payment::AmountUnit;
@@ -34,11 +35,13 @@ pub use serve::{AccountToken, ServeSettings};
 /// settings.name = "confirmations".into();
 /// settings.gateway.timeout = std::time::Duration::from_secs(5);
 /// ```
-#[derive(Clone, Deserialize)]
+#[derive(Clone, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
+    #[default("payments")]
     pub name: String,
     #[serde(with = "humantime_serde")]
+    #[default(Duration::from_secs(45))]
     pub shutdown_grace: Duration,
     pub kafka: KafkaSettings,
     pub commands: Mapping,
@@ -51,27 +54,10 @@ pub struct Settings {
     pub log: LogSettings,
 }
 
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            name: "payments".into(),
-            shutdown_grace: Duration::from_secs(45),
-            kafka: KafkaSettings::default(),
-            commands: Mapping::default(),
-            redis: RedisSettings::default(),
-            gateway: GatewaySettings::default(),
-            keys: KeySettings::default(),
-            replies: ReplySettings::default(),
-            serve: ServeSettings::default(),
-            admin: AdminSettings::default(),
-            log: LogSettings::default(),
-        }
-    }
-}
-
-#[derive(Clone, Deserialize)]
+#[derive(Clone, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct KafkaSettings {
+    #[default("127.0.0.1:9092")]
     pub brokers: String,
     pub group: Option<String>,
     pub commands: Option<String>,
@@ -80,11 +66,14 @@ pub struct KafkaSettings {
     pub journal: Option<String>,
     pub epochs: Option<String>,
     /// For the command and reply topics, when payonce creates them.
+    #[default(6)]
     pub partitions: u32,
     /// For the journal, when payonce creates it. The first holds checkpoints, the others keys.
+    #[default(2)]
     pub journal_partitions: u32,
     /// For every topic that payonce creates, but the epochs.
     #[serde(with = "humantime_serde")]
+    #[default(Duration::from_hours(45 * 24))]
     pub retention: Duration,
     #[serde(deserialize_with = "secret::properties")]
     pub properties: BTreeMap<String, Secret>,
@@ -103,50 +92,26 @@ impl KafkaSettings {
     }
 }
 
-impl Default for KafkaSettings {
-    fn default() -> Self {
-        Self {
-            brokers: "127.0.0.1:9092".into(),
-            group: None,
-            commands: None,
-            replies: None,
-            dead_letters: None,
-            journal: None,
-            epochs: None,
-            partitions: 6,
-            journal_partitions: 2,
-            retention: Duration::from_hours(45 * 24),
-            properties: BTreeMap::new(),
-        }
-    }
-}
-
-#[derive(Clone, Deserialize)]
+#[derive(Clone, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct RedisSettings {
+    #[default("redis://127.0.0.1:6379")]
     pub url: String,
     pub password: Option<Secret>,
     pub ca_file: Option<PathBuf>,
 }
 
-impl Default for RedisSettings {
-    fn default() -> Self {
-        Self {
-            url: "redis://127.0.0.1:6379".into(),
-            password: None,
-            ca_file: None,
-        }
-    }
-}
-
-#[derive(Clone, Deserialize)]
+#[derive(Clone, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct KeySettings {
     #[serde(with = "humantime_serde")]
+    #[default(Duration::from_hours(24))]
     pub retry_window: Duration,
     #[serde(with = "humantime_serde")]
+    #[default(Duration::from_hours(72))]
     pub max_age: Duration,
     #[serde(with = "humantime_serde")]
+    #[default(Duration::from_secs(10))]
     pub lease: Duration,
 }
 
@@ -160,45 +125,21 @@ impl KeySettings {
     }
 }
 
-impl Default for KeySettings {
-    fn default() -> Self {
-        Self {
-            retry_window: Duration::from_hours(24),
-            max_age: Duration::from_hours(72),
-            lease: Duration::from_secs(10),
-        }
-    }
-}
-
-#[derive(Clone, Deserialize)]
+#[derive(Clone, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct AdminSettings {
+    #[default(SocketAddr::from(([127, 0, 0, 1], 9464)))]
     pub listen: SocketAddr,
 }
 
-impl Default for AdminSettings {
-    fn default() -> Self {
-        Self {
-            listen: SocketAddr::from(([127, 0, 0, 1], 9464)),
-        }
-    }
-}
-
-#[derive(Clone, Deserialize)]
+#[derive(Clone, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct LogSettings {
+    #[default(LogFormat::Text)]
     pub format: LogFormat,
     /// A `tracing` filter, such as `info` or `payonce=debug`.
+    #[default("info")]
     pub level: String,
-}
-
-impl Default for LogSettings {
-    fn default() -> Self {
-        Self {
-            format: LogFormat::Text,
-            level: "info".into(),
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]

@@ -23,7 +23,6 @@ fn names<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::E
         Names::Text(text) => text,
     };
     let names = text.split(',').map(str::trim);
-    Ok(Vec::from_iter(
-        names.filter(|name| !name.is_empty()).map(String::from),
-    ))
+    let given = names.filter(|name| !name.is_empty());
+    Ok(given.map(String::from).collect())
 }

@@ -6,23 +6,29 @@ use std::time::Duration;
 
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
+use smart_default::SmartDefault;
 
 use super::{Misconfigured, Secret};
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ServeSettings {
+    #[default(SocketAddr::from(([127, 0, 0, 1], 8080)))]
     pub listen: SocketAddr,
     #[serde(deserialize_with = "tokens")]
     pub tokens: Vec<AccountToken>,
     /// How long a request waits for its reply.
     #[serde(with = "humantime_serde")]
+    #[default(Duration::from_secs(25))]
     pub wait: Duration,
+    #[default(16_384)]
     pub max_waiting: usize,
     /// In bytes.
+    #[default(256 << 10)]
     pub max_body: usize,
     /// For the TLS handshake, for the headers and for the body, each.
     #[serde(with = "humantime_serde")]
+    #[default(Duration::from_secs(10))]
     pub header_timeout: Duration,
     pub tls_certificate: Option<PathBuf>,
     pub tls_key: Option<PathBuf>,
@@ -33,21 +39,6 @@ pub struct ServeSettings {
 pub struct AccountToken {
     pub account: String,
     pub token: Secret,
-}
-
-impl Default for ServeSettings {
-    fn default() -> Self {
-        Self {
-            listen: SocketAddr::from(([127, 0, 0, 1], 8080)),
-            tokens: Vec::new(),
-            wait: Duration::from_secs(25),
-            max_waiting: 16_384,
-            max_body: 256 << 10,
-            header_timeout: Duration::from_secs(10),
-            tls_certificate: None,
-            tls_key: None,
-        }
-    }
 }
 
 impl ServeSettings {

@@ -1,6 +1,7 @@
 //! Every response. None holds a date or an id, so that a retry gets the same bytes.
 
 use bytes::Bytes;
+use derive_more::Display;
 use http::header::{ALLOW, CACHE_CONTROL, CONTENT_TYPE, LOCATION, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderName, HeaderValue, StatusCode};
 use http_body_util::Full;
@@ -50,17 +51,34 @@ impl Answer {
     }
 }
 
+/// A variant's name is its `code`, and its text is its `detail`.
+#[derive(Display, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Problem {
+    #[display("{_0}")]
     Invalid(String),
+    #[display("send a known token, as in `Authorization: Bearer TOKEN`")]
     Unauthorized,
+    #[display("account: is not the token's; leave it out")]
     OtherAccount,
+    #[display("this account has nothing at this path")]
     NotFound,
+    #[display("use the method that the Allow header names")]
     WrongMethod { allowed: &'static str },
+    #[display("the request did not arrive in time: retry with the same Idempotency-Key")]
     TooSlow,
+    #[display("{_0}")]
     Expired(String),
+    #[display("the body is larger than serve.max_body, or than Kafka takes")]
     TooLarge,
+    #[display("{_0}")]
     Conflict(String),
+    #[display("too many requests are waiting: retry with the same Idempotency-Key")]
     Busy,
+    #[display(
+        "Kafka has not confirmed the request, which may still run: \
+         retry with the same Idempotency-Key, never a new one"
+    )]
     Unconfirmed,
 }
 
@@ -77,69 +95,34 @@ pub struct ProblemBody<'a> {
 }
 
 impl Problem {
-    /// The status, the code and the detail.
-    pub fn parts(&self) -> (StatusCode, &'static str, &str) {
+    pub fn status(&self) -> StatusCode {
         match self {
-            Self::Invalid(reason) => (StatusCode::BAD_REQUEST, "invalid", reason),
-            Self::Unauthorized => (
-                StatusCode::UNAUTHORIZED,
-                "unauthorized",
-                "send a known token, as in `Authorization: Bearer TOKEN`",
-            ),
-            Self::OtherAccount => (
-                StatusCode::FORBIDDEN,
-                "other_account",
-                "account: is not the token's; leave it out",
-            ),
-            Self::NotFound => (
-                StatusCode::NOT_FOUND,
-                "not_found",
-                "this account has nothing at this path",
-            ),
-            Self::WrongMethod { .. } => (
-                StatusCode::METHOD_NOT_ALLOWED,
-                "wrong_method",
-                "use the method that the Allow header names",
-            ),
-            Self::TooSlow => (
-                StatusCode::REQUEST_TIMEOUT,
-                "too_slow",
-                "the request did not arrive in time: retry with the same Idempotency-Key",
-            ),
-            Self::Expired(reason) => (StatusCode::GONE, "expired", reason),
-            Self::TooLarge => (
-                StatusCode::PAYLOAD_TOO_LARGE,
-                "too_large",
-                "the body is larger than serve.max_body, or than Kafka takes",
-            ),
-            Self::Conflict(reason) => (StatusCode::UNPROCESSABLE_ENTITY, "conflict", reason),
-            Self::Busy => (
-                StatusCode::TOO_MANY_REQUESTS,
-                "busy",
-                "too many requests are waiting: retry with the same Idempotency-Key",
-            ),
-            Self::Unconfirmed => (
-                StatusCode::SERVICE_UNAVAILABLE,
-                "unconfirmed",
-                "Kafka has not confirmed the request, which may still run: \
-                 retry with the same Idempotency-Key, never a new one",
-            ),
+            Self::Invalid(_) => StatusCode::BAD_REQUEST,
+            Self::Unauthorized => StatusCode::UNAUTHORIZED,
+            Self::OtherAccount => StatusCode::FORBIDDEN,
+            Self::NotFound => StatusCode::NOT_FOUND,
+            Self::WrongMethod { .. } => StatusCode::METHOD_NOT_ALLOWED,
+            Self::TooSlow => StatusCode::REQUEST_TIMEOUT,
+            Self::Expired(_) => StatusCode::GONE,
+            Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::Conflict(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            Self::Busy => StatusCode::TOO_MANY_REQUESTS,
+            Self::Unconfirmed => StatusCode::SERVICE_UNAVAILABLE,
         }
     }
 
     pub fn body(&self) -> Vec<u8> {
-        let (status, code, detail) = self.parts();
         let body = ProblemBody {
-            title: status.canonical_reason().unwrap_or_default(),
-            status: status.as_u16(),
-            code,
-            detail,
+            title: self.status().canonical_reason().unwrap_or_default(),
+            status: self.status().as_u16(),
+            code: self.into(),
+            detail: &self.to_string(),
         };
         serde_json::to_vec(&body).expect("writing to memory cannot fail")
     }
 
     pub fn response(self) -> Response {
-        let mut response = respond(self.parts().0, PROBLEM_JSON, self.body().into());
+        let mut response = respond(self.status(), PROBLEM_JSON, self.body().into());
         let (name, value) = match self {
             Self::Unauthorized => (WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")),
             Self::WrongMethod { allowed } => (ALLOW, HeaderValue::from_static(allowed)),

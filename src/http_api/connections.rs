@@ -91,12 +91,8 @@ impl Server {
         drop(listener);
         tracing::info!("draining");
         server.closing.cancel();
-        let drained = || {
-            timeout(
-                grace / 2,
-                places.acquire_many(server.most_connections as u32),
-            )
-        };
+        let all_places = server.most_connections as u32;
+        let drained = || timeout(grace / 2, places.acquire_many(all_places));
         if drained().await.is_ok() {
             return true;
         }

@@ -1,11 +1,13 @@
 //! Turns a request's path, key and body into a command.
 
 use http::HeaderMap;
+use itertools::{Itertools, iproduct};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::answer::Problem;
+use crate::payment::Kind::{Authorize, Cancel, Capture, Charge, Custom, Refund, Transfer};
 use crate::payment::json::unquoted;
 use crate::payment::{Currency, Kind, Objection, canonical_key};
 
@@ -20,21 +22,15 @@ pub struct Route {
 pub static ROUTES: [Route; 3] = [
     Route {
         path: "/v1/payments",
-        kinds: &[
-            Kind::Charge,
-            Kind::Authorize,
-            Kind::Capture,
-            Kind::Cancel,
-            Kind::Custom,
-        ],
+        kinds: &[Charge, Authorize, Capture, Cancel, Custom],
     },
     Route {
         path: "/v1/transfers",
-        kinds: &[Kind::Transfer],
+        kinds: &[Transfer],
     },
     Route {
         path: "/v1/refunds",
-        kinds: &[Kind::Refund],
+        kinds: &[Refund],
     },
 ];
 
@@ -138,11 +134,9 @@ impl Route {
             return Ok(self.kinds[0]);
         };
         let kind = Kind::named(&unquoted(written.get()));
-        kind.filter(|kind| self.kinds.contains(kind))
-            .ok_or_else(|| {
-                let names = Vec::from_iter(self.kinds.iter().map(|kind| kind.as_str()));
-                invalid(format!("type: {} takes {}", self.path, names.join(", ")))
-            })
+        let taken = kind.filter(|kind| self.kinds.contains(kind));
+        let names = || self.kinds.iter().join(", ");
+        taken.ok_or_else(|| invalid(format!("type: {} takes {}", self.path, names())))
     }
 }
 
@@ -189,11 +183,8 @@ fn amount(_: &mut SchemaGenerator) -> Schema {
 }
 
 fn currency(_: &mut SchemaGenerator) -> Schema {
-    let letters = || 'A'..='Z';
-    let pairs = letters().flat_map(|first| letters().map(move |second| [first, second]));
-    let codes = pairs.flat_map(|[first, second]| {
-        letters().map(move |third| String::from_iter([first, second, third]))
-    });
+    let codes = iproduct!('A'..='Z', 'A'..='Z', 'A'..='Z')
+        .map(|(first, second, third)| String::from_iter([first, second, third]));
     let known = codes.filter(|code| code.parse::<Currency>().is_ok());
     let spellings = known.flat_map(|code| [Some(code.clone()), Some(code.to_lowercase())]);
     json_schema!({

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
+use itertools::izip;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
@@ -72,10 +73,8 @@ impl Lookup {
 
     async fn look(&self, ticket: &Ticket, command: &Command) -> Fallible<Option<Outcome>> {
         let ask = async {
-            Ok(read_current(&*self.logs)
-                .await?
-                .ok_or("no worker has started yet")?
-                .into())
+            let current = read_current(&*self.logs).await?;
+            Ok(current.ok_or("no worker has started yet")?.into())
         };
         let current = self.current.at_most(EPOCH_REUSE, ask).await?;
         // Floors come first: a command that runs meanwhile must not look answered, yet unknown.
@@ -109,11 +108,9 @@ impl Lookup {
             floors.extend(self.read(current, slots).await?.0);
         }
         let first = |partition| current.epoch.origin.first_floor(partition, None);
-        Ok(
-            (floors.into_iter().zip(0..).zip(ends)).all(|((floor, partition), end)| {
-                floor.unwrap_or_else(|| first(partition)).offset >= *end
-            }),
-        )
+        Ok(izip!(floors, 0.., ends).all(|(floor, partition, end)| {
+            floor.unwrap_or_else(|| first(partition)).offset >= *end
+        }))
     }
 
     /// The slots' values and the store's clock.

@@ -21,10 +21,8 @@ pub fn document() -> Bytes {
     let posts =
         (ROUTES.iter()).map(|route| (route.path.to_owned(), json!({ "post": post(route) })));
     let mut paths = Map::from_iter(posts);
-    paths.insert(
-        format!("{}{{ticket}}", ticket::PREFIX),
-        json!({ "get": poll() }),
-    );
+    let poll_path = format!("{}{{ticket}}", ticket::PREFIX);
+    paths.insert(poll_path, json!({ "get": poll() }));
     let document = json!({
         "openapi": "3.1.0",
         "info": {
@@ -124,9 +122,8 @@ fn responses(particular: impl IntoIterator<Item = Problem>) -> Value {
         Problem::Busy,
     ];
     for problem in common.into_iter().chain(particular) {
-        let (status, _, detail) = problem.parts();
-        let response = &mut responses[status.as_str()];
-        response["description"] = detail.into();
+        let response = &mut responses[problem.status().as_str()];
+        response["description"] = problem.to_string().into();
         response["content"][PROBLEM_JSON] = json!({ "schema": schema("Problem") });
     }
     responses

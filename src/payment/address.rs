@@ -65,17 +65,14 @@ impl Source {
 
     /// Like [`Self::named_in`], but only if the place is in this command topic.
     pub fn named_for(command_topic: &str, message: &Message) -> Option<Self> {
-        let place = message
-            .header(Self::HEADER)?
-            .strip_prefix(command_topic.as_bytes())?;
+        let place = (message.header(Self::HEADER)?).strip_prefix(command_topic.as_bytes())?;
         Self::named_in(message).filter(|_| place.starts_with(b"/"))
     }
 
     /// The place that a reply or a dead letter names in its `payonce-source` header.
     pub fn named_in(message: &Message) -> Option<Self> {
-        let mut parts = str::from_utf8(message.header(Self::HEADER)?)
-            .ok()?
-            .rsplit(['/']);
+        let place = str::from_utf8(message.header(Self::HEADER)?).ok()?;
+        let mut parts = place.rsplit(['/']);
         let offset = parts.next()?.parse().ok()?;
         let partition = parts.next()?.parse().ok()?;
         Some(Self { partition, offset })
@@ -106,10 +103,8 @@ impl ReturnAddress {
             room_bytes = left.unwrap_or(room_bytes);
             left.is_some()
         };
-        let kept = message
-            .headers
-            .iter()
-            .filter(|header| is_echoed(&header.name) || is_route(header));
+        let is_kept = |header: &&Header| is_echoed(&header.name) || is_route(header);
+        let kept = message.headers.iter().filter(is_kept);
         let key = message.key.as_ref();
         Self {
             source,
@@ -165,11 +160,7 @@ fn partition_number(value: &[u8]) -> Option<u32> {
 }
 
 fn is_echoed(name: &[u8]) -> bool {
-    let letters = name
-        .iter()
-        .filter(|byte| !b"-_.".contains(byte))
-        .map(u8::to_ascii_lowercase);
-    ECHOED_NAMES
-        .iter()
-        .any(|echoed| letters.clone().eq(echoed.bytes()))
+    let letters = name.iter().filter(|byte| !b"-_.".contains(byte));
+    let letters = letters.map(u8::to_ascii_lowercase);
+    (ECHOED_NAMES.iter()).any(|echoed| letters.clone().eq(echoed.bytes()))
 }

@@ -82,11 +82,8 @@ impl Unit {
     /// Debezium's form for a column without a fixed scale: `{"scale": 2, "value": "B88="}`.
     pub fn read_scaled(self, object: &str, currency: Currency) -> Result<u64, &'static str> {
         let members = Members::parse(object).map_err(|_| NOT_A_DECIMAL)?;
-        match (
-            members.0.len(),
-            members.get("scale")?,
-            members.get("value")?,
-        ) {
+        let (scale, value) = (members.get("scale")?, members.get("value")?);
+        match (members.0.len(), scale, value) {
             (2, Some(scale), Some(value)) => {
                 self.read_decimal(value, scale.get().parse().ok(), currency)
             }

@@ -140,6 +140,9 @@ impl Objection {
 }
 
 impl Command {
+    /// A parked key carries the body into the journal, where it must fit a record.
+    pub const MOST_BODY_BYTES: usize = 256 * 1024;
+
     /// A text member of a canonical body, which is all that a stored key keeps of its command.
     pub fn text_in(body: &[u8], name: &str) -> Option<String> {
         let members = Members::parse(str::from_utf8(body).ok()?).ok()?;

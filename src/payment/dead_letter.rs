@@ -1,9 +1,11 @@
 //! A refused record, kept with the reason so that it can be mended and published again.
 
 use bytes::Bytes;
+use itertools::chain;
 use jiff::Timestamp;
 
 pub use super::read::ORIGINAL_TIME;
+use super::read::since_1970_ms;
 use super::{Header, Mapping, Message, Source, Status};
 
 pub const STATUS: &str = "payonce-status";
@@ -37,11 +39,7 @@ pub fn message(
     Message {
         key: original.key.clone(),
         value: original.value.clone(),
-        headers: their_headers(original)
-            .cloned()
-            .chain(ours)
-            .chain(plain)
-            .collect(),
+        headers: chain!(their_headers(original).cloned(), ours, plain).collect(),
     }
 }
 
@@ -56,12 +54,9 @@ pub fn mended(
     value: Bytes,
     mut headers: Vec<Header>,
 ) -> Option<Message> {
-    let original: Timestamp = str::from_utf8(letter.header(ORIGINAL_TIME)?)
-        .ok()?
-        .parse()
-        .ok()?;
+    let original = str::from_utf8(letter.header(ORIGINAL_TIME)?).ok()?;
     // A producer may have set it, and a time in the future would keep the command young.
-    let original_ms = (original.as_millisecond().max(0).unsigned_abs()).min(refused_ms?);
+    let original_ms = since_1970_ms(original.parse().ok()?).min(refused_ms?);
     headers.retain(|header| !is_ours(header));
     headers.push(Header::new(ORIGINAL_TIME, rfc_3339(original_ms)));
     headers.extend(Mapping::is_plain(letter).then(Mapping::plain_header));
@@ -75,12 +70,9 @@ pub fn mended(
 /// For a dead letter that its topic refused as too large: halves the value, the record key or the
 /// producer's headers, whichever is largest. `None` when nothing is left to cut.
 pub fn shortened(letter: &Message) -> Option<Message> {
-    let Message {
-        mut key,
-        mut value,
-        headers,
-    } = letter.clone();
-    let (ours, mut theirs): (Vec<_>, Vec<_>) = headers.into_iter().partition(is_ours);
+    let (mut key, mut value) = (letter.key.clone(), letter.value.clone());
+    let (mut ours, mut theirs): (Vec<_>, Vec<_>) =
+        letter.headers.iter().cloned().partition(is_ours);
     // Even an empty header takes room.
     let header_bytes: usize = theirs.iter().map(|header| header.size_bytes() + 2).sum();
     let parts = [&mut key, &mut value].into_iter().flatten();
@@ -98,15 +90,11 @@ pub fn shortened(letter: &Message) -> Option<Message> {
             });
         }
     }
-    theirs.extend(
-        ours.into_iter()
-            .filter(|header| !header.is_named(SHORTENED)),
-    );
-    theirs.push(Header::new(SHORTENED, "true"));
+    ours.retain(|header| !header.is_named(SHORTENED));
     Some(Message {
         key,
         value,
-        headers: theirs,
+        headers: chain!(theirs, ours, [Header::new(SHORTENED, "true")]).collect(),
     })
 }
 

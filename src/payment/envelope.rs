@@ -71,10 +71,7 @@ pub fn is_json(bytes: &[u8]) -> bool {
 /// The schema and the payload, if this is what Kafka Connect's `JsonConverter` writes.
 pub fn connect_parts<'a>(members: &Members<'a>) -> Option<(&'a RawValue, &'a RawValue)> {
     match members.0.len() {
-        2 => members
-            .get("schema")
-            .ok()?
-            .zip(members.get("payload").ok()?),
+        2 => Option::zip(members.get("schema").ok()?, members.get("payload").ok()?),
         _ => None,
     }
 }
@@ -111,14 +108,10 @@ fn descend<T>(
         let schema = Some((schema.get(), passed.steps));
         return descend(payload.get(), root, Passed { schema, ..inside }, read);
     }
+    let given = |name| (members.get(name)).map(|it| it.filter(|it| it.get() != "null"));
     if members.get("specversion")?.is_some() {
         let event = Some(members);
         let inside = Passed { event, ..inside };
-        let given = |name| {
-            members
-                .get(name)
-                .map(|it| it.filter(|it| it.get() != "null"))
-        };
         match (given("data")?, given("data_base64")?) {
             (Some(_), Some(_)) => return Err("has both data and data_base64".into()),
             (Some(data), None) => return descend(data.get(), root, inside, read),
@@ -143,13 +136,13 @@ fn descend<T>(
             event: passed.event,
         }));
     };
-    let next = members.get(step)?.filter(|next| next.get() != "null");
+    let next = given(step)?.ok_or(NO_ROOT)?;
     let passed = Passed {
         steps: passed.steps + 1,
         top: Some(top),
         ..passed
     };
-    descend(next.ok_or(NO_ROOT)?.get(), root, passed, read)
+    descend(next.get(), root, passed, read)
 }
 
 pub fn base64(value: &RawValue) -> Option<Vec<u8>> {

@@ -1,5 +1,6 @@
 //! The identity of an idempotency key.
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
@@ -13,7 +14,8 @@ pub fn canonical_key(key: &str) -> String {
 }
 
 /// An account's key as a version 8 UUID. It names the key in Redis, in the journal and at the gateway.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, Serialize, Deserialize)]
+#[display("{}", Uuid::from_bytes(self.0))]
 pub struct KeyId(pub [u8; 16]);
 
 impl KeyId {
@@ -26,17 +28,8 @@ impl KeyId {
             .chain_update(key)
             .finalize();
         let head = std::array::from_fn(|index| digest[index]);
-        Self(
-            uuid::Builder::from_custom_bytes(head)
-                .into_uuid()
-                .into_bytes(),
-        )
-    }
-}
-
-impl std::fmt::Display for KeyId {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        std::fmt::Display::fmt(&Uuid::from_bytes(self.0), formatter)
+        let uuid = uuid::Builder::from_custom_bytes(head).into_uuid();
+        Self(uuid.into_bytes())
     }
 }
 

@@ -3,10 +3,12 @@
 use std::cell::Cell;
 use std::cmp::Ordering;
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 /// An ISO 4217 code in upper case.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, Serialize, Deserialize)]
+#[display("{}", self.as_str())]
 pub struct Currency([u8; 3]);
 
 /// The derived order is the same, but calls `memcmp`, and an audit compares currencies for each row.
@@ -98,12 +100,6 @@ impl std::str::FromStr for Currency {
         let currency = Self(letters.map(|letter| letter.to_ascii_uppercase()));
         currency.listed_exponent().ok_or(UnknownCurrency)?;
         Ok(currency)
-    }
-}
-
-impl std::fmt::Display for Currency {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.pad(self.as_str())
     }
 }
 

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::value::RawValue;
 
+use super::amount::naming_the_setting;
 use super::envelope::Opened;
 use super::field::Field;
 use super::json::{self, ObjectWriter};
@@ -19,11 +20,6 @@ const MOST_NAME_BYTES: usize = 255;
 const MOST_WRITTEN_OBJECT_BYTES: usize = 1 << 20;
 pub const ORIGINAL_TIME: &str = "payonce-original-time";
 pub(super) const KEY_HEADERS: [&str; 2] = ["Idempotency-Key", "X-Idempotency-Key"];
-
-impl Command {
-    /// A parked key carries the body into the journal, where it must fit a record.
-    pub const MOST_BODY_BYTES: usize = 256 * 1024;
-}
 
 pub struct Fields<'a> {
     mapping: &'a Mapping,
@@ -106,11 +102,7 @@ impl<'a> Fields<'a> {
         let (key, account, kind) = (self.key(message)?, self.account()?, self.kind()?);
         let currency = self.currency()?;
         let money = match (self.values.amount.is_given(), currency) {
-            (true, Some(currency)) => {
-                let amount = self.amount(currency);
-                let amount = amount.map_err(|cause| format!("amount: {cause}"))?;
-                Some(Money { amount, currency })
-            }
+            (true, Some(currency)) => Some(self.money(currency)?),
             (true, None) => return Err("currency: is missing".into()),
             (false, _) if !kind.needs_amount() => None,
             (false, _) => return Err("amount: is missing".into()),
@@ -132,16 +124,13 @@ impl<'a> Fields<'a> {
             .header(ORIGINAL_TIME)
             .map(|time| time_ms(ORIGINAL_TIME, &String::from_utf8_lossy(time)))
             .transpose()?;
+        let reference = self.values.reference.text_of("reference")?;
         Ok(Command {
             id: subject.id(),
             fingerprint: Fingerprint::of(&body),
             subject,
             body: body.into(),
-            reference: self
-                .values
-                .reference
-                .text_of("reference")?
-                .map(Cow::into_owned),
+            reference: reference.map(Cow::into_owned),
             created_ms: self.time_ms("created_at", self.values.created_at)?,
             original_ms,
             execute_before_ms: self.time_ms("execute_before", self.values.execute_before)?,
@@ -170,23 +159,15 @@ impl<'a> Fields<'a> {
     }
 
     pub fn account(&self) -> Result<String, String> {
-        identifier(
-            "account",
-            self.values.account.text_of("account")?.map(Cow::into_owned),
-        )
+        let account = self.values.account.text_of("account")?;
+        identifier("account", account.map(Cow::into_owned))
     }
 
     fn kind(&self) -> Result<Kind, String> {
-        let name = self
-            .values
-            .kind
-            .text_of("type")?
-            .ok_or("type: is missing")?;
+        let name = (self.values.kind.text_of("type")?).ok_or("type: is missing")?;
         self.mapping.kind_named(&name).ok_or_else(|| {
-            format!(
-                "type: must be one of {}, or a word in commands.types",
-                Kind::ALL.map(Kind::as_str).join(", ")
-            )
+            let kinds = Kind::ALL.map(Kind::as_str).join(", ");
+            format!("type: must be one of {kinds}, or a word in commands.types")
         })
     }
 
@@ -196,12 +177,13 @@ impl<'a> Fields<'a> {
             .transpose()
     }
 
-    fn amount(&self, currency: Currency) -> Result<u64, &'static str> {
-        let amount = self.minor_units(currency);
-        match self.mapping.is_from_settings() {
-            true => amount.map_err(super::amount::naming_the_setting),
-            false => amount,
-        }
+    fn money(&self, currency: Currency) -> Result<Money, String> {
+        let explain = |cause| match self.mapping.is_from_settings() {
+            true => format!("amount: {}", naming_the_setting(cause)),
+            false => format!("amount: {cause}"),
+        };
+        let amount = self.minor_units(currency).map_err(explain)?;
+        Ok(Money { amount, currency })
     }
 
     fn minor_units(&self, currency: Currency) -> Result<u64, &'static str> {
@@ -364,6 +346,6 @@ fn time_ms(name: &str, text: &str) -> Result<u64, String> {
 }
 
 /// A time before 1970 counts as 1970, which is just as long past.
-fn since_1970_ms(time: jiff::Timestamp) -> u64 {
+pub(super) fn since_1970_ms(time: jiff::Timestamp) -> u64 {
     time.as_millisecond().max(0).unsigned_abs()
 }

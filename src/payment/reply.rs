@@ -44,10 +44,8 @@ pub fn value(subject: &Subject, outcome: &Outcome) -> Bytes {
 pub fn invalid_value(invalid: &Invalid) -> Bytes {
     let mut value = Vec::new();
     let mut object = ObjectWriter::begin(&mut value);
-    for (name, text) in [
-        ("idempotency_key", &invalid.key),
-        ("account", &invalid.account),
-    ] {
+    let Invalid { key, account, .. } = invalid;
+    for (name, text) in [("idempotency_key", key), ("account", account)] {
         match text {
             Some(text) => object.text(name, text),
             None => object.raw(name, "null"),
@@ -61,10 +59,8 @@ pub fn invalid_value(invalid: &Invalid) -> Bytes {
 
 pub fn message(value: Bytes, to: &ReturnAddress, command_topic: &str, replayed: bool) -> Message {
     let mut headers = Vec::with_capacity(2 + to.headers.len());
-    headers.push(Header::new(
-        REPLAYED,
-        if replayed { "true" } else { "false" },
-    ));
+    let replayed = if replayed { "true" } else { "false" };
+    headers.push(Header::new(REPLAYED, replayed));
     if to.source != Source::NOWHERE {
         headers.push(to.source.header(command_topic));
     }
@@ -93,17 +89,6 @@ pub fn is_returned(message: &Message) -> bool {
             (reply.status != Status::Pending || message.header(REPLAYED).is_some())
                 && reply.written_again().as_ref() == Some(bytes)
         })
-}
-
-pub(super) fn refuse_if_returned(message: &Message) -> Result<(), Invalid> {
-    match is_returned(message) {
-        false => Ok(()),
-        true => Err(Invalid {
-            reason: "the record is a reply, not a command".into(),
-            account: None,
-            key: None,
-        }),
-    }
 }
 
 /// A reply, as a consumer sees it.

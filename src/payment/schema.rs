@@ -46,9 +46,8 @@ impl Schema<'_> {
             })?;
             match node.name.as_deref()? {
                 "org.apache.kafka.connect.data.Decimal" => {
-                    let scale = json::unquoted(&node.parameters["scale"].to_string())
-                        .parse()
-                        .ok();
+                    let written = node.parameters["scale"].to_string();
+                    let scale = json::unquoted(&written).parse().ok();
                     Some(Declared::Decimal { scale })
                 }
                 "org.apache.kafka.connect.data.Timestamp" => Some(Declared::Milliseconds),

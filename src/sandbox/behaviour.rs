@@ -161,16 +161,14 @@ impl Behaviour {
         self.answer(500, r#"{"error":"internal error"}"#)
     }
 
-    pub fn never_answer(self) -> Self {
-        self.ending(Ending::Silence)
+    pub fn never_answer(mut self) -> Self {
+        self.ending = Ending::Silence;
+        self
     }
 
     /// Resets the TCP connection. Over HTTP/2, that hits every call on it.
-    pub fn reset(self) -> Self {
-        self.ending(Ending::Reset)
-    }
-
-    fn ending(self, ending: Ending) -> Self {
-        Self { ending, ..self }
+    pub fn reset(mut self) -> Self {
+        self.ending = Ending::Reset;
+        self
     }
 }

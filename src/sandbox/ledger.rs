@@ -1,7 +1,6 @@
 //! The sandbox's own account of what it booked, as JSON Lines.
 
 use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -86,12 +85,10 @@ fn latest_rows(lines: &[u8]) -> io::Result<Vec<LedgerRow>> {
     let mut positions = HashMap::new();
     for row in serde_json::Deserializer::from_slice(lines).into_iter::<LedgerRow>() {
         let row = row?;
-        match positions.entry(row.id.clone()) {
-            Entry::Occupied(position) => rows[*position.get()] = row,
-            Entry::Vacant(position) => {
-                position.insert(rows.len());
-                rows.push(row);
-            }
+        let position = *positions.entry(row.id.clone()).or_insert(rows.len());
+        match rows.get_mut(position) {
+            Some(earlier) => *earlier = row,
+            None => rows.push(row),
         }
     }
     Ok(rows)

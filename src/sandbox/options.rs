@@ -4,9 +4,12 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-#[derive(Clone)]
+use smart_default::SmartDefault;
+
+#[derive(Clone, SmartDefault)]
 pub struct Options {
     /// By default, a free port on loopback.
+    #[default(SocketAddr::from(([127, 0, 0, 1], 0)))]
     pub listen: SocketAddr,
     /// Appended to. Without a file, the ledger is kept in memory.
     pub ledger: Option<PathBuf>,
@@ -21,22 +24,8 @@ pub struct Options {
     pub record_calls: bool,
     pub tls: Option<Tls>,
     /// How many calls one HTTP/2 connection may carry at once.
+    #[default(4096)]
     pub max_streams: u32,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            listen: SocketAddr::from(([127, 0, 0, 1], 0)),
-            ledger: None,
-            latency: Duration::ZERO,
-            deduplicates_for: None,
-            idle_timeout: None,
-            record_calls: false,
-            tls: None,
-            max_streams: 4096,
-        }
-    }
 }
 
 /// Both files are PEM.

@@ -1,7 +1,7 @@
 //! Takes a call through its script: deduplicating, waiting and booking.
 
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::ledger::Ledger;
 use super::{Behaviour, Call, LedgerRow, Options, Payment, stripe};
+use crate::kafka::lock;
 use crate::payment::Status;
 
 pub(super) struct Payments {
@@ -82,7 +83,7 @@ impl Payments {
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     pub fn look_up(&self, key: &str) -> Behaviour {

@@ -62,23 +62,22 @@ pub(super) fn spawn(
         }
     };
     let address = listener.local_addr()?;
-    let thread = thread::Builder::new()
-        .name("sandbox".into())
-        .spawn(move || {
-            let accept = async {
-                loop {
-                    let stream = accept(&listener).await;
-                    spawn_local(attend(payments.clone(), tls.clone(), stream));
-                }
-            };
-            LocalSet::new().block_on(&runtime, async {
-                tokio::select! {
-                    () = stopped => {}
-                    () = accept => {}
-                }
-            });
-            payments.flush();
-        })?;
+    let thread = thread::Builder::new().name("sandbox".into());
+    let thread = thread.spawn(move || {
+        let accept = async {
+            loop {
+                let stream = accept(&listener).await;
+                spawn_local(attend(payments.clone(), tls.clone(), stream));
+            }
+        };
+        LocalSet::new().block_on(&runtime, async {
+            tokio::select! {
+                () = stopped => {}
+                () = accept => {}
+            }
+        });
+        payments.flush();
+    })?;
     Ok((address, thread))
 }
 

@@ -1,6 +1,7 @@
 //! The spellings that a misspelled joined key may stand for. A wrong one is a second key for its
 //! payment, so all are shown or none.
 
+use itertools::Itertools;
 use percent_encoding::percent_decode_str;
 
 use super::KEY;
@@ -19,28 +20,21 @@ impl Rule {
             }
             false => "",
         };
-        let mut choices: Vec<(String, String)> = Vec::new();
-        for parts in self.readings(text).unwrap_or_default() {
-            let spelled = parts
-                .iter()
-                .map(|it| spell_part(it.into(), self.name == KEY));
-            let spelled = Vec::from_iter(spelled).join(":");
-            if choices.iter().all(|(_, known)| *known != spelled) {
-                let parts = Vec::from_iter(parts.iter().map(|part| format!("{part:?}")));
-                choices.push((parts.join(" and "), spelled));
-            }
-        }
+        let spell = |part: &String| spell_part(part.into(), self.name == KEY).into_owned();
+        let choice = |parts: Vec<String>| {
+            let quoted = parts.iter().map(|part| format!("{part:?}")).join(" and ");
+            (quoted, parts.iter().map(spell).join(":"))
+        };
+        let choices = self.readings(text).into_iter().flatten().map(choice);
+        let choices = Vec::from_iter(choices.unique_by(|(_, spelled)| spelled.clone()));
         match &choices[..] {
             [(parts, spelled)] if !has_escapes => {
                 format!("If the parts are {parts}, write {spelled:?}")
             }
             _ if (1..=MOST_SHOWN).contains(&choices.len()) => {
-                let choices =
-                    (choices.iter()).map(|(parts, spelled)| format!("{parts} give {spelled:?}"));
-                format!(
-                    "{caveat}Choose by its true parts: {}",
-                    Vec::from_iter(choices).join("; ")
-                )
+                let show = |(parts, spelled)| format!("{parts} give {spelled:?}");
+                let shown = choices.into_iter().map(show).join("; ");
+                format!("{caveat}Choose by its true parts: {shown}")
             }
             _ => format!(
                 "{caveat}Its parts cannot be told from this text: spell it from the record's own"

@@ -15,18 +15,24 @@ impl Command {
 
 impl Mapping {
     pub fn read(&self, message: &Message) -> Result<Command, Invalid> {
-        reply::refuse_if_returned(message)?;
+        if reply::is_returned(message) {
+            return Err(Invalid {
+                reason: "the record is a reply, not a command".into(),
+                account: None,
+                key: None,
+            });
+        }
         let mapping = match Self::is_plain(message) {
             true => &PLAIN,
             false => self,
         };
         let value = message.value.as_deref().filter(|value| !value.is_empty());
-        let read = |opened: Opened| mapping.read_opened(message, Some(opened), None);
+        let read = |opened: Opened| mapping.read_opened(message, Ok(opened));
         let mut command = value
             .ok_or_else(|| "the record has none".to_owned())
             .and_then(|value| envelope::open(value, &mapping.root.0, read))
             // Headers and the record key may still say whose it is.
-            .unwrap_or_else(|cause| mapping.read_opened(message, None, Some(cause)))?;
+            .unwrap_or_else(|cause| mapping.read_opened(message, Err(cause)))?;
         command.objection = (mapping.objection_to_garbling(message, &command.subject))
             .or_else(|| self.objection_to(&command.subject));
         Ok(command)
@@ -35,9 +41,9 @@ impl Mapping {
     fn read_opened(
         &self,
         message: &Message,
-        opened: Option<Opened>,
-        unreadable: Option<String>,
+        value: Result<Opened, String>,
     ) -> Result<Command, Invalid> {
+        let opened = value.as_ref().ok().copied();
         let mut finder = Finder::new(message, opened);
         let mut found = Vec::with_capacity(self.rules.len() + self.objects.len());
         for rule in &self.rules {
@@ -50,9 +56,9 @@ impl Mapping {
         for (name, found) in &found {
             *fields.named(name).expect("checked with the settings") = found.field();
         }
-        let read = match unreadable {
-            Some(cause) => Err(format!("value: {cause}")),
-            None => fields.command(message),
+        let read = match value {
+            Ok(_) => fields.command(message),
+            Err(cause) => Err(format!("value: {cause}")),
         };
         read.map_err(|reason| Invalid {
             reason: self.with_place(reason),

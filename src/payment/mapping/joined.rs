@@ -9,6 +9,8 @@ use crate::payment::{Objection, Subject, json};
 /// A reply's reason has room for no more. Commands for people show it all.
 const LONGEST_REASON_BYTES: usize = 400;
 
+type Check = fn(&Rule, &str) -> Result<(), String>;
+
 /// A part that joining cannot have written is taken to be unescaped.
 fn unescaped(part: &str) -> Cow<'_, str> {
     let mut escapes = part.split('%').skip(1);
@@ -47,16 +49,10 @@ impl Mapping {
         self.check_names(account, key, Rule::check_could_give)
     }
 
-    fn check_names(
-        &self,
-        account: &str,
-        key: &str,
-        check: fn(&Rule, &str) -> Result<(), String>,
-    ) -> Result<(), String> {
-        let check = |(name, text)| self.rule(name).map_or(Ok(()), |rule| check(rule, text));
-        [(KEY, key), (ACCOUNT, account)]
-            .into_iter()
-            .try_for_each(check)
+    fn check_names(&self, account: &str, key: &str, check: Check) -> Result<(), String> {
+        let check = |name, text| self.rule(name).map_or(Ok(()), |rule| check(rule, text));
+        check(KEY, key)?;
+        check(ACCOUNT, account)
     }
 }
 

@@ -7,6 +7,8 @@ mod joined;
 mod place;
 mod settings;
 
+use serde::Deserialize;
+
 use super::amount::Unit;
 use super::envelope::Opened;
 use super::schema::Declared;
@@ -18,7 +20,8 @@ const ACCOUNT: &str = "account";
 const PLAIN_HEADER: &str = "payonce-plain";
 
 /// The `[commands]` settings. The default reads each field under its own name.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(try_from = "settings::Written")]
 pub struct Mapping {
     root: Pointer,
     rules: Vec<Rule>,

@@ -219,12 +219,11 @@ impl<'a> Finder<'a> {
             (Place::Root(_) | Place::Value(_), None) => return Ok(ABSENT),
             (Place::Header(name), _) => return self.header(name),
             (Place::Event { name, header }, opened) => {
-                return match opened.and_then(|opened| opened.event) {
-                    Some(event) => Ok(Found::Field(
-                        event.get(name)?.map_or(Field::Absent, Field::Json),
-                    )),
-                    None => self.header(header),
+                let Some(event) = opened.and_then(|opened| opened.event) else {
+                    return self.header(header);
                 };
+                let attribute = event.get(name)?.map_or(Field::Absent, Field::Json);
+                return Ok(Found::Field(attribute));
             }
             (Place::RecordKey(pointer), _) => return self.record_key(pointer),
             (Place::Constant(text), _) => return Ok(Found::Text(text.into())),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Deserializer, de};
+use serde::Deserialize;
 
 use super::place::{Place, Pointer, Rule};
 use super::{ACCOUNT, KEY, Mapping, TimeUnit};
@@ -16,7 +16,7 @@ const PLACES: &str = "/pointer, value:/pointer, header:NAME, event:NAME, record_
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Written {
+pub(super) struct Written {
     root: String,
     amounts: Option<Unit>,
     times: Option<TimeUnit>,
@@ -44,12 +44,6 @@ impl Texts {
     }
 }
 
-impl<'de> Deserialize<'de> for Mapping {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::try_from(Written::deserialize(deserializer)?).map_err(de::Error::custom)
-    }
-}
-
 impl TryFrom<Written> for Mapping {
     type Error = String;
 
@@ -68,11 +62,9 @@ impl TryFrom<Written> for Mapping {
                 .map_err(|cause| format!("commands.fields.{} {cause}", shown(&rule.name, index)))?;
         }
         if mapping.maps("amount") && written.amounts.is_none() {
-            return Err(
-                "commands.amounts must say whether commands.fields.amount is in \
-                `minor` units (1999) or `major` ones (19.99)"
-                    .into(),
-            );
+            let problem = "commands.amounts must say whether commands.fields.amount is in \
+                `minor` units (1999) or `major` ones (19.99)";
+            return Err(problem.into());
         }
         for (name, table) in [("metadata", written.metadata), ("params", written.params)] {
             match (table.is_empty(), mapping.maps(name)) {
@@ -96,13 +88,10 @@ fn rules(table_name: &str, table: &Table) -> Result<Vec<Rule>, String> {
             [text] if text == "none" => Some(Vec::new()),
             texts => texts.iter().map(|text| Place::parse(text)).collect(),
         };
-        Ok(Rule {
-            name: name.clone(),
-            places: places.ok_or(format!(
-                "commands.{table_name}.{} must be {PLACES}",
-                shown(name, index)
-            ))?,
-        })
+        let shown = shown(name, index);
+        let places = places.ok_or(format!("commands.{table_name}.{shown} must be {PLACES}"))?;
+        let name = name.clone();
+        Ok(Rule { name, places })
     };
     table.iter().enumerate().map(rule).collect()
 }
@@ -129,10 +118,8 @@ fn check(Rule { name, places }: &Rule) -> Result<(), &'static str> {
 fn words(types: &Table) -> Result<Vec<(String, Kind)>, String> {
     let mut words: Vec<(String, Kind)> = Vec::new();
     for (index, (name, texts)) in types.iter().enumerate() {
-        let kind = Kind::named(name).ok_or(format!(
-            "commands.types.{} is not a type",
-            shown(name, index)
-        ))?;
+        let shown = shown(name, index);
+        let kind = Kind::named(name).ok_or(format!("commands.types.{shown} is not a type"))?;
         for word in texts.all() {
             let is_taken = |it: &(String, Kind)| it.0.eq_ignore_ascii_case(word) && it.1 != kind;
             if words.iter().any(is_taken) {
