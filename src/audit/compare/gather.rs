@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
+use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -37,19 +38,14 @@ impl Gathered {
     fn new(scope: &Scope) -> Self {
         let zeros = |count| (0..count).map(|_| AtomicU64::new(0)).collect();
         let bits = |span: &Span| {
-            (
-                span.offsets.start,
-                zeros((span.offsets.end - span.offsets.start).div_ceil(64)),
-            )
+            let Range { start, end } = span.offsets;
+            (start, zeros((end - start).div_ceil(64)))
         };
+        let from_ms = |part: &Part| (part.topic, part.from_ms.into());
         Self {
             replied: scope.range.iter().map(bits).collect(),
             floors: zeros(scope.range.len() as u64),
-            whole_from_ms: scope
-                .topics
-                .iter()
-                .map(|part| (part.topic, part.from_ms.into()))
-                .collect(),
+            whole_from_ms: scope.topics.iter().map(from_ms).collect(),
             untied_from_ms: AtomicU64::new(if was_always_ours(scope) { u64::MAX } else { 0 }),
         }
     }
@@ -112,12 +108,8 @@ pub fn gather(
         let has_keys = |span: &&Span| {
             part.topic != Topic::Journal || span.partition != Epoch::CHECKPOINT_PARTITION
         };
-        jobs.extend(
-            part.spans
-                .iter()
-                .filter(has_keys)
-                .map(|span| Job::Partition(part, span)),
-        );
+        let spans = part.spans.iter().filter(has_keys);
+        jobs.extend(spans.map(|span| Job::Partition(part, span)));
     }
     share(jobs, |jobs| {
         let runtime = tokio::runtime::Builder::new_current_thread()
@@ -194,9 +186,10 @@ impl Gatherer<'_> {
         while let Some(records) = reader.next().await? {
             for record in &records {
                 first_ms = first_ms.or(record.stamp.ms());
+                let (partition, offset) = (span.partition, record.offset);
                 match topic {
-                    Topic::Commands => self.note_command(span.partition, record),
-                    _ => self.note_reply(span.partition, record),
+                    Topic::Commands => self.note_command(Source { partition, offset }, record),
+                    _ => self.note_reply(Source { partition, offset }, record),
                 }
             }
             (self.progress)(records.len() as u64);
@@ -238,13 +231,10 @@ impl Gatherer<'_> {
         Ok(first_ms)
     }
 
-    fn note_command(&mut self, partition: u32, record: &Delivery) {
-        let range = self.scope.range.get(partition as usize);
+    fn note_command(&mut self, source: Source, record: &Delivery) {
+        let range = self.scope.range.get(source.partition as usize);
         let bare = Delivered {
-            source: Source {
-                partition,
-                offset: record.offset,
-            },
+            source,
             arrived_ms: record.stamp.ms().unwrap_or(0),
             seen: match range.is_some_and(|span| span.offsets.contains(&record.offset)) {
                 true => Seen::InRange,
@@ -286,7 +276,7 @@ impl Gatherer<'_> {
         }
     }
 
-    fn note_reply(&mut self, partition: u32, record: &Delivery) {
+    fn note_reply(&mut self, place: Source, record: &Delivery) {
         let source = Source::named_for(&self.scope.topics[0].name, &record.message);
         // A reply topic may serve other command topics too. Consumers believe a reply with no source.
         if source.is_none() && Source::named_in(&record.message).is_some() {
@@ -296,26 +286,19 @@ impl Gatherer<'_> {
             word.fetch_or(bit, Ordering::Relaxed);
         }
         let value = record.message.value.as_deref().unwrap_or_default();
-        let reply = str::from_utf8(value)
-            .ok()
-            .and_then(|text| serde_json::from_str::<ReplyFields>(text).ok());
+        let text = str::from_utf8(value).ok();
+        let reply = text.and_then(|text| serde_json::from_str::<ReplyFields>(text).ok());
         if let Some(reply) = reply.filter(|reply| reply.status.is_final()) {
+            let hash = foldhash::quality::FixedState::default().hash_one(value);
             let replied = Replied {
-                place: Source {
-                    partition,
-                    offset: record.offset,
-                },
+                place,
                 at_ms: record.stamp.ms().unwrap_or(u64::MAX),
-                value_hash: foldhash::quality::FixedState::default()
-                    .hash_one(value)
-                    .to_le_bytes(),
+                value_hash: hash.to_le_bytes(),
                 status: reply.status,
                 payment_id: reply.payment_id.as_deref(),
             };
-            self.facts.push(
-                KeyId::of(&reply.account, &reply.idempotency_key),
-                &Fact::Replied(replied),
-            );
+            let id = KeyId::of(&reply.account, &reply.idempotency_key);
+            self.facts.push(id, &Fact::Replied(replied));
         }
     }
 

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use foldhash::HashSet;
 pub use gather::{Gathered, gather};
-pub use repeats::Repeats;
+use repeats::Repeats;
 pub use scope::{Part, Request, Scope};
 
 use super::AuditError;

@@ -19,10 +19,8 @@ impl Bits {
     }
 
     fn slot(&self, hash: u64) -> (&AtomicU64, u64) {
-        (
-            &self.0[(hash / 64) as usize % self.0.len()],
-            1 << (hash % 64),
-        )
+        let word = &self.0[(hash / 64) as usize % self.0.len()];
+        (word, 1 << (hash % 64))
     }
 
     fn has(&self, hash: u64) -> bool {

@@ -87,24 +87,18 @@ impl Scope {
                 "Commands may be read under the wrong keys: {cause}."
             ));
         }
-        let windows = scope
-            .epoch
-            .as_ref()
-            .map_or(settings.keys.windows(), |epoch| epoch.windows);
+        let windows = (scope.epoch.as_ref()).map_or(settings.keys.windows(), |it| it.windows);
         scope.max_age_ms = windows.max_age_ms;
         let from_ms = from_ms.map_or(0, |ms| ms.saturating_sub(windows.lifetime_ms()));
-        let from = if from_ms == 0 {
-            Bound::Earliest
-        } else {
-            Bound::Time { ms: from_ms }
+        let from = match from_ms {
+            0 => Bound::Earliest,
+            ms => Bound::Time { ms },
         };
         let mut topics = vec![Topic::Commands];
         topics.extend(scope.epoch.as_ref().map(|_| Topic::Journal));
         if scope.epoch.is_some() && request.reads_replies {
             let commits = cluster.committed().await?.into_iter();
-            scope.committed = commits
-                .map(|commit| commit.map_or(0, |commit| commit.offset))
-                .collect();
+            scope.committed = commits.map(|it| it.map_or(0, |it| it.offset)).collect();
             topics.push(Topic::Replies);
         }
         for topic in topics {
@@ -174,8 +168,6 @@ impl Scope {
 
     fn records(&self) -> u64 {
         let spans = self.topics.iter().flat_map(|part| &part.spans);
-        spans
-            .map(|span| span.offsets.end - span.offsets.start)
-            .sum()
+        spans.map(|it| it.offsets.end - it.offsets.start).sum()
     }
 }

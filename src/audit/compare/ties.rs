@@ -1,7 +1,6 @@
 //! Takes the rows that lack a key through the rounds of [`crate::audit::proof::ties`].
 
 use serde::{Deserialize, Serialize};
-
 use strum::IntoEnumIterator;
 
 use super::{Comparison, FactWriter, each_history};
@@ -70,9 +69,7 @@ impl Comparison {
             let mut targets = Vec::new();
             each_history(&self.facts, buckets, |key, history| {
                 targets.extend(history.open.and_then(|_| acted_on(history)));
-                if history.is_known() {
-                    ties::announce(key, history, false, |name, it| names.push(name, it));
-                }
+                ties::announce(key, history, false, |name, it| names.push(name, it));
                 for row in &history.strays {
                     router.begin(row, Search::from_key(key, history));
                 }
@@ -112,9 +109,7 @@ impl Comparison {
         share(self.facts.buckets(), |buckets| {
             let mut names = texts.writer();
             each_history(&self.facts, buckets, |key, history| {
-                if history.is_known() {
-                    ties::announce(key, history, true, |name, it| names.push(name, it));
-                }
+                ties::announce(key, history, true, |name, it| names.push(name, it));
             })?;
             Ok(names.finish()?)
         })?;

@@ -1,11 +1,12 @@
 //! When it means something that a ledger has no row for a key.
 
-use super::follow_ups::ACTING;
+use super::follow_ups::{ACTING, acted_on};
 use super::obstacle::require;
 use super::period::{EDGE_MS, SETTLING_MS, around};
 use super::reading::File;
-use super::survey::{CLOCK_TOLERANCE_MS, FileSurvey, hash};
-use super::{KeyHistory, Obstacle, Period, Reading};
+use super::row::may_bear_date_of_hold;
+use super::survey::{CLOCK_TOLERANCE_MS, hash};
+use super::{KeyHistory, Obstacle, Payment, Period, Reading, Refunded, RowKind};
 use crate::payment::{Kind, Money};
 
 /// A payment that should not have happened, and when it would have been booked.
@@ -19,6 +20,18 @@ pub struct Absence<'a> {
     pub is_decisive: bool,
 }
 
+impl Absence<'_> {
+    /// Whether money may have moved, though this row of the key's own has failed. A refund may be made by
+    /// voiding its payment, and only money that has moved is refunded in part.
+    pub(super) fn may_have_moved(self, failed: &Payment<'_>) -> bool {
+        let is_a_payment = matches!(
+            failed.row.kind,
+            RowKind::Operation(Kind::Charge | Kind::Authorize | Kind::Capture)
+        );
+        (self.kind == Kind::Refund && is_a_payment) || matches!(failed.refunded, Refunded::Part(_))
+    }
+}
+
 impl Reading {
     pub fn lists(&self, kind: Kind) -> bool {
         self.listing(kind).next().is_some()
@@ -29,55 +42,9 @@ impl Reading {
         self.listing(kind).any(|file| file.traits.is_listing)
     }
 
-    fn listing(&self, kind: Kind) -> impl Iterator<Item = &File> + Clone {
-        (self.files.iter()).filter(move |file| file.traits.lists.contains(&kind))
-    }
-
     /// Whether a payment that succeeded in this period would be in the ledger.
     pub fn should_have(&self, kind: Kind, calls: Period) -> Result<(), Obstacle> {
         self.in_each_ledger(kind, |file| self.file_should_have(file, kind, calls))
-    }
-
-    /// Whether it would be in some file, were it of that file's gateway.
-    pub(super) fn might_have(&self, kind: Kind, calls: Period) -> bool {
-        (self.listing(kind)).any(|file| self.file_should_have(file, kind, calls).is_ok())
-    }
-
-    fn file_should_have(&self, file: &File, kind: Kind, calls: Period) -> Result<(), Obstacle> {
-        let File { traits, survey, .. } = file;
-        require(
-            traits.is_listing || survey.begun != Period::NEVER,
-            Obstacle::UnprovenLedger,
-        )?;
-        let settling_ms = u64::from(traits.has_only_settled) * SETTLING_MS;
-        let Period {
-            mut from_ms,
-            until_ms,
-        } = calls.widened(0, settling_ms);
-        if traits.is_listing && matches!(kind, Kind::Capture | Kind::Cancel) {
-            // It is listed under the date of its authorization, however old.
-            from_ms = 0;
-        }
-        let (stated_from_ms, stated_to_ms) = self.stated_period(file);
-        let has_start = match stated_from_ms {
-            Some(stated_ms) => stated_ms.saturating_add(EDGE_MS) <= from_ms,
-            None => traits.is_listing || file.reaches_start || survey.ended.from_ms <= from_ms,
-        };
-        let has_end = match stated_to_ms {
-            _ if until_ms > self.terms.now_ms => false,
-            Some(stated_ms) => until_ms.saturating_add(EDGE_MS) < stated_ms,
-            None => traits.is_listing || file.reaches_end || until_ms <= survey.begun.until_ms,
-        };
-        require(has_start && has_end, Obstacle::OutsideLedger)
-    }
-
-    /// An export's period is chosen by the gateway's clock.
-    fn stated_period(&self, file: &File) -> (Option<u64>, Option<u64>) {
-        let ours = |ms| file.survey.on_our_clock(Period::at(ms));
-        (
-            (self.terms.ledger_from_ms).map(|ms| ours(ms).from_ms),
-            (self.terms.ledger_to_ms).map(|ms| ours(ms).until_ms),
-        )
     }
 
     /// Whether a capture that succeeded may be shown only in a row that is older than the ledger.
@@ -88,15 +55,10 @@ impl Reading {
 
     /// Whether any row that is not the key's own might be its payment.
     pub fn may_hide(&self, absence: Absence<'_>) -> bool {
-        let Absence {
-            history,
-            kind,
-            money,
-            ..
-        } = absence;
+        let Absence { history, kind, .. } = absence;
         let calls = history.period_of_calls().unwrap_or(Period::ALWAYS);
         let has_lookalike = |file: &File| {
-            let File { traits, survey, .. } = file;
+            let (File { traits, survey, .. }, money) = (file, absence.money);
             // Nothing else ties such a row to a key, so not even a wrong time zone may hide it.
             let period = match file.has_true_times() {
                 true => around(calls),
@@ -108,7 +70,7 @@ impl Reading {
         };
         history.mention.is_some()
             || !history.strays.is_empty()
-            || history.related.live().next().is_some()
+            || history.related.has_live()
             || self.files.iter().any(has_lookalike)
             || (absence.is_decisive
                 && (self.follow_ups.has_trace_of(history) || self.rivals.may_have_row_of(history)))
@@ -116,35 +78,25 @@ impl Reading {
 
     /// Whether the ledger would have the payment, had it been made.
     pub fn covers(&self, absence: Absence<'_>) -> Result<(), Obstacle> {
-        let Absence {
-            kind,
-            window,
-            is_decisive,
-            ..
-        } = absence;
+        let (kind, window, is_decisive) = (absence.kind, absence.window, absence.is_decisive);
         let is_read_rightly = self.files.iter().all(|file| file.misreadings.is_empty());
         require(is_read_rightly, Obstacle::MisreadLedger)?;
         require(self.is_whole, Obstacle::IncompleteLedger)?;
         let has_period = |file: &File| {
-            require(
-                !(is_decisive && file.traits.has_only_settled),
-                Obstacle::OnlySettled,
-            )?;
+            let may_be_unsettled = is_decisive && file.traits.has_only_settled;
+            require(!may_be_unsettled, Obstacle::OnlySettled)?;
             let shown = file.period(self.terms.now_ms);
             let (from_ms, to_ms) = self.stated_period(file);
-            require(
-                from_ms.unwrap_or(shown.from_ms) <= window.from_ms
-                    && window.until_ms <= to_ms.unwrap_or(shown.until_ms),
-                Obstacle::OutsideLedger,
-            )
+            let has_start = from_ms.unwrap_or(shown.from_ms) <= window.from_ms;
+            let has_end = window.until_ms <= to_ms.unwrap_or(shown.until_ms);
+            require(has_start && has_end, Obstacle::OutsideLedger)
         };
         in_any(self.listing(kind), |file| {
             file.lists_such(absence).and(has_period(file))?;
-            let has_parent = || self.parents.is_in(file.place, absence.history);
-            require(
-                !(is_decisive && file.may_show_in_parent(kind)) || has_parent(),
-                Obstacle::ParentNotListed,
-            )
+            let is_listed = |parent| file.survey.parents.contains(&parent);
+            let has_parent = || acted_on(absence.history).is_some_and(is_listed);
+            let needs_parent = is_decisive && file.may_show_in_parent(kind);
+            require(!needs_parent || has_parent(), Obstacle::ParentNotListed)
         })?;
         self.in_each_ledger(kind, has_period)
     }
@@ -187,22 +139,15 @@ impl File {
     fn lists_such(&self, absence: Absence<'_>) -> Result<(), Obstacle> {
         let (Self { traits, survey, .. }, kind) = (self, absence.kind);
         if traits.is_listing {
-            let is_dated_earlier = matches!(kind, Kind::Capture | Kind::Cancel);
-            return require(
-                !(absence.is_decisive && is_dated_earlier),
-                Obstacle::NotListed,
-            );
+            let may_be_left_out = absence.is_decisive && may_bear_date_of_hold(kind);
+            return require(!may_be_left_out, Obstacle::NotListed);
         }
         let shows_account = survey.accounts.contains(&hash(absence.history.names().0))
             || (survey.accounts.len() > 1 && !absence.is_decisive);
-        require(
-            shows_account && survey.shows_currency(absence.money.currency),
-            Obstacle::UnprovenLedger,
-        )?;
-        require(
-            traits.are_types_stated || survey.kinds[kind as usize],
-            Obstacle::NotListed,
-        )
+        let shows_currency = survey.shows_currency(absence.money.currency);
+        require(shows_account && shows_currency, Obstacle::UnprovenLedger)?;
+        let shows_type = traits.are_types_stated || survey.kinds[kind as usize];
+        require(shows_type, Obstacle::NotListed)
     }
 
     /// Whether such a command may only change the row of the payment that it acts on. Even a gateway
@@ -217,25 +162,14 @@ impl File {
     /// time in which they overlap, or list different types.
     fn is_of_one_ledger_with(&self, other: &Self) -> bool {
         let (one, two) = (&self.survey, &other.survey);
-        let reaches_into = |one: &FileSurvey, two: &FileSurvey| {
-            let Period { from_ms, until_ms } = two.begun;
-            let within = Period::new(
-                from_ms.saturating_add(EDGE_MS),
-                until_ms.saturating_sub(EDGE_MS),
-            );
-            one.begun.overlaps(within)
-        };
+        let reaches_into = |one: Period, two: Period| one.overlaps(two.narrowed(EDGE_MS, EDGE_MS));
         let precedes = |one: Period, two: Period| {
             one != Period::NEVER && two != Period::NEVER && one.until_ms <= two.from_ms
         };
         let are_side_by_side = self.place != other.place
-            && (reaches_into(one, two) || reaches_into(two, one))
+            && (reaches_into(one.begun, two.begun) || reaches_into(two.begun, one.begun))
             && !(precedes(one.rows, two.rows) || precedes(two.rows, one.rows))
-            && one
-                .kinds
-                .iter()
-                .zip(two.kinds)
-                .any(|(one, two)| *one && two)
+            && std::iter::zip(one.kinds, two.kinds).any(|(one, two)| one && two)
             && !one.shares_with.contains(&other.place);
         self.traits.layout == other.traits.layout && !are_side_by_side
     }
@@ -243,12 +177,7 @@ impl File {
     /// The gateway may have added a surcharge, or split the payment, so the amount rules out no such row.
     fn has_row_at_its_time(&self, absence: Absence<'_>) -> bool {
         let (Self { traits, survey, .. }, rows) = (self, &self.survey.unexplained);
-        let Absence {
-            history,
-            kind,
-            window,
-            ..
-        } = absence;
+        let (history, kind, window) = (absence.history, absence.kind, absence.window);
         let lag_ms = u64::from(traits.is_dated_late) * SETTLING_MS;
         let trusted = |period: Period| match self.has_true_times() {
             true => period.widened(0, lag_ms),

@@ -1,5 +1,6 @@
 //! Chooses among the keys that answer to one of a row's names.
 
+use derive_more::Constructor;
 use foldhash::HashMap;
 
 use super::row::Fit;
@@ -21,7 +22,7 @@ pub struct Candidates {
 }
 
 /// What is absent matches any.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Constructor)]
 struct Filter {
     kind: Kind,
     account: Option<Group>,
@@ -41,12 +42,7 @@ impl Candidates {
                 for money in [None].into_iter().chain(it.money.map(Some)) {
                     let needs = [Need::None, Need::Usual, Need::Open].into_iter();
                     for least_need in needs.filter(|need| *need <= it.need) {
-                        let filter = Filter {
-                            kind: it.kind,
-                            account,
-                            money,
-                            least_need,
-                        };
+                        let filter = Filter::new(it.kind, account, money, least_need);
                         index.entry(filter).or_insert((0, place)).0 += 1;
                     }
                 }
@@ -54,10 +50,8 @@ impl Candidates {
         }
         let mut holds = HashMap::default();
         for (hold, sort) in all.iter().filter_map(|it| it.hold) {
-            holds
-                .entry(sort)
-                .and_modify(|it| *it = None)
-                .or_insert(Some(hold));
+            let known = holds.entry(sort);
+            known.and_modify(|it| *it = None).or_insert(Some(hold));
         }
         Self {
             round,
@@ -79,13 +73,9 @@ impl Candidates {
         // An order may have refunds that were made by hand, beside ours.
         let needs_amount = |kind| row.fit(kind) != Fit::Yes || (by_order && row.is_refund());
         let matches = |kind, money: Option<Money>, least_need| {
-            let filter = Filter {
-                kind,
-                account,
-                money: money.or(row.money.filter(|_| needs_amount(kind))),
-                least_need,
-            };
-            let is_possible = suits(row, kind) && (filter.money.is_some() || !needs_amount(kind));
+            let money = money.or(row.money.filter(|_| needs_amount(kind)));
+            let filter = Filter::new(kind, account, money, least_need);
+            let is_possible = suits(row, kind) && (money.is_some() || !needs_amount(kind));
             self.index.get(&filter).filter(|_| is_possible)
         };
         let all = |money, least_need| {
@@ -111,16 +101,9 @@ impl Candidates {
         };
         // A label alone does not take a row from an open key that has the same name and amount.
         let has_rival = |owner: &Candidate| {
-            let of_kind = |kind| Filter {
-                kind,
-                account,
-                money: row.money,
-                least_need: Need::Open,
-            };
-            (Kind::ALL
-                .into_iter()
-                .filter(|kind| *kind != owner.kind && row.money.is_some()))
-            .any(|kind| self.index.contains_key(&of_kind(kind)))
+            let of_kind = |kind| Filter::new(kind, account, row.money, Need::Open);
+            let mut others = Kind::ALL.into_iter().filter(|kind| *kind != owner.kind);
+            row.money.is_some() && others.any(|kind| self.index.contains_key(&of_kind(kind)))
         };
         let acts_on_another = |owner: &Candidate| {
             let differs = |(id, (target, sort))| id_sort(id) == sort && by_target(id) != target;
@@ -132,21 +115,16 @@ impl Candidates {
             has_its_key(owner)
                 && !(self.round.is_by_text() && (has_rival(owner) || acts_on_another(owner)))
         };
-        let found = narrowings
-            .into_iter()
-            .find_map(|it| Some((only(it)?, it.0)));
+        let found = (narrowings.into_iter()).find_map(|it| Some((only(it)?, it.0)));
         if let Some((place, by_amount)) = found.filter(|(place, _)| is_sure(&self.all[*place])) {
-            let (key, tie) = self.tied(place);
+            let ((key, tie), owner) = (self.tied(place), &self.all[place]);
             let mut misread = by_amount.into_iter().flat_map(in_other_units);
             let rests_on_unit = misread.any(|money| all(Some(money), Need::None).next().is_some());
             // It may be that command's own row under a wrong label, so it must settle nothing.
             if by_order && search.kin == Kin::Same {
-                self.mentions[self.all[place].kind as usize] = Some(true);
+                self.mentions[owner.kind as usize] = Some(true);
             }
-            if by_order
-                && self.round.is_by_text()
-                && self.is_contested(row, &self.all[place], search)
-            {
+            if by_order && self.round.is_by_text() && self.is_contested(row, owner, search) {
                 return Some((key, Tie::Contested));
             }
             return Some((key, if rests_on_unit { Tie::Unit } else { tie }));
@@ -155,10 +133,7 @@ impl Candidates {
         search.is_name_known |= self.round.is_by_text() && may_own.contains(&true);
         search.is_key_shared |= self.round == Round::Key && may_own.contains(&true);
         self.note_kin(row, search);
-        if let Some(place) = self
-            .fallback(row, account)
-            .filter(|_| search.fallback.is_none())
-        {
+        if let (None, Some(place)) = (search.fallback, self.fallback(row, account)) {
             (search.fallback, search.target) = (Some(self.tied(place)), self.all[place].as_target);
         }
         for (mention, may_own) in self.mentions.iter_mut().zip(may_own) {
@@ -212,19 +187,9 @@ impl Candidates {
             _ if is_by_id || is_alone => true,
             (_, kind) => row.fit(kind) != Fit::Yes,
         };
-        let first = |kind| {
-            let filter = Filter {
-                kind,
-                account,
-                money: None,
-                least_need: Need::None,
-            };
-            self.index.get(&filter).map(|(_, place)| *place)
-        };
-        Kind::ALL
-            .into_iter()
-            .filter(|it| takes(*it))
-            .find_map(first)
+        let mut kinds = Kind::ALL.into_iter().filter(|it| takes(*it));
+        let of_kind = |kind| Filter::new(kind, account, None, Need::None);
+        kinds.find_map(|kind| self.index.get(&of_kind(kind)).map(|(_, place)| *place))
     }
 
     fn tied(&self, place: usize) -> (Group, Tie) {
@@ -266,16 +231,9 @@ pub(super) fn suits(row: &Row<'_>, command: Kind) -> bool {
 /// What an amount would be, had major units been taken for minor ones or the reverse.
 fn in_other_units(money: Money) -> impl Iterator<Item = Money> {
     let scale = 10_u64.pow(money.currency.exponent());
-    let amounts = [
-        money.amount.checked_mul(scale),
-        money
-            .amount
-            .is_multiple_of(scale)
-            .then(|| money.amount / scale),
-    ];
-    (amounts
-        .into_iter()
-        .flatten()
-        .filter(move |amount| *amount != money.amount))
-    .map(move |amount| Money { amount, ..money })
+    let larger = money.amount.checked_mul(scale);
+    let smaller = (money.amount.is_multiple_of(scale)).then(|| money.amount / scale);
+    itertools::chain(larger, smaller)
+        .filter(move |amount| *amount != money.amount)
+        .map(move |amount| Money { amount, ..money })
 }

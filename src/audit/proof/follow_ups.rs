@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::survey::id_sort;
 use super::{Asked, Group, KeyHistory, Refunded, Row};
-use crate::payment::{Currency, Kind, Money, Status};
+use crate::payment::{Currency, Kind, Money};
 
 /// The commands that move money by acting on a payment.
 pub(super) const ACTING: [Kind; 2] = [Kind::Capture, Kind::Refund];
@@ -62,17 +62,12 @@ impl Refund {
         // Some gateways give a refund its payment's id, and a cancel of that is not the refund's.
         let own = || ids(history).filter(|id| Some(*id) != payment);
         let cancels = own().map(|id| name(Kind::Cancel, id));
-        let entries = |id| {
-            (
-                name(Kind::Refund, asked.target.unwrap_or(id)),
-                in_currency(id, money.currency),
-            )
-        };
+        let as_asked = |id| name(Kind::Refund, asked.target.unwrap_or(id));
         Some(Self {
             ids: own().map(Group::of_payment).collect(),
             cancels: cancels.chain(order(Kind::Cancel, history)).collect(),
             is_voided: history.related.rows().any(Row::is_a_done_void),
-            payment: payment.map(entries),
+            payment: payment.map(|id| (as_asked(id), in_currency(id, money.currency))),
             amount: money.amount,
         })
     }
@@ -108,9 +103,7 @@ impl FollowUps {
                 }
                 booked.is_some()
             }
-            Kind::Refund | Kind::Cancel => {
-                booked.is_some() || history.status() == Some(Status::Succeeded)
-            }
+            Kind::Refund | Kind::Cancel => booked.is_some() || history.has_succeeded(),
             Kind::Authorize if !history.own.payments.is_empty() => {
                 let taken =
                     (booked.and_then(|row| row.money)).filter(|_| history.is_a_taken_hold());
@@ -126,9 +119,7 @@ impl FollowUps {
             _ if !has_happened => {}
             Some(id) => add(&mut self.amounts, name(asked.kind, id), amount),
             None if asked.kind == Kind::Refund => self.untargeted_refunds.extend(asked.money),
-            None => self
-                .amounts
-                .extend(order(asked.kind, history).map(|it| (it, 0))),
+            None => (self.amounts).extend(order(asked.kind, history).map(|it| (it, 0))),
         }
         if asked.kind == Kind::Refund && has_happened {
             self.refunds.extend(Refund::of(history, asked, booked));
@@ -148,8 +139,7 @@ impl FollowUps {
             note(Kind::Capture, 1);
         }
         // A gateway may refund a payment that has not settled by voiding it.
-        let is_voided =
-            history.status() == Some(Status::Succeeded) && history.own.live().next().is_none();
+        let is_voided = history.has_succeeded() && !history.own.has_live();
         for payment in history.own.payments.iter().filter(|it| !it.row.is_refund()) {
             match payment.refunded {
                 Refunded::Nothing if !is_voided => {}
@@ -176,10 +166,7 @@ impl FollowUps {
 
     pub(super) fn finish(&mut self) {
         for refund in std::mem::take(&mut self.refunds) {
-            let is_canceled = refund
-                .cancels
-                .iter()
-                .any(|it| self.amounts.contains_key(it));
+            let is_canceled = (refund.cancels.iter()).any(|it| self.amounts.contains_key(it));
             let stands = !(is_canceled || refund.is_voided);
             if let Some((asked, listed)) = refund.payment {
                 let kept = u64::from(stands) * refund.amount;
@@ -215,13 +202,9 @@ impl FollowUps {
             }
         }
         let has_trace = |pair: &[Group; 2]| pair.iter().any(|id| self.unexplained.contains(id));
-        let pairs = Vec::from_iter(
-            captures
-                .into_iter()
-                .map(<[Group; 2]>::from)
-                .filter(has_trace),
-        );
-        self.unexplained.extend(pairs.into_iter().flatten());
+        let pairs = captures.into_iter().map(<[Group; 2]>::from);
+        let traced = Vec::from_iter(pairs.filter(has_trace).flatten());
+        self.unexplained.extend(traced);
     }
 
     /// How much commands have refunded of the payment, and not canceled since, if any refunded it.
@@ -252,9 +235,8 @@ impl FollowUps {
 
     /// Whether it is a capture that was answered with the id of a hold that has no row.
     pub(super) fn has_unlisted_hold(&self, history: &KeyHistory<'_>) -> bool {
-        let told_id = history.belief.and_then(|belief| belief.payment_id);
         rowless_capture(history).is_some_and(|hold| {
-            told_id.map(|id| name(Kind::Capture, id)) == Some(hold)
+            history.told_id().map(|id| name(Kind::Capture, id)) == Some(hold)
                 && !self.listed_holds.contains(&hold)
         })
     }
@@ -289,11 +271,10 @@ pub(super) fn names_as_parent(history: &KeyHistory<'_>) -> impl Iterator<Item = 
 
 /// The hold of a capture that succeeded and has no row.
 pub(super) fn rowless_capture(history: &KeyHistory<'_>) -> Option<Group> {
-    let (_, asked) = history.command?;
-    let is_such = asked.kind == Kind::Capture
+    let is_such = history.kind() == Some(Kind::Capture)
         && history.own.payments.is_empty()
-        && history.status() == Some(Status::Succeeded);
-    Some(name(Kind::Capture, asked.target.filter(|_| is_such)?))
+        && history.has_succeeded();
+    Some(name(Kind::Capture, history.target().filter(|_| is_such)?))
 }
 
 fn add(sums: &mut HashMap<Group, u64>, name: Group, amount: u64) {

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
+
 use super::row::Fit;
 use super::{
     Asked, Delivered, Fact, Journalled, Merged, OpenKey, Period, Replied, Row, RowStatus, Seen, Tie,
@@ -87,11 +89,9 @@ impl<'a> KeyHistory<'a> {
         let life = self.deciding_life();
         self.command = self.find_command(life);
         self.belief = self.find_belief(life);
-        let is_reused = self.lives().nth(1).is_some();
+        self.is_reused = self.lives().count() > 1;
         self.sort_rows();
-        let told_id = self.belief.and_then(|belief| belief.payment_id);
-        (self.is_reused, self.is_booked_as_told) =
-            (is_reused, told_id.is_some_and(|id| self.is_booked_as(id)));
+        self.is_booked_as_told = self.told_id().is_some_and(|id| self.is_booked_as(id));
     }
 
     fn sort_rows(&mut self) {
@@ -121,10 +121,7 @@ impl<'a> KeyHistory<'a> {
     /// A key that was used again may stand for another payment each time, so any of them will do.
     fn is_own(&self, row: &Row<'_>) -> bool {
         let fits = |kind| match row.fit(kind) {
-            Fit::Yes => self
-                .asked
-                .get(self.asked.partition_point(|it| it.0 < kind))
-                .is_some_and(|it| it.0 == kind),
+            Fit::Yes => self.asked.binary_search_by_key(&kind, |it| it.0).is_ok(),
             Fit::IfSameAmount => row.money.is_some_and(|money| self.was_asked(kind, money)),
             Fit::No => false,
         };
@@ -150,9 +147,7 @@ impl<'a> KeyHistory<'a> {
         life: Option<&Journalled<'_>>,
     ) -> Option<(&'a Delivered<'a>, Asked<'a>)> {
         if let Some(life) = life {
-            return self
-                .commands()
-                .find(|(_, it)| it.fingerprint == life.fingerprint);
+            return (self.commands()).find(|(_, it)| it.fingerprint == life.fingerprint);
         }
         let booked = BTreeSet::from_iter(self.rows.iter().map(|(row, _)| row.money));
         (self.commands().find(|(_, it)| booked.contains(&it.money))).or(self.commands().next())
@@ -206,8 +201,12 @@ impl<'a> KeyHistory<'a> {
             && self.answers.is_empty())
     }
 
+    pub fn deliveries_in_range(&self) -> impl Iterator<Item = &&'a Delivered<'a>> {
+        self.deliveries.iter().filter(|it| it.seen == Seen::InRange)
+    }
+
     pub fn is_in_range(&self) -> bool {
-        self.deliveries.iter().any(|it| it.seen == Seen::InRange)
+        self.deliveries_in_range().next().is_some()
     }
 
     pub fn is_imported(&self) -> bool {
@@ -227,6 +226,24 @@ impl<'a> KeyHistory<'a> {
         self.belief.map(|belief| belief.status)
     }
 
+    pub fn has_succeeded(&self) -> bool {
+        self.status() == Some(Status::Succeeded)
+    }
+
+    /// The id that payonce was told for its payment.
+    pub fn told_id(&self) -> Option<&'a str> {
+        self.belief?.payment_id
+    }
+
+    /// The payment that its command acts on.
+    pub fn target(&self) -> Option<&'a str> {
+        self.command?.1.target
+    }
+
+    pub fn reference(&self) -> Option<&'a str> {
+        self.command?.1.reference
+    }
+
     /// When its payment was made, if payonce made it.
     pub fn period_of_calls(&self) -> Option<Period> {
         (self.belief.filter(|_| !self.is_imported())).map(|belief| belief.period)
@@ -244,10 +261,8 @@ impl<'a> KeyHistory<'a> {
         if self.entries.len() < 2 {
             return paid.count();
         }
-        let mut ids: Vec<_> = paid.map(|it| it.payment_id.ok_or(it.born_ms)).collect();
-        ids.sort_unstable();
-        ids.dedup();
-        ids.len()
+        let ids = paid.map(|it| it.payment_id.ok_or(it.born_ms));
+        ids.sorted_unstable().dedup().count()
     }
 
     /// A success that the gateway reported after the key had been given another final.
@@ -298,9 +313,8 @@ impl<'a> KeyHistory<'a> {
 
     /// Whether one of its payments, live or not, has the id that payonce was told.
     pub fn has_row_with_its_id(&self) -> bool {
-        let told_id = self.belief.and_then(|belief| belief.payment_id);
         let mut ids = self.own.payments.iter().flat_map(|it| it.row.ids());
-        ids.any(|id| Some(id) == told_id)
+        ids.any(|id| Some(id) == self.told_id())
     }
 
     /// Whether it is an authorization whose own row says that the money was taken.

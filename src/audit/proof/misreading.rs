@@ -1,5 +1,7 @@
 //! Ways in which a whole file disagrees with payonce, so that it is more likely misread than right.
 
+use itertools::{Itertools, chain};
+
 use super::survey::{Comparison, FileSurvey, LARGEST_SHIFT, ZONE_STEP_MS};
 use super::{LedgerFile, MINUTE_MS};
 use crate::payment::{Currency, Money};
@@ -22,43 +24,32 @@ impl Misreading {
         }
         let comparisons = || survey.amounts.keys().copied();
         // Where a currency has no minor unit, the two readings are the same.
-        let telling = survey
-            .amounts
-            .iter()
-            .filter(|((currency, _), _)| currency.exponent() > 0);
+        let telling = (survey.amounts.iter()).filter(|((currency, _), _)| currency.exponent() > 0);
+        let total: u64 = telling.clone().map(|(_, count)| count).sum();
         let count = |wanted| -> u64 {
-            let such = telling
-                .clone()
-                .filter(|((_, it), _)| Some(*it) == wanted || wanted.is_none());
+            let such = telling.clone().filter(|((_, it), _)| *it == wanted);
             such.map(|(_, count)| count).sum()
         };
         let unit = (telling.clone().filter(|_| file.export.is_none()))
             .filter(|((_, it), _)| matches!(it, Comparison::Smaller | Comparison::Larger))
-            .find(|((_, it), _)| 2 * count(Some(*it)) > count(None))
-            .map(|(&(currency, it), _)| Self::Unit(it, currency, count(Some(it)) == count(None)));
+            .find(|((_, it), _)| 2 * count(*it) > total)
+            .map(|(&(currency, it), _)| Self::Unit(it, currency, count(it) == total));
 
         let is_foreign = |comparison| match comparison {
             Comparison::Converted => true,
             comparison => comparison == Comparison::OtherCurrency && file.is_currency_assumed,
         };
-        let mut currencies: Vec<_> = comparisons().map(|(currency, _)| currency).collect();
-        currencies.dedup();
-        currencies.retain(|wanted| {
-            comparisons().all(|(currency, it)| currency != *wanted || is_foreign(it))
-        });
+        let currencies = (comparisons().map(|(currency, _)| currency).dedup())
+            .filter(|wanted| comparisons().all(|(of, it)| of != *wanted || is_foreign(it)));
 
         let shifted = survey.shifts.iter().filter(|(steps, _)| **steps != 0);
         let on_time = survey.shifts.get(&0).copied().unwrap_or(0);
         let is_most = shifted.clone().map(|(_, count)| count).sum::<u64>() >= on_time;
         let usual = shifted.max_by_key(|(_, count)| **count).filter(|_| is_most);
+        let time = usual.map(|(steps, _)| Self::Time(*steps));
 
         let ids = (survey.id_sorts.is_empty() && survey.other_ids > 1).then_some(Self::Ids);
-        (unit
-            .into_iter()
-            .chain(currencies.into_iter().map(Self::Currency)))
-        .chain(usual.map(|(steps, _)| Self::Time(*steps)))
-        .chain(ids)
-        .collect()
+        chain!(unit, currencies.map(Self::Currency), time, ids).collect()
     }
 
     pub fn explains(self, booked: Money, asked: Money) -> bool {
@@ -102,15 +93,11 @@ fn describe_shift(steps: i64, file: &LedgerFile) -> String {
     };
     let minutes = steps.unsigned_abs() * ZONE_STEP_MS / MINUTE_MS;
     let distance = format!("{:02}:{:02}", minutes / 60, minutes % 60);
+    let hours = format!("{distance} hours");
     let (distance, advice) = match file.is_zone_stated {
-        _ if steps.abs() > LARGEST_SHIFT => {
-            ("more than a day".into(), "check `--date-order`".into())
-        }
-        true => (format!("{distance} hours"), "check `--time-zone`".into()),
-        false => (
-            format!("{distance} hours"),
-            format!("try `--time-zone {sign}{distance}`"),
-        ),
+        _ if steps.abs() > LARGEST_SHIFT => ("more than a day", "check `--date-order`".into()),
+        true => (&*hours, "check `--time-zone`".into()),
+        false => (&*hours, format!("try `--time-zone {sign}{distance}`")),
     };
     format!(
         "times are {distance} {way} than the calls were: {advice}, or read no times with `--column created=`"

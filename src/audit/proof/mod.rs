@@ -16,7 +16,6 @@ mod history;
 mod misreading;
 mod obstacle;
 pub mod orders;
-mod parents;
 mod payments;
 mod period;
 mod reading;

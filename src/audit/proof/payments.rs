@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use itertools::{Itertools, chain};
+
 use super::row::Fit;
 use super::{Period, Refunded, Row, RowStatus, Tie};
 use crate::payment::{Kind, Money};
@@ -48,6 +50,12 @@ enum Link<'a> {
     Payment(&'a str),
     /// The hold that the operation captured, which may have an id of its own.
     Hold(&'a str),
+}
+
+impl<'a> Link<'a> {
+    fn own(row: &Row<'a>) -> impl Iterator<Item = Self> + use<'a> {
+        chain(row.marks.serial.map(Self::Line), [Self::Payment(row.id)])
+    }
 }
 
 impl<'a> Merged<'a> {
@@ -97,10 +105,7 @@ impl<'a> Merged<'a> {
             (*name, Reverse(rank), row.time, content(row), place(row))
         });
         for rows in rows.chunk_by(|a, b| a.0 == b.0) {
-            self.merge_operation(
-                rows.iter().map(|(_, payment)| *payment).collect(),
-                is_refused,
-            );
+            self.merge_operation(rows.iter().map(|it| it.1).collect(), is_refused);
         }
         self.unmerged = rows;
         self.payments.sort_unstable_by_key(|it| place(it.row));
@@ -110,29 +115,16 @@ impl<'a> Merged<'a> {
     fn name_operations(&mut self) {
         let mut operations = BTreeMap::new();
         for ((name, _), Payment { row, status, .. }) in &self.unmerged {
-            let own = [
-                row.marks.serial.map(Link::Line),
-                Some(Link::Payment(row.id)),
-            ];
-            let own = own
-                .into_iter()
-                .flatten()
-                .filter(|_| row.operation_id.is_some());
-            for link in own.chain(row.parent_id.filter(|id| *id != row.id).map(Link::Hold)) {
+            let own = Link::own(row).filter(|_| row.operation_id.is_some());
+            let hold = row.parent_id.filter(|id| *id != row.id).map(Link::Hold);
+            for link in own.chain(hold) {
                 let first = operations.entry(link).or_insert((!status.is_live(), *name));
                 *first = (!status.is_live(), *name).min(*first);
             }
         }
         for (name, Payment { row, .. }) in &mut self.unmerged {
-            let links = [
-                row.marks.serial.map(Link::Line),
-                Some(Link::Payment(row.id)),
-                row.is_hold().then_some(Link::Hold(row.id)),
-            ];
-            let mut linked = links
-                .iter()
-                .flatten()
-                .filter_map(|link| operations.get(link));
+            let hold = row.is_hold().then_some(Link::Hold(row.id));
+            let mut linked = chain(Link::own(row), hold).filter_map(|link| operations.get(&link));
             if let Some((false, id)) = linked.next().filter(|_| row.operation_id.is_none()) {
                 name.0 = id;
             }
@@ -169,8 +161,9 @@ impl<'a> Merged<'a> {
                 if has_bounced {
                     whole.status = RowStatus::Failed;
                 }
+                let successes = with_status(RowStatus::Succeeded).map(|it| it.row);
                 let are_unclear;
-                (separate, are_unclear) = tell_apart(with_status(RowStatus::Succeeded));
+                (separate, are_unclear) = tell_apart(successes.collect());
                 whole.is_contradictory = are_unclear
                     || has_bounced
                     || is_after(RowStatus::Failed, RowStatus::Succeeded)
@@ -205,6 +198,14 @@ impl<'a> Merged<'a> {
         (self.payments.iter()).filter(|it| it.status == RowStatus::Succeeded)
     }
 
+    pub fn has_live(&self) -> bool {
+        self.live().next().is_some()
+    }
+
+    pub fn has_success(&self) -> bool {
+        self.succeeded().next().is_some()
+    }
+
     pub fn rows(&self) -> impl Iterator<Item = &'a Row<'a>> + Clone {
         (self.payments.iter().map(|it| it.row)).chain(self.repeats.iter().copied())
     }
@@ -212,19 +213,14 @@ impl<'a> Merged<'a> {
 
 /// Finds the separate payments among successes that share an id, and says whether some rows might be
 /// either. A payment passes each stage once, so two different rows of one stage are two payments.
-fn tell_apart<'a, 'b>(successes: impl Iterator<Item = &'b Payment<'a>>) -> (Vec<&'a Row<'a>>, bool)
-where
-    'a: 'b,
-{
-    let mut rows: Vec<_> = successes.map(|it| it.row).collect();
+fn tell_apart<'a>(mut rows: Vec<&'a Row<'a>>) -> (Vec<&'a Row<'a>>, bool) {
     rows.sort_unstable_by_key(|row| (content(row), row.time, place(row)));
     // Only a known export may have one stage gross and another net.
-    let mut amounts = (rows.iter().filter(|row| row.marks.cells.is_some())).map(|row| row.money);
-    let first = amounts.next();
-    let mut are_unclear = amounts.any(|money| Some(money) != first);
+    let of_unknown_layout = rows.iter().filter(|row| row.marks.cells.is_some());
+    let mut are_unclear = !of_unknown_layout.clone().map(|row| row.money).all_equal();
     // Nor is it known that one payment has rows of two types, unless one is its capture.
     let mut kinds = BTreeMap::new();
-    for row in rows.iter().filter(|row| row.marks.cells.is_some()) {
+    for row in of_unknown_layout {
         let kind = Some(row.kind).filter(|_| !row.takes_money());
         are_unclear |= *kinds.entry(row.file).or_insert(kind) != kind;
     }
@@ -235,11 +231,9 @@ where
             let times = row.time.zip(kept.time);
             let is_at_once = times.is_none_or(|(one, other)| one.overlaps(other));
             // Two files may differ in their time zones, and one file in a column that is not read.
+            let is_same_time = times.is_none_or(|(one, other)| one == other);
             let (is_same, is_sure) = match row.file == kept.file {
-                true => (
-                    times.is_none_or(|(one, other)| one == other),
-                    row.marks.cells == kept.marks.cells,
-                ),
+                true => (is_same_time, row.marks.cells == kept.marks.cells),
                 false => (true, is_at_once),
             };
             let is_same = is_same && content(row) == content(kept);

@@ -1,6 +1,11 @@
 //! Stretches of time.
 
+use std::hash::Hash;
+
+use derive_more::Deref;
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 pub const MINUTE_MS: u64 = 60_000;
 pub const DAY_MS: u64 = 24 * 60 * MINUTE_MS;
@@ -30,10 +35,13 @@ impl Period {
     }
 
     pub fn widened(self, before_ms: u64, after_ms: u64) -> Self {
-        Self::new(
-            self.from_ms.saturating_sub(before_ms),
-            self.until_ms.saturating_add(after_ms),
-        )
+        let from_ms = self.from_ms.saturating_sub(before_ms);
+        Self::new(from_ms, self.until_ms.saturating_add(after_ms))
+    }
+
+    pub fn narrowed(self, start_ms: u64, end_ms: u64) -> Self {
+        let from_ms = self.from_ms.saturating_add(start_ms);
+        Self::new(from_ms, self.until_ms.saturating_sub(end_ms))
     }
 
     pub fn overlaps(self, other: Self) -> bool {
@@ -42,10 +50,8 @@ impl Period {
 
     /// From the earlier beginning to the later end.
     pub fn joined(self, other: Self) -> Self {
-        Self::new(
-            self.from_ms.min(other.from_ms),
-            self.until_ms.max(other.until_ms),
-        )
+        let from_ms = self.from_ms.min(other.from_ms);
+        Self::new(from_ms, self.until_ms.max(other.until_ms))
     }
 
     pub fn join(&mut self, other: Self) {
@@ -56,6 +62,26 @@ impl Period {
 impl Default for Period {
     fn default() -> Self {
         Self::NEVER
+    }
+}
+
+/// For each name, the period that spans all that were noted under it.
+#[derive(Deref, SmartDefault)]
+pub(super) struct Periods<Name>(HashMap<Name, Period>);
+
+impl<Name: Eq + Hash> Periods<Name> {
+    pub fn note(&mut self, name: Name, period: Period) {
+        self.0.entry(name).or_default().join(period);
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        for (name, period) in other.0 {
+            self.note(name, period);
+        }
+    }
+
+    pub fn overlaps(&self, name: &Name, period: Period) -> bool {
+        self.get(name).is_some_and(|it| it.overlaps(period))
     }
 }
 

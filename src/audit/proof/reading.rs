@@ -1,14 +1,15 @@
 //! What the files have shown of themselves, and so what their rows prove.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
+use itertools::izip;
 
 use super::candidates::suits;
 use super::follow_ups::FollowUps;
 use super::misreading::Misreading;
-use super::parents::Parents;
-use super::period::around;
+use super::obstacle::{Obstacle, require};
+use super::period::{EDGE_MS, Periods, SETTLING_MS, around};
 use super::rivals::Rivals;
-use super::row::Fit;
+use super::row::{Fit, may_bear_date_of_hold};
 use super::survey::{FileSurvey, Lacking, id_sort, looks_like};
 use super::{KeyHistory, LedgerFile, Payment, Period, Row, RowKind, RowStatus, Survey, Tie};
 use crate::payment::{Kind, Money};
@@ -42,8 +43,7 @@ pub struct Reading {
     pub(super) is_whole: bool,
     pub follow_ups: FollowUps,
     pub(super) rivals: Rivals,
-    pub(super) parents: Parents,
-    paid: HashMap<(Kind, Money), Period>,
+    paid: Periods<(Kind, Money)>,
     /// The known payments that have no row.
     lacking: HashSet<(Kind, Money)>,
 }
@@ -68,7 +68,7 @@ impl Reading {
         for Lacking { calls, kind, .. } in &survey.lacking {
             lacking[*kind as usize].join(Period::new(calls.until_ms, calls.from_ms));
         }
-        let file = |((mut survey, traits), place): ((FileSurvey, &LedgerFile), u32)| {
+        let file = |(mut survey, traits, place): (FileSurvey, &LedgerFile, u32)| {
             let lacking = traits.lists.iter().map(|kind| lacking[*kind as usize]);
             let lacking = lacking.fold(Period::NEVER, Period::joined);
             survey.unexplained.finish();
@@ -85,27 +85,61 @@ impl Reading {
         survey.lacking.retain(|it| it.kind != Kind::Authorize);
         let mut reading = Self {
             terms,
-            files: survey
-                .files
-                .into_iter()
-                .zip(files)
-                .zip(0..)
-                .map(file)
-                .collect(),
+            files: izip!(survey.files, files, 0..).map(file).collect(),
             is_whole: !survey.has_misstated,
             follow_ups: survey.follow_ups,
             rivals: survey.rivals,
-            parents: survey.parents,
             paid: survey.paid,
-            lacking: survey
-                .lacking
-                .iter()
-                .map(|it| (it.kind, it.money))
-                .collect(),
+            lacking: HashSet::from_iter(survey.lacking.iter().map(|it| (it.kind, it.money))),
         };
         reading.is_whole &=
             !(survey.lacking.iter()).any(|it| reading.might_have(it.kind, it.calls));
         reading
+    }
+
+    /// Whether a payment that succeeded in this period would be in some file, were it of that file's gateway.
+    fn might_have(&self, kind: Kind, calls: Period) -> bool {
+        (self.listing(kind)).any(|file| self.file_should_have(file, kind, calls).is_ok())
+    }
+
+    pub(super) fn listing(&self, kind: Kind) -> impl Iterator<Item = &File> + Clone {
+        (self.files.iter()).filter(move |file| file.traits.lists.contains(&kind))
+    }
+
+    pub(super) fn file_should_have(
+        &self,
+        file: &File,
+        kind: Kind,
+        calls: Period,
+    ) -> Result<(), Obstacle> {
+        let File { traits, survey, .. } = file;
+        let is_proven = traits.is_listing || survey.begun != Period::NEVER;
+        require(is_proven, Obstacle::UnprovenLedger)?;
+        let settling_ms = u64::from(traits.has_only_settled) * SETTLING_MS;
+        let Period { from_ms, until_ms } = calls.widened(0, settling_ms);
+        // It is listed under the date of its authorization, however old.
+        let is_dated_earlier = traits.is_listing && may_bear_date_of_hold(kind);
+        let from_ms = if is_dated_earlier { 0 } else { from_ms };
+        let (stated_from_ms, stated_to_ms) = self.stated_period(file);
+        let has_start = match stated_from_ms {
+            Some(stated_ms) => stated_ms.saturating_add(EDGE_MS) <= from_ms,
+            None => traits.is_listing || file.reaches_start || survey.ended.from_ms <= from_ms,
+        };
+        let has_end = match stated_to_ms {
+            _ if until_ms > self.terms.now_ms => false,
+            Some(stated_ms) => until_ms.saturating_add(EDGE_MS) < stated_ms,
+            None => traits.is_listing || file.reaches_end || until_ms <= survey.begun.until_ms,
+        };
+        require(has_start && has_end, Obstacle::OutsideLedger)
+    }
+
+    /// An export's period is chosen by the gateway's clock.
+    pub(super) fn stated_period(&self, file: &File) -> (Option<u64>, Option<u64>) {
+        let ours = |ms| file.survey.on_our_clock(Period::at(ms));
+        (
+            (self.terms.ledger_from_ms).map(|ms| ours(ms).from_ms),
+            (self.terms.ledger_to_ms).map(|ms| ours(ms).until_ms),
+        )
     }
 
     /// A sentence for each way in which a file seems to be misread.
@@ -136,9 +170,7 @@ impl Reading {
         let may_be = |kind| {
             !file.survey.kinds[kind as usize]
                 && suits(row, kind)
-                && row
-                    .money
-                    .is_some_and(|money| self.lacking.contains(&(kind, money)))
+                && (row.money).is_some_and(|money| self.lacking.contains(&(kind, money)))
         };
         !file.traits.is_listing
             && ((file.survey.begun == Period::NEVER && !file.reaches_start)
@@ -174,13 +206,10 @@ impl Reading {
 
     pub fn show<'a>(&self, history: &'a KeyHistory<'a>) -> Shown<'a> {
         let (payments, live) = (&history.own.payments, history.own.live());
-        let surely = live
-            .clone()
-            .filter(|it| it.row.kind != RowKind::Unclear)
-            .count();
+        let surely = live.clone().filter(|it| it.row.kind != RowKind::Unclear);
         let is_contradictory = payments.iter().any(|payment| payment.is_contradictory);
         match (live.clone().count(), live.clone().next()) {
-            (count, _) if surely > 1 => Shown::Several(count),
+            (count, _) if surely.count() > 1 => Shown::Several(count),
             (2.., _) => Shown::Contradiction,
             _ if is_contradictory => Shown::Contradiction,
             (_, Some(payment)) if self.is_another(payment, history) => Shown::Other(payment),
@@ -192,30 +221,25 @@ impl Reading {
 
     fn is_another(&self, payment: &Payment<'_>, history: &KeyHistory<'_>) -> bool {
         let file = &self.files[payment.row.file as usize];
-        let target = history.command.and_then(|(_, asked)| asked.target);
+        let (id, target) = (history.told_id(), history.target());
         let is_comparable = |id: &str| {
             let looks_alike =
                 looks_like(id, payment.row) && !file.misreadings.contains(&Misreading::Ids);
             // A gateway may answer a capture or a refund with the id of what it acts on.
             Some(id) != target && (looks_alike || file.survey.id_sorts.contains(&id_sort(id)))
         };
-        let id = history.belief.and_then(|belief| belief.payment_id);
         !payment.row.id.is_empty()
             && id.is_some_and(|id| !history.is_booked_as_told && is_comparable(id))
     }
 
     /// Whether a row that no command owns might be one of the range's payments once more.
-    pub fn may_be_a_double(
-        &self,
-        Payment {
-            row, time, status, ..
-        }: &Payment<'_>,
-    ) -> bool {
+    pub fn may_be_a_double(&self, payment: &Payment<'_>) -> bool {
+        let Payment { row, time, .. } = payment;
         let is_near = |paid: &Period| time.is_none_or(|time| time.overlaps(around(*paid)));
         let is_like = |kind| {
             (row.money).is_some_and(|money| self.paid.get(&(kind, money)).is_some_and(is_near))
         };
-        status.is_live()
+        payment.status.is_live()
             && (Kind::ALL.into_iter()).any(|kind| row.fit(kind) != Fit::No && is_like(kind))
     }
 
@@ -228,8 +252,7 @@ impl Reading {
         was_refunded: bool,
     ) -> bool {
         let is_its = refund.tie < Tie::Reference
-            || (refund.row.parent_id)
-                .is_some_and(|id| history.belief.and_then(|it| it.payment_id) == Some(id));
+            || (refund.row.parent_id).is_some_and(|id| history.told_id() == Some(id));
         let is_untargeted = |money| self.follow_ups.untargeted_refunds.contains(&money);
         history.kind() == Some(Kind::Charge)
             && is_its

@@ -2,61 +2,44 @@
 //!
 //! A gateway may list them under the reference of the payment that they act on, so such a row may be theirs.
 
-use foldhash::HashMap;
-
-use super::period::around;
+use super::period::{Periods, around};
 use super::{Group, KeyHistory, Payment, Period, Tie};
 use crate::payment::{Kind, Money, Status};
 
 #[derive(Default)]
 pub(super) struct Rivals {
     /// When each sort of command was sent, and each sort of row booked.
-    commands: HashMap<Group, Period>,
-    rows: HashMap<Group, Period>,
+    commands: Periods<Group>,
+    rows: Periods<Group>,
 }
 
 impl Rivals {
     pub fn note(&mut self, history: &KeyHistory<'_>) {
         for name in sorts_of_command(history) {
-            self.commands
-                .entry(name)
-                .or_default()
-                .join(when_sent(history));
+            self.commands.note(name, when_sent(history));
         }
         for payment in history.own.live().filter(|_| history.open.is_some()) {
             for name in sorts_of_row(history, payment) {
-                self.rows
-                    .entry(name)
-                    .or_default()
-                    .join(when_booked(payment));
+                self.rows.note(name, when_booked(payment));
             }
         }
     }
 
     pub fn merge(&mut self, other: Self) {
-        for (own, other) in [
-            (&mut self.commands, other.commands),
-            (&mut self.rows, other.rows),
-        ] {
-            (other.into_iter())
-                .for_each(|(name, period)| own.entry(name).or_default().join(period));
-        }
+        self.commands.merge(other.commands);
+        self.rows.merge(other.rows);
     }
 
     /// Whether the key's row may be another command's.
     pub fn may_own(&self, history: &KeyHistory<'_>, payment: &Payment<'_>) -> bool {
-        (sorts_of_row(history, payment)
-            .iter()
-            .filter_map(|name| self.commands.get(name)))
-        .any(|sent| sent.overlaps(when_booked(payment)))
+        let was_sent = |name: &Group| self.commands.overlaps(name, when_booked(payment));
+        sorts_of_row(history, payment).iter().any(was_sent)
     }
 
     /// Whether another key's row may be this key's.
     pub fn may_have_row_of(&self, history: &KeyHistory<'_>) -> bool {
-        (sorts_of_command(history)
-            .iter()
-            .filter_map(|name| self.rows.get(name)))
-        .any(|booked| booked.overlaps(when_sent(history)))
+        let was_booked = |name: &Group| self.rows.overlaps(name, when_sent(history));
+        sorts_of_command(history).iter().any(was_booked)
     }
 }
 

@@ -210,6 +210,11 @@ impl<'a> Row<'a> {
     }
 }
 
+/// Whether the row of such a command may have the date of the authorization that it acts on.
+pub(super) fn may_bear_date_of_hold(command: Kind) -> bool {
+    matches!(command, Kind::Capture | Kind::Cancel)
+}
+
 /// What is known of a file before its rows are compared with anything.
 #[derive(Clone, Debug, Default)]
 pub struct LedgerFile {

@@ -2,9 +2,10 @@
 
 use super::obstacle::require;
 use super::period::{EDGE_MS, SETTLING_MS};
+use super::row::may_bear_date_of_hold;
 use super::{
-    Absence, KeyHistory, Obstacle, OpenKey, Payment, Period, Reading, Refunded, RowKind, RowStatus,
-    Shown, Tie,
+    Absence, KeyHistory, Obstacle, OpenKey, Payment, Period, Reading, RowKind, RowStatus, Shown,
+    Tie,
 };
 use crate::payment::{Kind, Money, Status};
 
@@ -67,20 +68,16 @@ impl Settling<'_> {
             self.money.is_none() || self.kind == Kind::Cancel || payment.row.money == self.money;
         require(is_amount_right, Obstacle::WrongAmount)?;
         require(payment.status == RowStatus::Succeeded, Obstacle::Pending)?;
-        let is_an_earlier_lifes = (history
+        let is_an_earlier_lifes = history
             .lives()
-            .filter(|life| life.born_ms != open.state.born_ms))
-        .any(|life| life.payment_id.is_some_and(|id| history.is_booked_as(id)));
-        require(
-            !is_an_earlier_lifes && !self.is_older(payment),
-            Obstacle::OlderRow,
-        )?;
+            .filter(|life| life.born_ms != open.state.born_ms)
+            .any(|life| life.payment_id.is_some_and(|id| history.is_booked_as(id)));
+        let is_older = is_an_earlier_lifes || self.is_older(payment);
+        require(!is_older, Obstacle::OlderRow)?;
         require(history.mention != Some(true), Obstacle::UnclearRow)?;
         if payment.tie > Tie::Id {
-            require(
-                !self.reading.is_misread(payment.row),
-                Obstacle::MisreadLedger,
-            )?;
+            let is_misread = self.reading.is_misread(payment.row);
+            require(!is_misread, Obstacle::MisreadLedger)?;
             let is_sure = self.is_told_apart(payment)
                 && self.is_of_its_calls(payment)
                 && !payment.is_only_alike(self.kind)
@@ -88,24 +85,17 @@ impl Settling<'_> {
             require(is_sure, Obstacle::UnclearRow)?;
         }
         // The gateway's own id for it stands, though the ledger may use another sort.
-        let payment_id = open
-            .state
-            .payment_id
-            .unwrap_or(payment.row.id_for(self.kind));
+        let payment_id = (open.state.payment_id).unwrap_or(payment.row.id_for(self.kind));
         require(!payment_id.is_empty(), Obstacle::UnclearRow)?;
-        Ok(Proof::Charged {
-            payment_id: payment_id.into(),
-        })
+        let payment_id = payment_id.into();
+        Ok(Proof::Charged { payment_id })
     }
 
     /// Such a row may be of an earlier use of the key. A capture may have its authorization's date.
     fn is_older(&self, payment: &Payment<'_>) -> bool {
-        let is_dated_earlier =
-            matches!(self.kind, Kind::Capture | Kind::Cancel) && payment.tie <= Tie::Id;
+        let is_dated_earlier = may_bear_date_of_hold(self.kind) && payment.tie <= Tie::Id;
         !(self.open.is_imported || is_dated_earlier)
-            && payment
-                .time
-                .is_some_and(|time| time.until_ms < self.window.from_ms)
+            && (payment.time).is_some_and(|time| time.until_ms < self.window.from_ms)
     }
 
     /// An order has other payments than ours, so a row that has only its reference must suggest none of them.
@@ -138,17 +128,11 @@ impl Settling<'_> {
 
     /// A failed row speaks for one call alone, so the ledger must also show that no other went through.
     fn by_silence(&self, landed_ms: u64) -> Result<Proof, Obstacle> {
-        let Self {
-            history,
-            reading,
-            kind,
-            ..
-        } = *self;
+        let (history, reading, kind) = (self.history, self.reading, self.kind);
         let failed = || (history.own.payments.iter()).filter(|payment| !self.is_older(payment));
         let money = (self.money.filter(|_| reading.lists(kind))).ok_or(Obstacle::NotListed)?;
         require(!self.open.is_imported, Obstacle::Imported)?;
-        let acknowledged_as = history.belief.and_then(|belief| belief.payment_id);
-        let is_answered = match acknowledged_as {
+        let is_answered = match history.told_id() {
             Some(id) => (history.own.rows())
                 .any(|row| !row.status.is_live() && row.ids().any(|its| its == id)),
             None => {
@@ -163,22 +147,10 @@ impl Settling<'_> {
             window: self.window,
             is_decisive: true,
         };
-        // A refund may be made by voiding its payment, and only money that has moved is refunded in part.
-        let may_have_moved = |it: &Payment<'_>| {
-            let is_a_payment = matches!(
-                it.row.kind,
-                RowKind::Operation(Kind::Charge | Kind::Authorize | Kind::Capture)
-            );
-            (kind == Kind::Refund && is_a_payment) || matches!(it.refunded, Refunded::Part(_))
-        };
-        require(
-            !reading.may_hide(absence) && !failed().any(may_have_moved),
-            Obstacle::UnclearRow,
-        )?;
-        require(
-            failed().next().is_some() || self.terms.lacking_is_not_charged,
-            Obstacle::NotInLedger,
-        )?;
+        let is_unclear = reading.may_hide(absence) || failed().any(|it| absence.may_have_moved(it));
+        require(!is_unclear, Obstacle::UnclearRow)?;
+        let may_fail = failed().next().is_some() || self.terms.lacking_is_not_charged;
+        require(may_fail, Obstacle::NotInLedger)?;
         require(landed_ms <= reading.terms.now_ms, Obstacle::TooSoon)?;
         reading.covers(absence)?;
         Ok(Proof::NotCharged)

@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, Hash};
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
+use itertools::Itertools;
 
-use super::follow_ups::{FollowUps, rowless_capture};
-use super::parents::Parents;
-use super::period::{MINUTE_MS, SETTLING_MS};
+use super::follow_ups::{FollowUps, names_as_parent, rowless_capture};
+use super::period::{MINUTE_MS, Periods, SETTLING_MS};
 use super::rivals::Rivals;
+use super::row::may_bear_date_of_hold;
 use super::unexplained::{self, Unexplained};
 use super::{Asked, Group, KeyHistory, LedgerFile, Payment, Period, Row, RowKind, RowStatus, Tie};
-use crate::payment::{Currency, Kind, Money, Status};
+use crate::payment::{Currency, Kind, Money};
 
 /// More than clocks differ by, and less than any two time zones do.
 pub(super) const CLOCK_TOLERANCE_MS: u64 = 10 * MINUTE_MS;
@@ -28,10 +29,9 @@ pub struct Survey {
     /// Some payment that succeeded has a row with another amount or time.
     pub(super) has_misstated: bool,
     /// When the range's payments of each type and amount were made.
-    pub(super) paid: HashMap<(Kind, Money), Period>,
+    pub(super) paid: Periods<(Kind, Money)>,
     pub(super) follow_ups: FollowUps,
     pub(super) rivals: Rivals,
-    pub(super) parents: Parents,
 }
 
 pub(super) struct Lacking {
@@ -67,6 +67,9 @@ pub(super) struct FileSurvey {
     pub has_capture_rows: bool,
     /// The other files that have one of its known payments too.
     pub shares_with: HashSet<u32>,
+    /// The payments that open keys act on, and whose rows it has. A gateway may show a capture or a
+    /// refund only by changing that row, however old it is.
+    pub parents: HashSet<Group>,
     /// The sorts of payment id that it has been seen to share with payonce.
     pub id_sorts: HashSet<u64>,
     /// Rows whose id looks like the one that payonce has, and is another.
@@ -90,10 +93,8 @@ impl Comparison {
         let scale = 10_u64.pow(asked.currency.exponent());
         let is_scaled =
             |small: Money, large: Money| small.amount.checked_mul(scale) == Some(large.amount);
-        match (
-            booked.currency == asked.currency,
-            booked.amount == asked.amount,
-        ) {
+        let is_same_currency = booked.currency == asked.currency;
+        match (is_same_currency, booked.amount == asked.amount) {
             (true, true) => Self::Same,
             (true, false) if is_scaled(booked, asked) => Self::Smaller,
             (true, false) if is_scaled(asked, booked) => Self::Larger,
@@ -108,28 +109,19 @@ impl Survey {
     pub fn note(&mut self, history: &KeyHistory<'_>, files: &[LedgerFile]) {
         self.files.resize_with(files.len(), Default::default);
         // A pending row, or the gateway's own, may bear the date for which it is planned.
-        for row in history
-            .own
-            .rows()
-            .filter(|row| row.status != RowStatus::Pending)
-        {
-            if let Some(time) = row.time {
+        for row in history.own.rows() {
+            if let Some(time) = row.time.filter(|_| row.status != RowStatus::Pending) {
                 (self.file(row).rows).join(Period::new(time.until_ms, time.from_ms));
             }
         }
         for (row, tie) in unexplained::rows_of(history) {
-            self.file(row)
-                .unexplained
-                .note(row, tie, history.is_known());
+            (self.file(row).unexplained).note(row, tie, history.is_known());
         }
         self.follow_ups.note(history);
         let Some((_, asked)) = history.command else {
             return;
         };
-        let (calls, has_succeeded) = (
-            history.period_of_calls(),
-            history.status() == Some(Status::Succeeded),
-        );
+        let (calls, has_succeeded) = (history.period_of_calls(), history.has_succeeded());
         if has_succeeded && history.own.payments.is_empty() {
             self.lacking
                 .extend(calls.zip(asked.money).map(|(calls, money)| Lacking {
@@ -155,11 +147,9 @@ impl Survey {
     }
 
     fn note_sharing(&mut self, history: &KeyHistory<'_>) {
-        let Some(first) = history.own.rows().map(|row| row.file).min() else {
-            return;
-        };
-        if history.own.rows().any(|row| row.file != first) {
-            let files = HashSet::from_iter(history.own.rows().map(|row| row.file));
+        let files = history.own.rows().map(|row| row.file);
+        if !files.clone().all_equal() {
+            let files = HashSet::from_iter(files);
             for file in &files {
                 self.files[*file as usize].shares_with.extend(&files);
             }
@@ -168,7 +158,13 @@ impl Survey {
 
     /// What only the settling of open keys needs.
     pub fn note_for_settling(&mut self, history: &KeyHistory<'_>, acted_on: &HashSet<Group>) {
-        self.parents.note(history, acted_on);
+        if !acted_on.is_empty() {
+            for name in names_as_parent(history).filter(|name| acted_on.contains(name)) {
+                for row in history.own.rows().filter(|row| !row.is_refund()) {
+                    self.file(row).parents.insert(name);
+                }
+            }
+        }
         self.follow_ups.note_traces(history);
         self.rivals.note(history);
         for row in history.rows_with_its_key() {
@@ -178,15 +174,11 @@ impl Survey {
 
     /// It is slow, and needed only if some row is not the payment of a key that it names.
     pub fn note_amount(&mut self, history: &KeyHistory<'_>) {
-        let is_paid =
-            history.status() == Some(Status::Succeeded) || history.own.live().next().is_some();
-        if let Some(payment) = history
-            .kind()
-            .zip(history.money())
-            .filter(|_| is_paid && history.is_in_range())
-        {
+        let is_paid = history.has_succeeded() || history.own.has_live();
+        let payment = history.kind().zip(history.money());
+        if let Some(payment) = payment.filter(|_| is_paid && history.is_in_range()) {
             let calls = history.period_of_calls().unwrap_or(Period::ALWAYS);
-            self.paid.entry(payment).or_default().join(calls);
+            self.paid.note(payment, calls);
         }
     }
 
@@ -212,9 +204,7 @@ impl Survey {
         let comparison =
             amounts.map(|(booked, asked)| (asked.currency, Comparison::of(booked, asked)));
         let time = payment.map_or(row.time, |payment| payment.time);
-        let shift = time
-            .zip(calls)
-            .and_then(|(time, calls)| shift(time, calls, history, traits));
+        let shift = (time.zip(calls)).and_then(|(time, calls)| shift(time, calls, history, traits));
         let agrees =
             comparison.is_none_or(|it| it.1 == Comparison::Same) && shift.unwrap_or(0) == 0;
         if !agrees && payment.is_none() {
@@ -232,7 +222,7 @@ impl Survey {
                 file.note_skew(behind_ms, time.from_ms.saturating_sub(calls.until_ms));
             }
         }
-        if let Some(id) = history.belief.and_then(|belief| belief.payment_id) {
+        if let Some(id) = history.told_id() {
             if history.is_booked_as_told {
                 file.id_sorts.insert(id_sort(id));
             } else if payment.is_some() && looks_like(id, row) {
@@ -258,10 +248,7 @@ impl Survey {
         self.has_misstated |= other.has_misstated;
         self.follow_ups.merge(other.follow_ups);
         self.rivals.merge(other.rivals);
-        self.parents.merge(other.parents);
-        for (payments, period) in other.paid {
-            self.paid.entry(payments).or_default().join(period);
-        }
+        self.paid.merge(other.paid);
         self
     }
 }
@@ -274,6 +261,7 @@ impl FileSurvey {
         self.kinds = std::array::from_fn(|kind| self.kinds[kind] || other.kinds[kind]);
         self.accounts.extend(other.accounts);
         self.unexplained.merge(other.unexplained);
+        self.parents.extend(other.parents);
         self.id_sorts.extend(other.id_sorts);
         self.other_ids += other.other_ids;
         self.has_prompt_row |= other.has_prompt_row;
@@ -297,19 +285,12 @@ impl FileSurvey {
 
     /// The part of a period on the gateway's clock that surely lies within it on payonce's too.
     pub fn on_our_clock(&self, period: Period) -> Period {
-        Period::new(
-            period.from_ms.saturating_add(self.behind_ms),
-            period.until_ms.saturating_sub(self.ahead_ms),
-        )
+        period.narrowed(self.behind_ms, self.ahead_ms)
     }
 
     /// The currencies in which some row has its command's amount.
     pub fn currencies(&self) -> impl Iterator<Item = Currency> {
-        let right = self
-            .amounts
-            .keys()
-            .filter(|(_, it)| *it == Comparison::Same);
-        right.map(|(currency, _)| *currency)
+        (self.amounts.keys()).filter_map(|&(of, it)| (it == Comparison::Same).then_some(of))
     }
 
     /// A file that has shown two currencies is not filtered by one.
@@ -326,26 +307,21 @@ fn shift(
     file: &LedgerFile,
 ) -> Option<i64> {
     let last_send_ms = history.belief?.last_send_ms;
-    let calls = Period::new(
-        calls.from_ms,
-        last_send_ms.unwrap_or(calls.until_ms).max(calls.from_ms),
-    );
+    let until_ms = last_send_ms.unwrap_or(calls.until_ms).max(calls.from_ms);
+    let calls = Period::new(calls.from_ms, until_ms);
     let lag_ms = u64::from(file.is_dated_late) * 10 * SETTLING_MS;
     if booked.overlaps(calls.widened(CLOCK_TOLERANCE_MS, CLOCK_TOLERANCE_MS + lag_ms)) {
         return Some(0);
     }
-    let steps = booked
-        .from_ms
-        .abs_diff(calls.from_ms)
-        .saturating_add(ZONE_STEP_MS / 2)
-        / ZONE_STEP_MS;
+    let distance_ms = booked.from_ms.abs_diff(calls.from_ms);
+    let steps = distance_ms.saturating_add(ZONE_STEP_MS / 2) / ZONE_STEP_MS;
     let steps = steps.min(LARGEST_SHIFT as u64 + 1) as i64;
     match booked.from_ms > calls.from_ms {
         // A call that had no answer may have been booked late.
         true if last_send_ms.is_some() => None,
         true => Some(steps),
         // These may bear the date of their authorization.
-        false if matches!(history.kind(), Some(Kind::Capture | Kind::Cancel)) => None,
+        false if history.kind().is_some_and(may_bear_date_of_hold) => None,
         false => Some(-steps),
     }
 }
@@ -353,11 +329,8 @@ fn shift(
 /// Stripe has both `pi_…` and `ch_…` for one payment, so only ids of one sort can be compared.
 pub(super) fn id_sort(id: &str) -> u64 {
     let is_prefix = |text: &&str| text.bytes().all(|byte| byte.is_ascii_alphabetic());
-    match id
-        .split_once('_')
-        .map(|(prefix, _)| prefix)
-        .filter(is_prefix)
-    {
+    let prefix = id.split_once('_').map(|(prefix, _)| prefix);
+    match prefix.filter(is_prefix) {
         Some(prefix) => hash(prefix),
         None if !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_digit()) => 0,
         None => hash(id.len()),

@@ -85,45 +85,39 @@ pub(super) enum Need {
     Open,
 }
 
-/// Gives each name that a ledger might have for this key: its texts, or else its ids.
+/// Gives each name that a ledger might have for this key, if it is known: its texts, or else its ids.
 pub fn announce(
     key: Group,
     history: &KeyHistory<'_>,
     by_texts: bool,
     mut announce: impl FnMut(Group, &Candidate),
 ) {
+    if !history.is_known() {
+        return;
+    }
     let (account, bare_key) = history.names();
-    let asked = history.command.map(|(_, asked)| asked);
-    let is_a_hold = by_texts
-        && history.kind() == Some(Kind::Authorize)
-        && history.status() == Some(Status::Succeeded);
-    let hold = (history.belief.filter(|_| is_a_hold)).and_then(|belief| belief.payment_id);
+    let is_a_hold = by_texts && history.kind() == Some(Kind::Authorize) && history.has_succeeded();
+    let with_sort = |id| (by_target(id), id_sort(id));
     let candidate = Candidate {
         key,
         tie: Tie::None,
         account: account.filter(|_| by_texts).map(by_account),
         bare_key: bare_key.filter(|_| by_texts).map(by_text),
         as_target: as_target(history).filter(|_| !by_texts),
-        target: (asked.and_then(|asked| asked.target)).map(|id| (by_target(id), id_sort(id))),
-        hold: hold.map(|id| (by_target(id), id_sort(id))),
+        target: history.target().map(with_sort),
+        hold: history.told_id().filter(|_| is_a_hold).map(with_sort),
         kind: history.kind().unwrap_or(Kind::Custom),
         money: history.money(),
-        need: match history
-            .belief
-            .map(|belief| (belief.status, belief.payment_id))
-        {
-            Some((Status::Declined | Status::Failed, _)) => Need::None,
-            Some((Status::Unknown | Status::Pending, None)) => Need::Open,
+        need: match (history.status(), history.told_id()) {
+            (Some(Status::Declined | Status::Failed), _) => Need::None,
+            (Some(Status::Unknown | Status::Pending), None) => Need::Open,
             _ => Need::Usual,
         },
     };
     let mut under = |name, tie| announce(name, &Candidate { tie, ..candidate });
     if by_texts {
-        let reference = asked.and_then(|asked| asked.reference);
-        let texts = [(bare_key, Tie::BareKey), (reference, Tie::Reference)];
-        for (text, tie) in texts {
-            text.inspect(|text| under(by_text(text), tie));
-        }
+        bare_key.inspect(|text| under(by_text(text), Tie::BareKey));
+        (history.reference()).inspect(|text| under(by_text(text), Tie::Reference));
         return;
     }
     // The same row may come with its key in one file, and without it in another.
@@ -137,13 +131,13 @@ pub fn announce(
     for (id, tie) in ids {
         under(Group::of_payment(id), tie);
     }
-    if let Some(target) = asked.and_then(|asked| asked.target) {
+    if let Some(target) = history.target() {
         under(by_target(target), Tie::Reference);
     }
 }
 
 fn as_target(history: &KeyHistory<'_>) -> Option<Group> {
-    history.belief?.payment_id.map(by_target)
+    history.told_id().map(by_target)
 }
 
 pub(super) fn by_account(account: &str) -> Group {

@@ -1,9 +1,6 @@
 //! The rows of one file that might be the payment of a key which seems to have none.
 
-use std::collections::BTreeMap;
-
-use foldhash::HashMap;
-
+use super::period::Periods;
 use super::row::Fit;
 use super::{KeyHistory, Period, Row, RowKind, RowStatus, Tie};
 use crate::payment::{Currency, Kind, Money};
@@ -11,8 +8,8 @@ use crate::payment::{Currency, Kind, Money};
 #[derive(Default)]
 pub(super) struct Unexplained {
     /// When rows were booked that a command of this type might have left.
-    by_amount: HashMap<(Kind, Money), Period>,
-    by_currency: BTreeMap<(Kind, Option<Currency>), Period>,
+    by_amount: Periods<(Kind, Money)>,
+    by_currency: Periods<(Kind, Option<Currency>)>,
     /// When payments were booked that name no key, and no order that is known.
     pub nameless: Times,
     /// The same for those with a key that payonce does not know.
@@ -67,14 +64,11 @@ impl Unexplained {
         let may_be_any = !is_tied && row.needs_a_command();
         for kind in Kind::ALL {
             if let Some(money) = row.money.filter(|_| may_be_any || row.fit(kind) != Fit::No) {
-                self.by_amount.entry((kind, money)).or_default().join(time);
+                self.by_amount.note((kind, money), time);
             }
             if row.fit(kind) == Fit::Yes {
                 let currency = row.money.map(|money| money.currency);
-                self.by_currency
-                    .entry((kind, currency))
-                    .or_default()
-                    .join(time);
+                self.by_currency.note((kind, currency), time);
             }
         }
         let times = match row.bare_key() {
@@ -91,12 +85,8 @@ impl Unexplained {
         self.nameless.0.extend(other.nameless.0);
         self.strangers.0.extend(other.strangers.0);
         self.outgoing.0.extend(other.outgoing.0);
-        for (rows, period) in other.by_amount {
-            self.by_amount.entry(rows).or_default().join(period);
-        }
-        for (rows, period) in other.by_currency {
-            self.by_currency.entry(rows).or_default().join(period);
-        }
+        self.by_amount.merge(other.by_amount);
+        self.by_currency.merge(other.by_currency);
     }
 
     pub fn finish(&mut self) {
@@ -114,10 +104,9 @@ impl Unexplained {
         are_amounts_right: bool,
     ) -> bool {
         let is_cleared = |currency| are_amounts_right && currency == Some(money.currency);
-        let others = (self.by_currency.iter())
+        let mut others = (self.by_currency.iter())
             .filter(|((of, currency), _)| *of == kind && !is_cleared(*currency));
-        (self.by_amount.get(&(kind, money)).into_iter())
-            .chain(others.map(|(_, rows)| rows))
-            .any(|rows| rows.overlaps(period))
+        self.by_amount.overlaps(&(kind, money), period)
+            || others.any(|(_, rows)| rows.overlaps(period))
     }
 }

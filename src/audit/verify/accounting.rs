@@ -16,10 +16,9 @@ pub struct Accounting {
 
 impl Accounting {
     pub fn add(&mut self, row: &Row<'_>, usage: RowUse) {
-        let sum = self
-            .sums
-            .entry((usage, row.money.map(|money| money.currency)));
-        *sum.or_default() += Sum::of(row.money.map_or(0, |money| money.amount));
+        let currency = row.money.map(|money| money.currency);
+        let sum = self.sums.entry((usage, currency)).or_default();
+        *sum += Sum::of(row.money.map_or(0, |money| money.amount));
         self.files.entry(row.file).or_default()[usize::from(usage.is_left_out())] += 1;
     }
 
@@ -34,21 +33,19 @@ impl Accounting {
     }
 
     pub fn counts(&self) -> Vec<RowCount> {
-        let sums = Vec::from_iter(&self.sums);
-        let count = |sums: &[(&(RowUse, Option<Currency>), &Sum)]| RowCount {
-            usage: sums[0].0.0,
-            is_left_out: sums[0].0.0.is_left_out(),
-            count: sums.iter().map(|(_, sum)| sum.count).sum(),
-            sums: (sums.iter())
-                .filter_map(|((_, currency), sum)| {
-                    Some(CurrencySum {
-                        currency: (*currency)?,
-                        sum: **sum,
-                    })
-                })
-                .collect(),
-        };
-        sums.chunk_by(|a, b| a.0.0 == b.0.0).map(count).collect()
+        let mut counts: Vec<RowCount> = Vec::new();
+        for (&(usage, currency), &sum) in &self.sums {
+            let mut row = (counts.pop_if(|it| it.usage == usage)).unwrap_or(RowCount {
+                usage,
+                is_left_out: usage.is_left_out(),
+                count: 0,
+                sums: Vec::new(),
+            });
+            row.count += sum.count;
+            (row.sums).extend(currency.map(|currency| CurrencySum { currency, sum }));
+            counts.push(row);
+        }
+        counts
     }
 
     pub fn summaries(&self, files: &[LedgerFile]) -> Vec<FileSummary> {

@@ -32,22 +32,19 @@ pub struct Basis {
 }
 
 impl Basis {
-    pub(super) fn of(scope: &Scope, gathered: &Gathered) -> Self {
+    pub(super) fn of(scope: &Scope, gathered: &Gathered, allows_repeated_references: bool) -> Self {
         let coverage = |part: &Part| TopicCoverage {
             topic: part.name.clone(),
             offsets: (spans(scope, part).iter().map(|span| span.offsets.clone())).collect(),
         };
+        let has_start = |span: &Span| span.lacks_head || span.offsets.start == 0;
         let floors = scope.epoch.as_ref().map(|epoch| &epoch.origin.floors);
         Self {
             terms: scope.terms,
             from_ms: scope.from_ms,
             to_ms: scope.to_ms,
-            begins_at_offsets: scope.from_ms.is_none()
-                && !scope
-                    .range
-                    .iter()
-                    .all(|span| span.lacks_head || span.offsets.start == 0),
-            allows_repeated_references: false,
+            begins_at_offsets: scope.from_ms.is_none() && !scope.range.iter().all(has_start),
+            allows_repeated_references,
             commands_from_ms: gathered.whole_from_ms(Topic::Commands),
             journal_from_ms: gathered.whole_from_ms(Topic::Journal),
             untied_from_ms: Some(gathered.untied_from_ms()).filter(|ms| *ms != u64::MAX),
@@ -86,9 +83,7 @@ pub enum ReplyCheck {
 
 impl ReplyCheck {
     pub(super) fn of(delivered: &Delivered<'_>, scope: &Scope, gathered: &Gathered) -> Self {
-        let Delivered {
-            source, arrived_ms, ..
-        } = *delivered;
+        let source = delivered.source;
         if gathered.has_reply(source) {
             return Self::Found;
         }
@@ -96,7 +91,7 @@ impl ReplyCheck {
         let whole_from_ms = gathered.whole_from_ms(Topic::Replies);
         if source.offset >= committed.unwrap_or(0).max(gathered.floor(source.partition)) {
             Self::Unknown(Gap::Unanswered)
-        } else if whole_from_ms > 0 && arrived_ms <= whole_from_ms {
+        } else if whole_from_ms > 0 && delivered.arrived_ms <= whole_from_ms {
             Self::Unknown(Gap::ReplyMayBeDeleted)
         } else {
             Self::Missing

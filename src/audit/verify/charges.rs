@@ -7,37 +7,30 @@ use crate::audit::proof::{
     Absence, Belief, EDGE_MS, KeyHistory, Payment, Period, Reading, Row, RowKind, RowStatus, Shown,
 };
 use crate::audit::report::{FindingKind, RowUse};
-use crate::payment::{Kind, Money, Status};
+use crate::payment::{Kind, Money};
 
 impl Reconciler<'_> {
     pub(super) fn check_charges(&mut self, history: &KeyHistory<'_>, reading: Option<&Reading>) {
         let is_in_range = history.is_in_range();
-        if !is_in_range
-            && !history
-                .own
-                .live()
-                .any(|payment| self.is_ours_to_explain(payment, history))
-        {
+        let is_ours = |payment: &Payment<'_>| self.is_ours_to_explain(payment, history);
+        if !is_in_range && !history.own.live().any(is_ours) {
             return;
         }
         let shown = reading.map(|reading| reading.show(history));
         self.check_double_charge(history, shown.as_ref());
-        if let Some(late) = history
-            .late_success()
-            .filter(|_| is_in_range && history.own.succeeded().next().is_none())
+        if is_in_range
+            && let Some(late) = history.late_success()
+            && !history.own.has_success()
         {
             self.find(FindingKind::UnexpectedCharge, history, || {
-                format!(
-                    "After another final had been told, the gateway said {}.",
-                    outcome_text(late.status, late.payment_id)
-                )
+                let said = outcome_text(late.status, late.payment_id);
+                format!("After another final had been told, the gateway said {said}.")
             });
         }
         let Some((reading, shown)) = reading.zip(shown) else {
             return;
         };
-        let has_bounced =
-            history.own.live().next().is_none() && history.status() == Some(Status::Succeeded);
+        let has_bounced = !history.own.has_live() && history.has_succeeded();
         if matches!(shown, Shown::Contradiction) && !has_bounced {
             self.gap(Gap::ContradictoryRows);
         } else if is_in_range {
@@ -67,7 +60,7 @@ impl Reconciler<'_> {
                 format!("The ledger has {count} payments for this key.")
             }
             (_, count @ 2..) => format!("The journal has {count} payments for this key."),
-            (Some(Shown::Other(payment)), _) if history.status() == Some(Status::Succeeded) => {
+            (Some(Shown::Other(payment)), _) if history.has_succeeded() => {
                 format!(
                     "The ledger has the payment {} for this key, and the gateway answered with another.",
                     payment.row.id
@@ -84,8 +77,8 @@ impl Reconciler<'_> {
     }
 
     fn check_outcome(&mut self, history: &KeyHistory<'_>, reading: &Reading, shown: &Shown<'_>) {
-        let is_charged = history.own.succeeded().next().is_some();
-        let is_pending = !is_charged && history.own.live().next().is_some();
+        let is_charged = history.own.has_success();
+        let is_pending = !is_charged && history.own.has_live();
         let was_anothers = (history.deliveries.iter()).any(|it| self.basis.is_anothers(it.source));
         if history.is_a_taken_hold() && !reading.follow_ups.has(Kind::Capture, history) {
             self.gap(Gap::TakenHold);
@@ -95,18 +88,15 @@ impl Reconciler<'_> {
             Some(false) => return self.tally.gap(Gap::TypeNotInLedger),
             None => {}
         }
+        let is_believed = history.has_succeeded();
         match history.belief {
             Some(belief) if !belief.status.is_final() => {}
-            Some(belief)
-                if belief.status == Status::Succeeded && has_used_its_hold(history, reading) => {}
+            Some(_) if is_believed && has_used_its_hold(history, reading) => {}
             Some(_) if is_pending => self.tally.gap(Gap::PendingInLedger),
             // The hold was granted or not, and has been given up since.
             Some(_) if matches!(shown, Shown::EndedHold) => {}
-            Some(belief)
-                if belief.status == Status::Succeeded && is_charged && bears_out(history) => {}
-            Some(belief) if belief.status == Status::Succeeded => {
-                self.check_missing_charge(history, reading, belief)
-            }
+            Some(_) if is_believed && is_charged && bears_out(history) => {}
+            Some(belief) if is_believed => self.check_missing_charge(history, reading, belief),
             Some(_) if was_anothers => {}
             Some(Belief { status, .. }) if is_charged => {
                 self.find(FindingKind::UnexpectedCharge, history, || {
@@ -132,15 +122,12 @@ impl Reconciler<'_> {
                 || (payment.time)
                     .is_some_and(|time| time.from_ms >= journal_from_ms.saturating_add(EDGE_MS))
         };
+        let is_before_range = |it: &Payment<'_>| self.basis.begins_after(it.time);
         if history.own.succeeded().any(journal_would_know) {
             self.find(FindingKind::UnexpectedCharge, history, || {
                 "payonce never sent this command, but the ledger shows that money moved.".into()
             });
-        } else if !history
-            .own
-            .succeeded()
-            .all(|it| self.basis.begins_after(it.time))
-        {
+        } else if !history.own.succeeded().all(is_before_range) {
             self.gap(Gap::UntracedRow);
         }
     }
@@ -166,9 +153,7 @@ impl Reconciler<'_> {
             row.money.is_some_and(is_wrong) && !reading.is_amount_misread(row, asked)
         });
         let (of_holds, wrong): (Vec<&Row>, Vec<&Row>) = wrong.partition(|row| {
-            reading
-                .file_of(row)
-                .has_amount_of_hold(row, command.kind, command.money)
+            (reading.file_of(row)).has_amount_of_hold(row, command.kind, command.money)
         });
         if !of_holds.is_empty() {
             self.gap(Gap::TypeNotInLedger);
@@ -202,7 +187,7 @@ impl Reconciler<'_> {
                 })
             });
         let may_be_another_row = history.mention == Some(true)
-            || history.own.live().next().is_some()
+            || history.own.has_live()
             || may_be_an_untraced_refund
             || (history.money())
                 .is_some_and(|money| reading.may_have_untied((kind, money), belief.period));
@@ -216,10 +201,10 @@ impl Reconciler<'_> {
             false if reading.may_lack_with_its_hold(history) => Err(Gap::OutsideLedger),
             // The journal has the time of the import, and the charge may be of any age.
             false if history.is_imported() && reading.lists(kind) => Err(Gap::BeforePayonce),
-            false => (reading
-                .should_have(kind, belief.period)
-                .map(|()| "has no such payment"))
-            .map_err(Gap::from),
+            false => match reading.should_have(kind, belief.period) {
+                Ok(()) => Ok("has no such payment"),
+                Err(obstacle) => Err(obstacle.into()),
+            },
         };
         match lack {
             Ok(lack) => self.find(FindingKind::MissingCharge, history, || {
@@ -231,11 +216,8 @@ impl Reconciler<'_> {
 
     /// A key that was declined or has failed is borne out only by a ledger that would show its payment.
     fn check_no_charge(&mut self, history: &KeyHistory<'_>, reading: &Reading, belief: Belief<'_>) {
-        let Some((kind, money)) = history
-            .kind()
-            .zip(history.money())
-            .filter(|_| !history.is_imported())
-        else {
+        let payment = history.kind().zip(history.money());
+        let Some((kind, money)) = payment.filter(|_| !history.is_imported()) else {
             return;
         };
         let has_its_row = (history.own.payments.iter()).any(|it| it.status == RowStatus::Failed);
@@ -243,10 +225,7 @@ impl Reconciler<'_> {
             return;
         }
         // A call that had no answer may have been booked later. The margins allow for clocks.
-        let Period {
-            from_ms: begun_ms,
-            until_ms: settled_ms,
-        } = belief.period;
+        let (begun_ms, settled_ms) = (belief.period.from_ms, belief.period.until_ms);
         let landed_ms =
             (belief.last_send_ms).map_or(0, |ms| ms.saturating_add(reading.terms.lands_within_ms));
         let window = Period::new(
@@ -273,18 +252,13 @@ impl Reconciler<'_> {
         let command_would_show = |payment: &&Payment<'_>| {
             let shows_from_ms = basis.commands_from_ms.saturating_add(basis.max_age_ms);
             basis.commands_from_ms == 0
-                || payment
-                    .time
-                    .is_some_and(|time| time.from_ms >= shows_from_ms)
+                || (payment.time).is_some_and(|time| time.from_ms >= shows_from_ms)
         };
         let could_be_tied = |payment: &Payment<'_>| {
             payment.row.bare_key().is_some()
                 || (self.could_be_tied(payment) && !reading.ties_nothing(payment.row))
         };
-        let ours = history
-            .own
-            .live()
-            .filter(|it| self.is_ours_to_explain(it, history));
+        let ours = (history.own.live()).filter(|it| self.is_ours_to_explain(it, history));
         if ours.clone().all(|payment| payment.row.is_refund()) {
             self.gap(Gap::UntracedRefund);
         } else if ours.filter(command_would_show).any(could_be_tied) {
@@ -298,11 +272,7 @@ impl Reconciler<'_> {
 
     /// With no key in the row, only an outcome's payment id can tie it to a command.
     pub(super) fn could_be_tied(&self, payment: &Payment<'_>) -> bool {
-        let is_before = |ms| {
-            payment
-                .time
-                .is_some_and(|time| time.until_ms + EDGE_MS < ms)
-        };
+        let is_before = |ms| payment.time.is_some_and(|it| it.until_ms + EDGE_MS < ms);
         self.basis.untied_from_ms.is_none_or(is_before)
     }
 }
@@ -318,9 +288,9 @@ fn bears_out(history: &KeyHistory<'_>) -> bool {
 /// A hold that was captured or canceled was granted, whether or not it has a row of its own.
 fn has_used_its_hold(history: &KeyHistory<'_>, reading: &Reading) -> bool {
     let is_use = |row: &Row<'_>| row.takes_money() || row.kind == RowKind::Operation(Kind::Cancel);
+    let was_sent = |kind| reading.follow_ups.has(kind, history);
     history.kind() == Some(Kind::Authorize)
-        && ([Kind::Capture, Kind::Cancel]
-            .into_iter()
-            .any(|kind| reading.follow_ups.has(kind, history))
+        && (was_sent(Kind::Capture)
+            || was_sent(Kind::Cancel)
             || history.related.live().any(|payment| is_use(payment.row)))
 }

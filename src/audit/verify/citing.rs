@@ -1,5 +1,7 @@
 //! The evidence that a finding cites.
 
+use itertools::{Itertools, chain};
+
 use crate::audit::proof::{KeyHistory, LedgerFile, Payment, RowStatus};
 use crate::audit::report::{CitedRow, Finding, FindingKind};
 use crate::payment::{Source, Status};
@@ -16,23 +18,9 @@ pub fn cite(
     files: &[LedgerFile],
 ) -> Finding {
     let (account, key) = history.names();
-    let (asked, payments) = (
-        history.command.map(|(_, asked)| asked),
-        &history.own.payments,
-    );
-    let said = history
-        .belief
-        .and_then(|belief| belief.payment_id)
-        .into_iter();
-    let booked = payments
-        .iter()
-        .flat_map(|payment| payment.row.ids().take(1));
-    let mut payment_ids: Vec<String> = Vec::new();
-    for id in said.chain(history.payment_ids()).chain(booked) {
-        if payment_ids.len() < MOST_CITED && !payment_ids.iter().any(|known| known == id) {
-            payment_ids.push(id.into());
-        }
-    }
+    let payments = &history.own.payments;
+    let booked = payments.iter().filter_map(|it| it.row.ids().next());
+    let payment_ids = chain!(history.told_id(), history.payment_ids(), booked).unique();
     let sources = history.deliveries.iter().map(|delivered| delivered.source);
     let sources = sources.filter(|_| source.is_none()).chain(source);
     let row = |Payment { row, status, .. }: &Payment<'_>| CitedRow {
@@ -46,7 +34,10 @@ pub fn cite(
             _ => Status::Pending,
         },
     };
-    let reference = asked.and_then(|asked| asked.reference);
+    let reference = match history.command {
+        Some((_, asked)) => asked.reference,
+        None => payments.first().and_then(|it| it.row.references[0]),
+    };
     Finding {
         kind,
         account: account.map(Into::into),
@@ -54,11 +45,9 @@ pub fn cite(
         detail,
         command_kind: history.kind(),
         money: history.money().map(Into::into),
-        reference: (reference
-            .or_else(|| payments.first()?.row.references[0].filter(|_| asked.is_none())))
-        .map(Into::into),
+        reference: reference.map(Into::into),
         status: history.status(),
-        payment_ids,
+        payment_ids: payment_ids.take(MOST_CITED).map_into().collect(),
         offsets: sources.take(MOST_CITED).map(offset_text).collect(),
         ledger_rows: payments.iter().take(MOST_CITED).map(row).collect(),
     }

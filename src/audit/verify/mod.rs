@@ -33,10 +33,7 @@ impl Scope {
         progress: &(dyn Fn(u64) + Sync),
     ) -> Result<Report, AuditError> {
         let (comparison, gathered) = gather(self, settings, progress)?;
-        let basis = Basis {
-            allows_repeated_references,
-            ..Basis::of(self, &gathered)
-        };
+        let basis = Basis::of(self, &gathered, allows_repeated_references);
         let check_reply = |delivered: &Delivered<'_>| ReplyCheck::of(delivered, self, &gathered);
         let steps = self.steps_after_reading() as f64;
         verify(comparison, &basis, &check_reply, &|share| {

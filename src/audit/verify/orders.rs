@@ -1,5 +1,7 @@
 //! Reports the orders that were paid under more than one key.
 
+use itertools::Itertools;
+
 use super::basis::Basis;
 use super::citing::{MOST_CITED, offset_text};
 use super::tally::Tally;
@@ -33,11 +35,10 @@ pub fn check(orders: &Spill, reading: &Reading, basis: &Basis) -> Result<Tally, 
 
 fn check_order(mut order: Vec<&Paid<'_>>, reading: &Reading, basis: &Basis, tally: &mut Tally) {
     let repeated = orders::repeated(&order, reading);
-    for same in repeated
-        .iter()
-        .filter(|_| !basis.allows_repeated_references)
-    {
-        tally.find(FindingKind::RepeatedPayment, || finding(same));
+    if !basis.allows_repeated_references {
+        for same in &repeated {
+            tally.find(FindingKind::RepeatedPayment, || finding(same));
+        }
     }
     let is_mixed = repeated.iter().any(|same| has_several_kinds(same));
     let kind_of = |paid: &Paid<'_>| match paid.kind {
@@ -63,33 +64,27 @@ fn has_several_kinds(same: &[Paid<'_>]) -> bool {
 /// It is named by the latest key, which is the one that paid again.
 fn finding(same: &[Paid<'_>]) -> Finding {
     let (latest, cited) = (same[same.len() - 1], same.iter().take(MOST_CITED));
-    let keys: Vec<_> = cited.clone().map(|paid| paid.key).collect();
-    let sources = cited.clone().map(|paid| paid.source);
+    let keys = cited.clone().map(|paid| paid.key).join(", ");
+    let sources = (cited.clone().map(|paid| paid.source)).filter(|it| *it != Source::NOWHERE);
+    let payment_ids = cited.filter_map(|paid| paid.payment_id);
+    let what = match has_several_kinds(same) {
+        true => "payment",
+        false => latest.kind.as_str(),
+    };
     Finding {
         kind: FindingKind::RepeatedPayment,
         account: Some(latest.account.into()),
         idempotency_key: Some(latest.key.into()),
         detail: format!(
-            "The same {} succeeded under {} keys: {}. For equal instalments, give --allow-repeated-references.",
-            if has_several_kinds(same) {
-                "payment"
-            } else {
-                latest.kind.as_str()
-            },
-            same.len(),
-            keys.join(", ")
+            "The same {what} succeeded under {} keys: {keys}. For equal instalments, give --allow-repeated-references.",
+            same.len()
         ),
         command_kind: Some(latest.kind),
         money: latest.money.map(Into::into),
         reference: Some(latest.reference.into()),
         status: Some(Status::Succeeded),
-        payment_ids: cited
-            .filter_map(|paid| Some(paid.payment_id?.into()))
-            .collect(),
-        offsets: sources
-            .filter(|it| *it != Source::NOWHERE)
-            .map(offset_text)
-            .collect(),
+        payment_ids: payment_ids.map_into().collect(),
+        offsets: sources.map(offset_text).collect(),
         ledger_rows: Vec::new(),
     }
 }
@@ -100,13 +95,10 @@ fn describe(payments: &[&Paid<'_>]) -> RepeatedReference {
         payment_id: paid.payment_id.map(Into::into),
         money: paid.money.map(Into::into),
     };
+    let listed = payments.iter().take(MOST_PAYMENTS_LISTED);
     RepeatedReference {
         account: payments[0].account.into(),
         reference: payments[0].reference.into(),
-        payments: payments
-            .iter()
-            .take(MOST_PAYMENTS_LISTED)
-            .map(cite)
-            .collect(),
+        payments: listed.map(cite).collect(),
     }
 }

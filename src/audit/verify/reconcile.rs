@@ -1,22 +1,23 @@
 //! Judges one key. What cannot be told is a gap, never a finding and never a pass.
 
+use itertools::Itertools;
+
 use super::basis::{Basis, ReplyCheck};
 use super::citing::{cite, offset_text, outcome_text};
 use super::gap::Gap;
 use super::tally::Tally;
 use crate::audit::AuditError;
-use crate::audit::compare::{Comparison, Judge, Repeats};
+use crate::audit::compare::{Comparison, Judge};
 use crate::audit::proof::orders::Paid;
-use crate::audit::proof::{Delivered, KeyHistory, LedgerFile, Reading, Replied, Seen};
+use crate::audit::proof::{Delivered, KeyHistory, Reading, Replied};
 use crate::audit::report::{FindingKind, RowUse};
 use crate::audit::spill::SpillWriter;
-use crate::payment::{Source, Status};
+use crate::payment::Source;
 
 pub struct Reconciler<'a> {
     pub(super) basis: &'a Basis,
-    pub(super) files: &'a [LedgerFile],
+    comparison: &'a Comparison,
     check_reply: &'a (dyn Fn(&Delivered<'_>) -> ReplyCheck + Sync),
-    references: &'a Repeats,
     orders: SpillWriter<'a>,
     pub(super) tally: Tally,
     /// What the present key's own rows have come to.
@@ -42,9 +43,8 @@ impl<'a> Reconciler<'a> {
     ) -> Self {
         Self {
             basis,
-            files: &comparison.files,
+            comparison,
             check_reply,
-            references: &comparison.references,
             orders,
             tally: Tally::default(),
             usage: RowUse::Matched,
@@ -66,13 +66,13 @@ impl<'a> Reconciler<'a> {
         if is_in_range {
             self.check_replies(history);
             self.check_answers(history);
-            self.tally
-                .count_key(history, self.basis, !self.files.is_empty());
+            let by_ledger = !self.comparison.files.is_empty();
+            self.tally.count_key(history, self.basis, by_ledger);
         }
         self.check_charges(history, reading);
         self.account_for_rows(history, reading);
         if let Some((account, reference)) = history.command.and_then(|(it, _)| it.order())
-            && self.references.may_have(account, reference)
+            && self.comparison.references.may_have(account, reference)
             && let Some(paid) = Paid::of(history, reading)
         {
             self.orders.push(paid.order(), &paid);
@@ -97,26 +97,21 @@ impl<'a> Reconciler<'a> {
         source: Option<Source>,
         detail: impl FnOnce() -> String,
     ) {
-        (self.tally).find(kind, || cite(kind, detail(), history, source, self.files));
+        let files = &self.comparison.files;
+        (self.tally).find(kind, || cite(kind, detail(), history, source, files));
     }
 
     fn check_replies(&mut self, history: &KeyHistory<'_>) {
-        for delivered in history
-            .deliveries
-            .iter()
-            .filter(|it| it.seen == Seen::InRange)
-        {
+        for delivered in history.deliveries_in_range() {
             match (self.check_reply)(delivered) {
                 ReplyCheck::Found => {}
                 _ if self.basis.is_anothers(delivered.source) => {}
                 ReplyCheck::Unknown(gap) => self.tally.gap(gap),
                 ReplyCheck::Missing => {
-                    self.report(
-                        FindingKind::MissingReply,
-                        history,
-                        Some(delivered.source),
-                        || "The group has moved past this record, and it has no reply.".into(),
-                    );
+                    let detail =
+                        || "The group has moved past this record, and it has no reply.".into();
+                    let source = Some(delivered.source);
+                    self.report(FindingKind::MissingReply, history, source, detail);
                 }
             }
         }
@@ -125,10 +120,7 @@ impl<'a> Reconciler<'a> {
     /// Each life of a key has one final value, which is the journal's.
     fn check_answers(&mut self, history: &KeyHistory<'_>) {
         let (answers, first_life) = (&history.answers, history.lives().next());
-        if history
-            .status()
-            .is_some_and(|status: Status| !status.is_final())
-        {
+        if history.status().is_some_and(|status| !status.is_final()) {
             self.tally.gap(Gap::OpenKey);
         }
         // A reply may be newer than the end of the journal that was read.
@@ -143,23 +135,14 @@ impl<'a> Reconciler<'a> {
         if answers.len() > history.lives().count().max(1) || answers.iter().any(is_contradicted) {
             self.report(FindingKind::DifferingReplies, history, None, || {
                 let told = answers.iter().take(4).map(|reply| {
-                    format!(
-                        "{} (reply {})",
-                        outcome_text(reply.status, reply.payment_id),
-                        offset_text(reply.place)
-                    )
+                    let said = outcome_text(reply.status, reply.payment_id);
+                    format!("{said} (reply {})", offset_text(reply.place))
                 });
-                let journal = first_life.map(|life| {
-                    format!(
-                        " The journal has {}.",
-                        outcome_text(life.status, life.payment_id)
-                    )
+                let journal = first_life.map_or(String::new(), |life| {
+                    let said = outcome_text(life.status, life.payment_id);
+                    format!(" The journal has {said}.")
                 });
-                format!(
-                    "Final replies disagree: {}.{}",
-                    told.collect::<Vec<_>>().join(", "),
-                    journal.unwrap_or_default()
-                )
+                format!("Final replies disagree: {}.{journal}", told.format(", "))
             });
         }
     }

@@ -2,6 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use itertools::chain;
+use smart_default::SmartDefault;
+
 use super::accounting::Accounting;
 use super::basis::Basis;
 use super::gap::Gap;
@@ -11,7 +14,7 @@ use crate::audit::report::{
     Counts, Coverage, Finding, FindingCount, FindingKind, RepeatedReference, Report, Sum, Total,
     Verdict, timestamp,
 };
-use crate::payment::{Currency, Kind, Money, Status};
+use crate::payment::{Currency, Kind, Money};
 
 /// For each kind and thread, so that a flood of one kind hides no other.
 const MOST_KEPT: usize = Report::MOST_LISTED / 4;
@@ -28,13 +31,8 @@ pub struct Tally {
 }
 
 /// How many there are, and those that are kept.
+#[derive(SmartDefault)]
 struct Listed<T>(u64, Vec<T>);
-
-impl<T> Default for Listed<T> {
-    fn default() -> Self {
-        Self(0, Vec::new())
-    }
-}
 
 impl<T> Listed<T> {
     fn add(&mut self, most: usize, make: impl FnOnce() -> T) {
@@ -91,14 +89,13 @@ impl Tally {
 
     /// Counts a key that has a delivery in the range.
     pub fn count_key(&mut self, history: &KeyHistory<'_>, basis: &Basis, by_ledger: bool) {
-        let in_range = || (history.deliveries.iter()).filter(|it| it.seen == Seen::InRange);
-        self.counts.deliveries += in_range().count() as u64;
+        self.counts.deliveries += history.deliveries_in_range().count() as u64;
         let booked = history.own.succeeded();
         let Some((first, asked)) = history.command else {
             return booked.for_each(|payment| self.count_payment(payment));
         };
         self.counts.keys += 1;
-        let is_believed = history.status() == Some(Status::Succeeded);
+        let is_believed = history.has_succeeded();
         let charges = match by_ledger {
             true => booked.clone().count(),
             false => usize::from(is_believed),
@@ -113,8 +110,7 @@ impl Tally {
             }
         };
         if is_first && !is_late_retry {
-            self.counts.charges += charges as u64;
-            self.timeline.add(first.arrived_ms, charges as u64, 0);
+            self.count_charges(first.arrived_ms, charges as u64);
             if by_ledger {
                 booked.for_each(|payment| self.add(Column::of(asked.kind), payment.row.money));
             } else if is_believed {
@@ -124,9 +120,7 @@ impl Tally {
         let copies = (history.deliveries.iter()).filter(|delivered| {
             (delivered.asked).is_some_and(|copy| copy.fingerprint == asked.fingerprint)
         });
-        let duplicates = copies
-            .skip(charges.max(1))
-            .filter(|_| charges > 0 || is_believed);
+        let duplicates = (copies.skip(charges.max(1))).filter(|_| charges > 0 || is_believed);
         for duplicate in duplicates.filter(|delivered| delivered.seen == Seen::InRange) {
             self.counts.duplicates_stopped += 1;
             self.timeline.add(duplicate.arrived_ms, 0, 1);
@@ -136,16 +130,14 @@ impl Tally {
 
     /// Counts money that moved in the range, though no delivery there asked for it.
     pub fn count_payment(&mut self, Payment { row, time, .. }: &Payment<'_>) {
-        self.counts.charges += 1;
-        self.timeline.add(time.map_or(0, |time| time.from_ms), 1, 0);
+        self.count_charges(time.map_or(0, |time| time.from_ms), 1);
         self.add(Column::of_row(row), row.money);
     }
 
     /// Counts a payment that another key's row bears out.
     pub fn count_command(&mut self, history: &KeyHistory<'_>) {
         if let Some((first, asked)) = history.command.filter(|(it, _)| it.seen == Seen::InRange) {
-            self.counts.charges += 1;
-            self.timeline.add(first.arrived_ms, 1, 0);
+            self.count_charges(first.arrived_ms, 1);
             self.add(Column::of(asked.kind), asked.money);
         }
     }
@@ -153,6 +145,11 @@ impl Tally {
     /// Counts a refund of one of our payments that was made without payonce.
     pub fn count_refund(&mut self, row: &Row<'_>) {
         self.add(Some(Column::Refunded), row.money);
+    }
+
+    fn count_charges(&mut self, at_ms: u64, count: u64) {
+        self.counts.charges += count;
+        self.timeline.add(at_ms, count, 0);
     }
 
     fn add(&mut self, column: Option<Column>, money: Option<Money>) {
@@ -178,7 +175,7 @@ impl Tally {
         self.counts.keys += other.counts.keys;
         self.counts.charges += other.counts.charges;
         self.counts.duplicates_stopped += other.counts.duplicates_stopped;
-        self.timeline = std::mem::take(&mut self.timeline).merged(other.timeline);
+        self.timeline.merge(other.timeline);
     }
 
     pub fn into_report(
@@ -188,10 +185,7 @@ impl Tally {
         misreadings: Vec<String>,
     ) -> Report {
         let counted = (self.gaps.iter()).map(|(gap, count)| format!("{}: {count}.", gap.text()));
-        let gaps: Vec<_> = (basis.unread.iter().cloned())
-            .chain(misreadings)
-            .chain(counted)
-            .collect();
+        let gaps = Vec::from_iter(chain!(basis.unread.clone(), misreadings, counted));
         let finding_counts = (self.findings.iter())
             .map(|(&kind, &Listed(count, _))| FindingCount { kind, count })
             .collect();
@@ -200,16 +194,13 @@ impl Tally {
         findings.truncate(Report::MOST_LISTED);
         let Listed(repeated_reference_count, mut references) = self.references;
         references.sort_by(|a, b| (&a.account, &a.reference).cmp(&(&b.account, &b.reference)));
-        let total =
-            |(currency, [charged, transferred, refunded, duplicates_stopped]): (_, [Sum; 4])| {
-                Total {
-                    currency,
-                    charged,
-                    transferred,
-                    refunded,
-                    duplicates_stopped,
-                }
-            };
+        let total = |(currency, sums): (_, [Sum; 4])| Total {
+            currency,
+            charged: sums[Column::Charged as usize],
+            transferred: sums[Column::Transferred as usize],
+            refunded: sums[Column::Refunded as usize],
+            duplicates_stopped: sums[Column::DuplicatesStopped as usize],
+        };
         Report {
             verdict: match (findings.is_empty(), gaps.is_empty()) {
                 (false, _) => Verdict::Fail,
@@ -236,14 +227,7 @@ impl Tally {
     }
 }
 
-fn order(finding: &Finding) -> impl Ord {
-    let Finding {
-        kind,
-        account,
-        idempotency_key,
-        payment_ids,
-        offsets,
-        ..
-    } = finding;
-    (kind, account, idempotency_key, payment_ids, offsets)
+fn order(it: &Finding) -> impl Ord {
+    let key = (&it.account, &it.idempotency_key);
+    (it.kind, key, &it.payment_ids, &it.offsets)
 }

@@ -37,39 +37,29 @@ impl Counter {
         }
         let second = report::timestamp(at_ms).as_second().unsigned_abs();
         let known = self.counts.len();
-        let counts = self
-            .counts
-            .entry(second - second % STEPS[self.step])
-            .or_default();
+        let start = second - second % STEPS[self.step];
+        let counts = self.counts.entry(start).or_default();
         *counts = (counts.0 + charges, counts.1 + duplicates);
         if self.counts.len() > known && self.points() > MOST_POINTS && self.step + 1 < STEPS.len() {
-            *self = Self {
-                step: self.step + 1,
-                counts: BTreeMap::new(),
-            }
-            .merged(std::mem::take(self));
+            let fine = std::mem::take(self);
+            self.step = fine.step + 1;
+            self.merge(fine);
         }
     }
 
     fn points(&self) -> u64 {
-        let ends = self
-            .counts
-            .keys()
-            .next()
-            .zip(self.counts.keys().next_back());
+        let ends = (self.counts.keys().next()).zip(self.counts.keys().next_back());
         ends.map_or(0, |(first, last)| (last - first) / STEPS[self.step] + 1)
     }
 
-    pub fn merged(self, other: Self) -> Self {
-        let (mut coarse, fine) = if self.step >= other.step {
-            (self, other)
-        } else {
-            (other, self)
-        };
-        for (second, (charges, duplicates)) in fine.counts {
-            coarse.add((second * 1000).max(1), charges, duplicates);
+    /// The result has the wider step of the two.
+    pub fn merge(&mut self, mut other: Self) {
+        if self.step < other.step {
+            std::mem::swap(self, &mut other);
         }
-        coarse
+        for (second, (charges, duplicates)) in other.counts {
+            self.add((second * 1000).max(1), charges, duplicates);
+        }
     }
 
     pub fn finish(self) -> Timeline {
