@@ -44,7 +44,7 @@ fn alarm_for_other_money(id: KeyId, payment_id: Option<&str>, field: &str) -> St
 }
 
 /// One payment as the gateway gets it. Every attempt for a key is the same request.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, derive_more::Constructor)]
 pub struct Request<'a> {
     pub id: KeyId,
     pub subject: &'a Subject,

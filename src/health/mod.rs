@@ -37,6 +37,7 @@ pub struct Health {
 }
 
 /// A reason not to be ready, for as long as this lives.
+#[derive(derive_more::Constructor)]
 pub struct Stall {
     health: Rc<Health>,
     number: u64,
@@ -46,10 +47,7 @@ pub struct Stall {
 impl Stall {
     /// For a wait that is no fault.
     pub fn quietly(&self, cause: &str) {
-        self.health
-            .stalls
-            .borrow_mut()
-            .insert(self.number, cause.into());
+        (self.health.stalls.borrow_mut()).insert(self.number, cause.into());
     }
 
     /// Alerts when the cause is new.
@@ -109,11 +107,7 @@ impl Health {
     /// It counts from its first cause on.
     pub fn stall(self: &Rc<Self>) -> Stall {
         let number = self.stalls_so_far.replace(self.stalls_so_far.get() + 1);
-        Stall {
-            health: self.clone(),
-            number,
-            alerted: Cell::new(false),
-        }
+        Stall::new(self.clone(), number, Cell::new(false))
     }
 
     pub fn fail(&self, failure: Stopped) {

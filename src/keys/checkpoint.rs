@@ -16,12 +16,8 @@ impl KeyRepository {
             return;
         };
         let expires_ms = Some(checkpoint.at_ms + current.epoch.windows.checkpoint_period_ms());
-        self.append(
-            current,
-            Epoch::CHECKPOINT_PARTITION,
-            &Entry::Checkpoint(checkpoint),
-        )
-        .await;
+        let (entry, partition) = (Entry::Checkpoint(checkpoint), Epoch::CHECKPOINT_PARTITION);
+        self.append(&current.epoch, partition, &entry).await;
         let done = Write {
             slot: slot::CHECKPOINT,
             expect: Expect::Anything,
@@ -37,19 +33,12 @@ impl KeyRepository {
         let mut floors = Vec::new();
         let visit = async |slot, bytes| match slot::content(slot) {
             Content::Key(id) => {
-                let seen = self.decode::<Record>(slot, Some(bytes)).await;
+                let record = self.decode::<Record>(slot, bytes).await.value;
                 let from = &mut journal_from[current.epoch.partition_of_key(id) as usize];
-                *from = seen
-                    .and_then(|seen| seen.value.needs_journal_from())
-                    .unwrap_or(*from)
-                    .min(*from);
+                *from = record.needs_journal_from().unwrap_or(*from).min(*from);
             }
             Content::Floor { partition } => {
-                floors.extend(
-                    self.decode::<Floor>(slot, Some(bytes))
-                        .await
-                        .map(|seen| (partition, seen.value)),
-                );
+                floors.push((partition, self.decode::<Floor>(slot, bytes).await.value));
             }
             Content::Other => {}
         };

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
+use derive_more::Constructor;
 use tokio::time::Instant;
 
 use crate::protocol::millis;
@@ -19,13 +20,13 @@ pub struct Clock {
     reading: Cell<Reading>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Constructor)]
 pub struct Moment {
     instant: Instant,
     wall_ms: u64,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Constructor)]
 struct Reading {
     store_ms: u64,
     asked: Moment,
@@ -34,35 +35,18 @@ struct Reading {
 
 impl Clock {
     pub fn new(wall: WallClock) -> Self {
-        let asked = Moment {
-            instant: Instant::now(),
-            wall_ms: wall(),
-        };
-        let reading = Reading {
-            store_ms: asked.wall_ms,
-            asked,
-            answered: asked.instant,
-        };
-        Self {
-            wall,
-            reading: Cell::new(reading),
-        }
+        let now = Moment::new(Instant::now(), wall());
+        let reading = Cell::new(Reading::new(now.wall_ms, now, now.instant));
+        Self { wall, reading }
     }
 
     pub fn moment(&self) -> Moment {
-        Moment {
-            instant: Instant::now(),
-            wall_ms: (self.wall)(),
-        }
+        Moment::new(Instant::now(), (self.wall)())
     }
 
     /// The store's clock showed `store_ms` at some point between `asked` and now.
     pub fn observe(&self, store_ms: u64, asked: Moment) {
-        self.reading.set(Reading {
-            store_ms,
-            asked,
-            answered: Instant::now(),
-        });
+        (self.reading).set(Reading::new(store_ms, asked, Instant::now()));
     }
 
     /// It is at least this late. For stamping records and for refusing.

@@ -52,11 +52,9 @@ pub async fn read_epochs(logs: &dyn Logs) -> Result<(u64, Vec<(u64, Epoch)>), Ka
     let mut reader = logs.read(Topic::Epochs, 0, start.min(number)..number);
     while let Some(records) = reader.next().await? {
         for record in records {
-            let epoch = Epoch::decode(record.message.value.as_deref().unwrap_or_default())
-                .map_err(|error| {
-                    let what = format!("{} at offset {}", logs.name(Topic::Epochs), record.offset);
-                    KafkaError::Fatal(error.in_reading(what))
-                })?;
+            let what = format_args!("{} at offset {}", logs.name(Topic::Epochs), record.offset);
+            let epoch = Epoch::decode(record.message.value.as_deref().unwrap_or_default());
+            let epoch = epoch.map_err(|error| KafkaError::Fatal(error.in_reading(what)))?;
             epochs.push((record.offset + 1, epoch));
         }
     }
@@ -68,17 +66,12 @@ pub async fn read_epochs(logs: &dyn Logs) -> Result<(u64, Vec<(u64, Epoch)>), Ka
 
 /// Fatal if the journal or the command topic was deleted, or deleted and created again.
 pub async fn check_topics(logs: &dyn Logs, epoch: &Epoch) -> Result<(), KafkaError> {
-    match logs.describe(Topic::Journal).await? {
-        Some(journal) if journal.id == epoch.journal_id => {}
-        Some(_) => {
-            return Err(KafkaError::Fatal(damaged_journal(
-                logs,
-                "was deleted and created again",
-            )));
-        }
-        None => return Err(KafkaError::Fatal(damaged_journal(logs, "is missing"))),
-    }
-    check_command_topic(logs, epoch).await
+    let what_happened = match logs.describe(Topic::Journal).await? {
+        Some(it) if it.id == epoch.journal_id => return check_command_topic(logs, epoch).await,
+        Some(_) => "was deleted and created again",
+        None => "is missing",
+    };
+    Err(KafkaError::Fatal(damaged_journal(logs, what_happened)))
 }
 
 async fn check_command_topic(logs: &dyn Logs, epoch: &Epoch) -> Result<(), KafkaError> {

@@ -8,9 +8,9 @@ use std::rc::Rc;
 
 use futures_util::future::join_all;
 
+use super::epochs::damaged_journal;
 use super::repository::{EntryRequest, KeyRepository};
-use super::{Current, Responder};
-use crate::kafka::{KafkaError, Logs, Topic};
+use crate::kafka::{Delivery, KafkaError, Logs, Reader, Topic};
 use crate::protocol::machine::Receipt;
 use crate::protocol::{Batch, Entry, Epoch};
 
@@ -19,43 +19,25 @@ const MOST_ENTRIES: usize = 8192;
 const MOST_RECORD_BYTES: usize = 512 * 1024;
 
 impl KeyRepository {
-    pub fn push_entry(
-        &self,
-        current: &Current,
-        partition: u32,
-        entry: Vec<u8>,
-        responder: Responder<Receipt>,
-    ) {
-        let request = EntryRequest {
-            installation: current.epoch.installation,
-            partition,
-            entry,
-        };
-        self.entries.push(request, responder);
-    }
-
     pub(super) fn append(
         &self,
-        current: &Current,
+        epoch: &Epoch,
         partition: u32,
         entry: &Entry<'_>,
     ) -> impl Future<Output = Receipt> + use<> {
-        self.entries.ask(EntryRequest {
-            installation: current.epoch.installation,
+        (self.entries).ask(EntryRequest::new(
+            epoch.installation,
             partition,
-            entry: entry.encode(),
-        })
+            entry.encode(),
+        ))
     }
 
     pub(super) async fn read_journal_ends(&self, epoch: &Epoch) -> Vec<u64> {
-        let partitions = 0..epoch.journal_from.len() as u32;
-        let end = |partition| {
-            self.health
-                .retry_forever("find the journal's end", move || {
-                    self.logs.end(Topic::Journal, partition)
-                })
-        };
-        let ends = join_all(partitions.map(end)).await;
+        let ends = (0..epoch.journal_from.len() as u32).map(|partition| {
+            let ask = move || self.logs.end(Topic::Journal, partition);
+            self.health.retry_forever("find the journal's end", ask)
+        });
+        let ends = join_all(ends).await;
         self.journal_ends.replace(ends.clone());
         ends
     }
@@ -65,33 +47,24 @@ impl KeyRepository {
             let (requests, responders) = self.entries.take(MOST_ENTRIES).await;
             let _timer = self.health.metrics.journal.time();
             let (batches, places) = pack(&requests);
-            let appends = batches
-                .into_iter()
-                .map(|(partition, batch)| self.append_record(partition, batch));
+            let appends = batches.into_iter().map(|batch| self.append_record(batch));
             let offsets = join_all(appends).await;
             let epoch = self.confirm().await;
             for (responder, place) in responders.into_iter().zip(places) {
-                responder.respond(Receipt {
-                    offset: offsets[place],
-                    epoch,
-                });
+                let offset = offsets[place];
+                responder.respond(Receipt { offset, epoch });
             }
         }
     }
 
-    async fn append_record(&self, partition: u32, batch: Batch) -> u64 {
+    async fn append_record(&self, (partition, batch): (u32, Batch)) -> u64 {
         let value = batch.finish();
         let known_end = self.journal_ends.borrow()[partition as usize];
         let append = || self.logs.append(Topic::Journal, partition, value.clone());
         let offset = self.health.retry_forever("write the journal", append).await;
         if offset < known_end {
-            return self
-                .health
-                .halt(super::epochs::damaged_journal(
-                    &*self.logs,
-                    "was cut short or created anew",
-                ))
-                .await;
+            let cause = damaged_journal(&*self.logs, "was cut short or created anew");
+            return self.health.halt(cause).await;
         }
         self.journal_ends.borrow_mut()[partition as usize] = offset + 1;
         offset
@@ -118,8 +91,9 @@ fn pack(requests: &[EntryRequest]) -> (Vec<(u32, Batch)>, Vec<usize>) {
 }
 
 /// A range of one journal partition, entry by entry.
+#[derive(derive_more::Constructor)]
 pub struct JournalReader {
-    reader: Box<dyn crate::kafka::Reader>,
+    reader: Box<dyn Reader>,
     installation: u128,
     partition: u32,
 }
@@ -130,33 +104,25 @@ pub fn read_journal(
     partition: u32,
     offsets: Range<u64>,
 ) -> JournalReader {
-    JournalReader {
-        reader: logs.read(Topic::Journal, partition, offsets),
-        installation: epoch.installation,
-        partition,
-    }
+    let reader = logs.read(Topic::Journal, partition, offsets);
+    JournalReader::new(reader, epoch.installation, partition)
 }
 
 impl JournalReader {
     /// Visits the next entries, each with its Kafka record. Returns false at the end.
     pub async fn visit(
         &mut self,
-        mut visit: impl FnMut(&crate::kafka::Delivery, Entry<'static>),
+        mut visit: impl FnMut(&Delivery, Entry<'static>),
     ) -> Result<bool, KafkaError> {
         let Some(records) = self.reader.next().await? else {
             return Ok(false);
         };
         for record in &records {
             let value = record.message.value.as_deref().unwrap_or_default();
-            Batch::read(value, self.installation, |entry| visit(record, entry)).map_err(
-                |error| {
-                    let what = format!(
-                        "the journal at partition {}, offset {}",
-                        self.partition, record.offset
-                    );
-                    KafkaError::Fatal(error.in_reading(what))
-                },
-            )?;
+            let (partition, offset) = (self.partition, record.offset);
+            let what = format_args!("the journal at partition {partition}, offset {offset}");
+            let read = Batch::read(value, self.installation, |entry| visit(record, entry));
+            read.map_err(|error| KafkaError::Fatal(error.in_reading(what)))?;
         }
         Ok(true)
     }

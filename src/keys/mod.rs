@@ -21,5 +21,5 @@ pub use journal::read_journal;
 pub use pauses::PauseLog;
 pub use queue::{Queue, Recipient, Responder};
 pub use rebuild::{RebuildError, Rebuilt};
-pub use repository::{Backends, KeyRepository, Swapped};
+pub use repository::{Backends, EntryRequest, KeyRepository, Swapped};
 pub use switch::Switch;

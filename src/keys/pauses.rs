@@ -68,9 +68,8 @@ impl KeyRepository {
         let what = "tell whether calls are paused";
         let unread = health.stall();
         unread.quietly("checking whether calls are paused");
-        health
-            .retry_forever(what, || PauseLog::check_partition(logs))
-            .await;
+        let check = || PauseLog::check_partition(logs);
+        health.retry_forever(what, check).await;
         let (mut known, mut stall) = (PauseLog::default(), Some(unread));
         loop {
             let read = || async {

@@ -8,6 +8,7 @@ use tokio::sync::{Notify, oneshot};
 const AMPLE_BATCH: usize = 256;
 
 /// Whoever asks waits for the answer before asking again, so the bound on them bounds the queue.
+#[derive(smart_default::SmartDefault)]
 pub struct Queue<Request, Response> {
     waiting: RefCell<(Vec<Request>, Vec<Responder<Response>>)>,
     arrived: Notify,
@@ -29,15 +30,6 @@ impl<Response> Responder<Response> {
 impl<Response> Recipient<Response> for Cell<Option<oneshot::Sender<Response>>> {
     fn receive(&self, _: u64, response: Response) {
         let _may_have_stopped_waiting = self.take().map(|sender| sender.send(response));
-    }
-}
-
-impl<Request, Response> Default for Queue<Request, Response> {
-    fn default() -> Self {
-        Self {
-            waiting: RefCell::default(),
-            arrived: Notify::new(),
-        }
     }
 }
 

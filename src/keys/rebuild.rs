@@ -1,6 +1,7 @@
 //! Begins an epoch, and builds the store for it from the journal.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::time::Duration;
 
 use foldhash::{HashSet, HashSetExt};
@@ -72,11 +73,8 @@ impl Plan {
 }
 
 fn merge_floor(floors: &mut BTreeMap<u32, Floor>, partition: u32, floor: Floor) {
-    let merged = match floors.remove(&partition) {
-        Some(earlier) => earlier.merged(&floor),
-        None => floor,
-    };
-    floors.insert(partition, merged);
+    let earlier = floors.remove(&partition).map(|it| it.merged(&floor));
+    floors.insert(partition, earlier.unwrap_or(floor));
 }
 
 impl KeyRepository {
@@ -104,7 +102,7 @@ impl KeyRepository {
         )))
     }
 
-    async fn take_the_lock(&self) -> Result<bool, StoreError> {
+    pub(super) async fn take_the_lock(&self) -> Result<bool, StoreError> {
         let duration = self.lease.get().duration;
         self.store.lock(self.worker_id, duration).await
     }
@@ -139,15 +137,11 @@ impl KeyRepository {
         let plan = self.plan(&epoch).await?;
         let number = self.logs.append(Topic::Epochs, 0, epoch.encode()).await? + 1;
         if !self.took_effect(number, &epoch).await? {
-            return Err(RebuildError::Again(
-                "someone else began an epoch on other terms at the same moment".into(),
-            ));
+            let cause = "someone else began an epoch on other terms at the same moment";
+            return Err(RebuildError::Again(cause.into()));
         }
-        tracing::info!(
-            epoch = number,
-            cause = epoch.cause,
-            "rebuilding Redis from the journal"
-        );
+        let cause = &epoch.cause;
+        tracing::info!(epoch = number, cause, "rebuilding Redis from the journal");
         self.health.metrics.rebuilds.inc();
         let current = Current { number, epoch };
         let marker = Marker {
@@ -157,11 +151,7 @@ impl KeyRepository {
         self.store.begin_build(marker).await?;
         // Only now, after the epoch was written: any entry that this misses will fail its confirmation.
         let ends = self.read_journal_ends(&current.epoch).await;
-        let target = Target {
-            repository: self,
-            epoch: &current.epoch,
-            marker,
-        };
+        let target = Target::new(self, &current.epoch, marker);
         let mut build = Build {
             target,
             floors: plan.floors,
@@ -174,12 +164,8 @@ impl KeyRepository {
         }
         let records = build.finish().await?;
         let took = began.elapsed();
-        tracing::info!(
-            epoch = number,
-            records,
-            took_ms = crate::protocol::millis(took),
-            "rebuilt Redis"
-        );
+        let took_ms = crate::protocol::millis(took);
+        tracing::info!(epoch = number, records, took_ms, "rebuilt Redis");
         Ok(Rebuilt {
             current,
             records,
@@ -216,10 +202,8 @@ impl KeyRepository {
                 let what = format!(
                     "is cut short (partition {partition} has offsets {start} to {end}, and these windows need it from {from})"
                 );
-                return Err(RebuildError::Stop(epochs::damaged_journal(
-                    &*self.logs,
-                    &what,
-                )));
+                let cause = epochs::damaged_journal(&*self.logs, &what);
+                return Err(RebuildError::Stop(cause));
             }
         }
         Ok(plan)
@@ -228,11 +212,8 @@ impl KeyRepository {
     async fn plan_from_checkpoints(&self, epoch: &Epoch, ends: &[u64]) -> Result<Plan, KafkaError> {
         let partition = Epoch::CHECKPOINT_PARTITION;
         let end = ends[partition as usize];
-        let start = self
-            .logs
-            .start(Topic::Journal, partition)
-            .await?
-            .max(epoch.journal_from[partition as usize]);
+        let start = self.logs.start(Topic::Journal, partition).await?;
+        let start = start.max(epoch.journal_from[partition as usize]);
         let mut reader = read_journal(&*self.logs, epoch, partition, start.min(end)..end);
         let now_ms = self.clock.earliest_ms();
         let mut plan = Plan {
@@ -250,6 +231,8 @@ impl KeyRepository {
     }
 }
 
+type Built<T> = Result<T, RebuildError>;
+
 /// What has been read of the journal so far.
 struct Build<'a> {
     target: Target<'a>,
@@ -259,11 +242,7 @@ struct Build<'a> {
 }
 
 impl Build<'_> {
-    async fn restore_partition(
-        &mut self,
-        partition: u32,
-        offsets: std::ops::Range<u64>,
-    ) -> Result<(), RebuildError> {
+    async fn restore_partition(&mut self, partition: u32, offsets: Range<u64>) -> Built<()> {
         let target = self.target;
         let mut reader = read_journal(&*target.repository.logs, target.epoch, partition, offsets);
         let mut fold = Fold::default();
@@ -280,7 +259,7 @@ impl Build<'_> {
         &mut self,
         reader: &mut JournalReader,
         fold: &mut Fold,
-    ) -> Result<Option<Vec<Restoring>>, RebuildError> {
+    ) -> Built<Option<Vec<Restoring>>> {
         let epoch = self.target.epoch;
         let mut ready = Vec::new();
         let visit = |_: &_, entry| match entry {
@@ -305,13 +284,11 @@ impl Build<'_> {
         self.records += records.len() as u64;
         let holders = records.iter().filter_map(|(_, record)| record.holder());
         self.holders.extend(holders.map(|holder| holder.worker));
-        let records = records.into_iter();
-        records
-            .map(|(id, record)| (id, Seen::new(record), None))
-            .collect()
+        let restoring = |(id, record)| (id, Seen::new(record), None);
+        records.into_iter().map(restoring).collect()
     }
 
-    async fn finish(self) -> Result<u64, RebuildError> {
+    async fn finish(self) -> Built<u64> {
         let repository = self.target.repository;
         let floors = self.floors.iter().map(|(partition, floor)| {
             Operation::Write(Write {
@@ -323,13 +300,9 @@ impl Build<'_> {
         });
         // Holders get a fresh lease, so that a rebuild by itself parks nothing.
         let now_ms = repository.clock.earliest_ms();
-        let leases = self
-            .holders
-            .iter()
-            .map(|worker| Operation::Write(repository.lease.get().grant(*worker, now_ms)));
-        self.target
-            .write(&floors.chain(leases).collect::<Vec<_>>())
-            .await?;
+        let grant = |worker: &u64| Operation::Write(repository.lease.get().grant(*worker, now_ms));
+        let writes = Vec::from_iter(floors.chain(self.holders.iter().map(grant)));
+        self.target.write(&writes).await?;
         repository.store.finish_build(self.target.marker).await?;
         Ok(self.records)
     }
@@ -339,7 +312,7 @@ impl Build<'_> {
 type Restoring = (KeyId, Seen, Option<Box<Seen>>);
 
 /// A store that is being filled. Every batch checks that it is still the one that was marked.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, derive_more::Constructor)]
 struct Target<'a> {
     repository: &'a KeyRepository,
     epoch: &'a Epoch,
@@ -348,7 +321,7 @@ struct Target<'a> {
 
 impl Target<'_> {
     /// Merges records into the store, each key's in order.
-    async fn restore(&self, mut round: Vec<Restoring>) -> Result<(), RebuildError> {
+    async fn restore(&self, mut round: Vec<Restoring>) -> Built<()> {
         while !round.is_empty() {
             // A round's batches may overtake each other, so a key's later records wait.
             let mut ids = HashSet::with_capacity(round.len());
@@ -361,16 +334,11 @@ impl Target<'_> {
             for ((id, record, _), result) in round.into_iter().zip(results) {
                 match result {
                     SlotResult::Found(Some(bytes)) => {
-                        let value = Record::decode(&bytes).map_err(|error| {
-                            RebuildError::Stop(
-                                error.in_reading(format!("the record {id} in Redis")),
-                            )
-                        })?;
-                        next_round.push((
-                            id,
-                            Seen::new(merge(value.clone(), record.value)),
-                            Some(Box::new(Seen { value, bytes })),
-                        ));
+                        let what = format_args!("the record {id} in Redis");
+                        let there = Seen::<Record>::decode(bytes);
+                        let there = there.map_err(|it| RebuildError::Stop(it.in_reading(what)))?;
+                        let merged = Seen::new(merge(there.value.clone(), record.value));
+                        next_round.push((id, merged, Some(Box::new(there))));
                     }
                     SlotResult::Found(None) => next_round.push((id, record, None)),
                     SlotResult::Written | SlotResult::Full => {}
@@ -383,7 +351,7 @@ impl Target<'_> {
     }
 
     /// Fails rather than return `SlotResult::Full`.
-    async fn write(&self, operations: &[Operation]) -> Result<Vec<SlotResult>, RebuildError> {
+    async fn write(&self, operations: &[Operation]) -> Built<Vec<SlotResult>> {
         let batches = stream::iter(operations.chunks(MAX_BATCH));
         let applied = batches.map(|batch| self.repository.apply(self.marker, batch));
         let results: Vec<_> = applied.buffered(BATCHES_AT_THE_STORE).try_concat().await?;

@@ -4,23 +4,34 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::{KeyRepository, Swapped};
+use super::{Current, KeyRepository, Swapped};
 use crate::health::Stopped;
 use crate::payment::KeyId;
-use crate::protocol::{Entry, Floor, FormatError, Seen, Stored, slot};
+use crate::protocol::slot::{self, Content};
+use crate::protocol::{Entry, Floor, FormatError, Seen, Stored};
 use crate::store::{Slot, SlotResult};
 
 impl KeyRepository {
     /// A value that cannot be read stops the worker: taking it for absent would charge again.
-    pub async fn decode<Value: Stored>(
-        &self,
-        slot: Slot,
-        bytes: Option<Bytes>,
-    ) -> Option<Seen<Value>> {
-        match Seen::decode(bytes?) {
-            Ok(seen) => Some(seen),
+    pub async fn decode<Value: Stored>(&self, slot: Slot, bytes: Bytes) -> Seen<Value> {
+        match Seen::decode(bytes) {
+            Ok(seen) => seen,
             Err(error) => self.health.halt(self.unreadable(slot, &error)).await,
         }
+    }
+
+    /// Visits each key that is open or has a reply pending, as [`Self::walk`] does.
+    pub async fn walk_keys(
+        &self,
+        current: &Current,
+        mut visit: impl AsyncFnMut(KeyId, Seen),
+    ) -> Option<()> {
+        let visit = async |slot, bytes| {
+            if let Content::Key(id) = slot::content(slot) {
+                visit(id, self.decode(slot, bytes).await).await;
+            }
+        };
+        self.walk(current, visit).await
     }
 
     pub fn unreadable(&self, slot: Slot, error: &FormatError) -> Stopped {
@@ -29,7 +40,7 @@ impl KeyRepository {
     }
 
     pub async fn read<Value: Stored>(&self, slot: Slot) -> Option<Seen<Value>> {
-        self.decode(slot, self.read_slot(slot).await).await
+        Some(self.decode(slot, self.read_slot(slot).await?).await)
     }
 
     /// Journals a floor and merges it into the store. The result covers every floor saved before.
@@ -46,7 +57,7 @@ impl KeyRepository {
             floor: floor.clone(),
         };
         let journal_partition = current.epoch.partition_of_floor(partition);
-        self.append(&current, journal_partition, &entry).await;
+        self.append(&current.epoch, journal_partition, &entry).await;
         let slot = slot::floor(partition);
         loop {
             let there = last.as_ref().map_or(floor, |seen| &seen.value);
@@ -54,7 +65,10 @@ impl KeyRepository {
             let write = merged.over(slot, last.as_ref(), None);
             match self.write_slot(self.trusted().await.number, write).await {
                 Swapped::Done(SlotResult::Written) => return merged,
-                Swapped::Done(SlotResult::Found(bytes)) => last = self.decode(slot, bytes).await,
+                Swapped::Done(SlotResult::Found(None)) => last = None,
+                Swapped::Done(SlotResult::Found(Some(it))) => {
+                    last = Some(self.decode(slot, it).await)
+                }
                 Swapped::Done(SlotResult::Full) => {
                     self.report_full();
                     tokio::time::sleep(Duration::from_millis(500)).await;

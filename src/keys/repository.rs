@@ -45,14 +45,10 @@ pub struct KeyRepository {
     newest_epoch: Cell<u64>,
     /// For each journal partition, an offset that the next entry cannot come before.
     pub journal_ends: RefCell<Vec<u64>>,
-    pub(super) slots: Queue<SlotRequest, Swapped>,
-    pub(super) entries: Queue<EntryRequest, Receipt>,
+    /// Each with the epoch that it was decided in.
+    pub slots: Queue<(u64, Operation), Swapped>,
+    pub entries: Queue<EntryRequest, Receipt>,
     pub scans: Queue<Scan, Event>,
-}
-
-pub(super) struct SlotRequest {
-    pub epoch: u64,
-    pub operation: Operation,
 }
 
 pub enum Swapped {
@@ -72,7 +68,8 @@ impl From<Swapped> for Event {
     }
 }
 
-pub(super) struct EntryRequest {
+#[derive(derive_more::Constructor)]
+pub struct EntryRequest {
     pub installation: u128,
     pub partition: u32,
     pub entry: Vec<u8>,
@@ -120,16 +117,13 @@ impl KeyRepository {
     }
 
     pub(super) fn set_trust(&self, current: Option<Rc<Current>>) {
-        self.trust
-            .replace(current.filter(|current| current.number >= self.newest_epoch.get()));
+        let current = current.filter(|current| current.number >= self.newest_epoch.get());
+        self.trust.replace(current);
         self.trust_changed.notify_waiters();
     }
 
     pub(super) fn distrust(&self, number: u64) {
-        if self
-            .trusted_now()
-            .is_some_and(|current| current.number == number)
-        {
+        if self.trusted_now().is_some_and(|it| it.number == number) {
             self.set_trust(None);
         }
     }
@@ -143,10 +137,7 @@ impl KeyRepository {
             return self.health.halt(epochs::went_back(&*self.logs)).await;
         }
         self.newest_epoch.set(self.newest_epoch.get().max(number));
-        if self
-            .trusted_now()
-            .is_some_and(|current| current.number < number)
-        {
+        if self.trusted_now().is_some_and(|it| it.number < number) {
             self.set_trust(None);
         }
         number

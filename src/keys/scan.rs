@@ -13,34 +13,27 @@ use crate::protocol::{Entry, Epoch, Record};
 pub const AT_ONCE: usize = 3;
 const MOST_KEYS: usize = 4096;
 
+/// For each life of a key.
+type Finals = BTreeMap<(KeyId, u64), Option<Box<Record>>>;
+
 impl KeyRepository {
     pub(super) async fn scan_batches(self: Rc<Self>) {
         loop {
             let (requests, responders) = self.scans.take(MOST_KEYS).await;
             let current = self.trusted().await;
-            let finals = self
-                .health
-                .retry_forever("read the journal", || self.scan(&current.epoch, &requests))
-                .await;
+            let scan = || self.scan(&current.epoch, &requests);
+            let finals = self.health.retry_forever("read the journal", scan).await;
             for (request, responder) in requests.iter().zip(responders) {
                 responder.respond(Event::FirstFinal(finals[&request.life].clone()));
             }
         }
     }
 
-    async fn scan(
-        &self,
-        epoch: &Epoch,
-        requests: &[Scan],
-    ) -> Result<BTreeMap<(KeyId, u64), Option<Box<Record>>>, KafkaError> {
-        let mut finals: BTreeMap<_, _> = requests
-            .iter()
-            .map(|request| (request.life, None))
-            .collect();
+    async fn scan(&self, epoch: &Epoch, requests: &[Scan]) -> Result<Finals, KafkaError> {
+        let mut finals = Finals::from_iter(requests.iter().map(|request| (request.life, None)));
         for partition in epoch.key_partitions() {
-            let here = requests
-                .iter()
-                .filter(|request| epoch.partition_of_key(request.life.0) == partition);
+            let is_here = |request: &&Scan| epoch.partition_of_key(request.life.0) == partition;
+            let here = requests.iter().filter(is_here);
             let spans = here.map(|request| *request.offsets.start()..request.offsets.end() + 1);
             let Some(offsets) = spans.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)) else {
                 continue;

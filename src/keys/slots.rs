@@ -4,8 +4,8 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 
-use super::repository::{KeyRepository, SlotRequest, Swapped};
-use super::{Current, Responder};
+use super::Current;
+use super::repository::{KeyRepository, Swapped};
 use crate::store::{
     Applied, Cursor, MAX_BATCH, Marker, Operation, Slot, SlotResult, StoreError, Write,
 };
@@ -14,10 +14,7 @@ impl KeyRepository {
     /// Waits through any outage of the store.
     pub async fn read_slot(&self, slot: Slot) -> Option<Bytes> {
         loop {
-            let request = SlotRequest {
-                epoch: self.trusted().await.number,
-                operation: Operation::Read(slot),
-            };
+            let request = (self.trusted().await.number, Operation::Read(slot));
             if let Swapped::Done(SlotResult::Found(value)) = self.slots.ask(request).await {
                 return value;
             }
@@ -39,14 +36,7 @@ impl KeyRepository {
     }
 
     pub fn write_slot(&self, epoch: u64, write: Write) -> impl Future<Output = Swapped> + use<> {
-        self.slots.ask(SlotRequest {
-            epoch,
-            operation: Operation::Write(write),
-        })
-    }
-
-    pub fn push_operation(&self, epoch: u64, operation: Operation, responder: Responder<Swapped>) {
-        self.slots.push(SlotRequest { epoch, operation }, responder);
+        self.slots.ask((epoch, Operation::Write(write)))
     }
 
     /// Visits every lasting value, some perhaps twice. `None` if the store failed on the way.
@@ -85,19 +75,15 @@ impl KeyRepository {
             let current = self.trusted().await;
             let mut operations = Vec::with_capacity(requests.len());
             let mut waiting = Vec::with_capacity(requests.len());
-            for (request, responder) in requests.into_iter().zip(responders) {
-                if request.epoch == current.number {
-                    operations.push(request.operation);
+            for ((epoch, operation), responder) in requests.into_iter().zip(responders) {
+                if epoch == current.number {
+                    operations.push(operation);
                     waiting.push(responder);
                 } else {
                     responder.respond(Swapped::TooLate);
                 }
             }
-            let mut results = self
-                .apply_within(&current, &operations)
-                .await
-                .into_iter()
-                .flatten();
+            let mut results = self.apply_within(&current, &operations).await.into_iter();
             for responder in waiting {
                 responder.respond(results.next().map_or(Swapped::TooLate, Swapped::Done));
             }
@@ -105,18 +91,14 @@ impl KeyRepository {
     }
 
     /// Repeats the batch until it is answered or its epoch is over. Every operation is safe to repeat.
-    async fn apply_within(
-        &self,
-        current: &Current,
-        operations: &[Operation],
-    ) -> Option<Vec<SlotResult>> {
+    async fn apply_within(&self, current: &Current, batch: &[Operation]) -> Vec<SlotResult> {
         while self.trusted().await.number == current.number {
-            match self.apply(current.marker(), operations).await {
-                Ok(results) => return Some(results),
+            match self.apply(current.marker(), batch).await {
+                Ok(results) => return results,
                 Err(cause) => tracing::warn!("{cause}"),
             }
             self.distrust(current.number);
         }
-        None
+        Vec::new()
     }
 }

@@ -40,13 +40,8 @@ impl KeyRepository {
             let current = self.regain_trust(&mut rivalry, &mut backoff).await;
             self.set_trust(Some(current.clone()));
             while self.trusted_now().is_some() {
-                if timeout(
-                    self.lease.get().renewal_period(),
-                    self.trust_changed.notified(),
-                )
-                .await
-                .is_ok()
-                {
+                let period = self.lease.get().renewal_period();
+                if timeout(period, self.trust_changed.notified()).await.is_ok() {
                     continue;
                 }
                 match self.renew_lease(&current).await {
@@ -97,15 +92,8 @@ impl KeyRepository {
             )));
         }
         stall.because(&cause);
-        let yields = rivalry
-            .yield_until
-            .is_some_and(|until| Instant::now() < until);
-        if yields
-            || !self
-                .store
-                .lock(self.worker_id, self.lease.get().duration)
-                .await?
-        {
+        let yields = rivalry.yield_until > Some(Instant::now());
+        if yields || !self.take_the_lock().await? {
             return Ok(None);
         }
         let rebuild = async {
@@ -113,11 +101,8 @@ impl KeyRepository {
             if self.confirm().await != current.number || self.trust_for(&current).await.is_ok() {
                 return Ok(None);
             }
-            rivalry.rounds = if rivalry.yield_until.take().is_some() {
-                (rivalry.rounds + 1).min(6)
-            } else {
-                0
-            };
+            let overrules = rivalry.yield_until.take().is_some();
+            rivalry.rounds = u32::from(overrules) * (rivalry.rounds + 1).min(6);
             let next = current.successor(cause, self.clock.earliest_ms());
             self.rebuild(next).await.map(Some)
         };
@@ -142,12 +127,10 @@ impl KeyRepository {
             (current.epoch.check_keys(mapping)).map_err(RebuildError::Stop)?;
         }
         if let Some(last) = rivalry.last.replace(current.clone()) {
-            if (last.epoch.installation, last.epoch.origin.at_ms)
-                != (current.epoch.installation, current.epoch.origin.at_ms)
-            {
-                return Err(RebuildError::Stop(
-                    "the command topic was taken over anew: start this worker again".into(),
-                ));
+            let origin = |it: &Current| (it.epoch.installation, it.epoch.origin.at_ms);
+            if origin(&last) != origin(&current) {
+                let cause = "the command topic was taken over anew: start this worker again";
+                return Err(RebuildError::Stop(cause.into()));
             }
             rivalry.yield_until =
                 Some(Instant::now() + self.lease.get().duration * (1 << rivalry.rounds));

@@ -14,7 +14,9 @@ pub fn canonical_key(key: &str) -> String {
 }
 
 /// An account's key as a version 8 UUID. It names the key in Redis, in the journal and at the gateway.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Display, Serialize, Deserialize,
+)]
 #[display("{}", Uuid::from_bytes(self.0))]
 pub struct KeyId(pub [u8; 16]);
 

@@ -18,15 +18,8 @@ pub enum Age {
 impl Age {
     pub fn of(command: &Command, arrived_ms: u64, epoch: &Epoch, now_ms: u64) -> Self {
         let max_age_ms = epoch.windows.max_age_ms;
-        let Command {
-            created_ms,
-            original_ms,
-            ..
-        } = *command;
-        let began_ms = created_ms
-            .into_iter()
-            .chain(original_ms)
-            .fold(arrived_ms, u64::min);
+        let dates_ms = command.created_ms.into_iter().chain(command.original_ms);
+        let began_ms = dates_ms.fold(arrived_ms, u64::min);
         if arrived_ms.saturating_add(max_age_ms) <= now_ms
             && arrived_ms >= epoch.expire_backlog_before_ms
         {
@@ -35,7 +28,7 @@ impl Age {
             || began_ms < epoch.forgotten_before_ms
         {
             Self::Expired
-        } else if created_ms > Some(now_ms + epoch.windows.future_tolerance_ms()) {
+        } else if command.created_ms > Some(now_ms + epoch.windows.future_tolerance_ms()) {
             Self::FromTheFuture
         } else {
             Self::Runnable {

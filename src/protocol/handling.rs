@@ -38,42 +38,29 @@ pub fn judge<'a>(
     if record.is_some_and(|record| record.fingerprint != command.fingerprint) {
         return refuse(Status::Conflict, "this key belongs to another payment");
     }
+    let (epoch, now_ms) = (situation.epoch, situation.now_ms);
     match record.map(|record| &record.state) {
         Some(State::Final(settled)) => Handling::Replay(&settled.outcome),
         Some(State::Open(_)) => record
-            .and_then(|record| record.standing(situation.epoch.windows, situation.now_ms))
+            .and_then(|record| record.standing(epoch.windows, now_ms))
             .map_or(Handling::Contend, Handling::Replay),
         Some(State::Released) | None if situation.answered_before => refuse(
             Status::Expired,
             "this record was answered before, and its key has no outcome now",
         ),
-        Some(State::Released) | None => {
-            match Age::of(
-                command,
-                situation.arrived_ms,
-                situation.epoch,
-                situation.now_ms,
-            ) {
-                Age::Backlog => Handling::Hold,
-                Age::Expired => refuse(
-                    Status::Expired,
-                    "the command is too old to tell whether it ran before",
-                ),
-                Age::FromTheFuture => {
-                    refuse(Status::Invalid, "created_at: it is far in the future")
-                }
-                Age::Runnable { .. } if let Some(objection) = &command.objection => {
-                    refuse(Status::Invalid, &objection.reason)
-                }
-                Age::Runnable { .. }
-                    if command
-                        .execute_before_ms
-                        .is_some_and(|ms| ms <= situation.now_ms) =>
-                {
-                    Handling::Lapse
-                }
-                Age::Runnable { until_ms } => Handling::Run { until_ms },
+        Some(State::Released) | None => match Age::of(command, situation.arrived_ms, epoch, now_ms)
+        {
+            Age::Backlog => Handling::Hold,
+            Age::Expired => refuse(
+                Status::Expired,
+                "the command is too old to tell whether it ran before",
+            ),
+            Age::FromTheFuture => refuse(Status::Invalid, "created_at: it is far in the future"),
+            _ if let Some(objection) = &command.objection => {
+                refuse(Status::Invalid, &objection.reason)
             }
-        }
+            _ if command.execute_before_ms.is_some_and(|ms| ms <= now_ms) => Handling::Lapse,
+            Age::Runnable { until_ms } => Handling::Run { until_ms },
+        },
     }
 }

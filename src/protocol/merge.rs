@@ -4,7 +4,7 @@ use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
 
-use super::{Doubt, Final, Open, PendingReply, Record, State};
+use super::{Doubt, PendingReply, Record, State};
 use crate::payment::KeyId;
 
 /// Within one life of a key the first final wins. Otherwise the higher version does. Whichever wins,
@@ -39,12 +39,8 @@ pub fn merge(earlier: Record, later: Record) -> Record {
 /// A takeover by someone with no delivery may outrank a parked key that it never saw.
 fn keeping_the_command(mut winner: Record, loser: Record) -> Record {
     if winner.version.born_ms == loser.version.born_ms
-        && let State::Open(Open {
-            doubt: Some(doubt), ..
-        }) = &mut winner.state
-        && let State::Open(Open {
-            doubt: Some(lost), ..
-        }) = loser.state
+        && let (State::Open(open), State::Open(lost)) = (&mut winner.state, loser.state)
+        && let (Some(doubt), Some(lost)) = (&mut open.doubt, lost.doubt)
         && doubt.saved.is_none()
         && lost.saved.is_some()
     {
@@ -60,20 +56,13 @@ fn keeping_the_command(mut winner: Record, loser: Record) -> Record {
 
 /// On a tie, whatever lets less happen wins: a takeover, then a parked key, then a release.
 fn rank(record: &Record) -> impl Ord {
-    (
-        record.version,
-        record.holder().is_some(),
-        record.open().is_some(),
-    )
+    let is_held = record.holder().is_some();
+    (record.version, is_held, record.open().is_some())
 }
 
 fn with_pending_reply(mut record: Record, pending_reply: impl FnOnce() -> PendingReply) -> Record {
-    if let State::Final(
-        settled @ Final {
-            pending_reply: PendingReply::None,
-            ..
-        },
-    ) = &mut record.state
+    if let State::Final(settled) = &mut record.state
+        && settled.pending_reply == PendingReply::None
     {
         settled.pending_reply = pending_reply();
     }
@@ -90,11 +79,6 @@ pub struct Fold {
 impl Fold {
     /// Returns a record to merge into the store now.
     pub fn add(&mut self, id: KeyId, record: Record) -> Option<Record> {
-        let is_plain_final = |record: &Record| {
-            record
-                .as_final()
-                .is_some_and(|settled| settled.pending_reply == PendingReply::None)
-        };
         let (merged, outlived) = match self.kept.entry(id) {
             Entry::Vacant(_) => (record, None),
             Entry::Occupied(kept) => {
@@ -106,7 +90,7 @@ impl Fold {
                 (merge(earlier, record), outlived)
             }
         };
-        if is_plain_final(&merged) {
+        if (merged.as_final()).is_some_and(|it| it.pending_reply == PendingReply::None) {
             return Some(merged);
         }
         self.kept.insert(id, merged);

@@ -1,6 +1,6 @@
 //! What makes sure that a key stays with one payment, before another is told `conflict`.
 
-use super::{Claimant, Open, Record, State, Version};
+use super::{Claimant, Open, Record, State};
 use crate::payment::Fingerprint;
 
 /// A worker that has no lease, so that anyone may take a key from it.
@@ -27,13 +27,9 @@ impl Record {
     /// someone had taken it over and died, so its own delivery still decides on a resend.
     pub fn renewed(&self, epoch: u64, now_ms: u64) -> Self {
         let Some(open) = self.open() else {
-            return Self {
-                version: Version {
-                    epoch,
-                    ..self.version.next()
-                },
-                ..self.clone()
-            };
+            let mut renewed = self.clone();
+            renewed.version = self.version.next_in(epoch);
+            return renewed;
         };
         let nobody = Claimant {
             worker: NOBODY,

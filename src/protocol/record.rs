@@ -8,6 +8,7 @@
 //! ```
 
 use bytes::Bytes;
+use derive_more::Constructor;
 use serde::{Deserialize, Serialize};
 
 use super::format::are_plausible;
@@ -72,7 +73,7 @@ pub struct Open {
     pub doubt: Option<Box<Doubt>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Constructor)]
 pub struct Holder {
     pub worker: u64,
     /// Tells a worker's tasks apart, so that one whose answer was lost knows its own claim.
@@ -117,7 +118,7 @@ impl SavedCommand {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, Constructor)]
 pub struct Final {
     pub outcome: Outcome,
     /// How long after its birth the record's lifetime starts to run.
@@ -163,11 +164,7 @@ impl Claimant {
 
     fn holder(&self, limit_ms: u64) -> Holder {
         let send_by_ms = limit_ms.min(self.now_ms + self.patience_ms);
-        Holder {
-            worker: self.worker,
-            task: self.task,
-            send_by_ms,
-        }
+        Holder::new(self.worker, self.task, send_by_ms)
     }
 
     pub fn holds(&self, record: &Record) -> bool {
@@ -246,10 +243,7 @@ impl Claimant {
         }
         doubt.last_send_ms = open.last_send_ms();
         Record {
-            version: Version {
-                epoch: self.epoch,
-                ..record.version.next()
-            },
+            version: record.version.next_in(self.epoch),
             state: State::Open(Open {
                 holder: Some(self.holder(limit_ms)),
                 changed_ms: self.now_ms,
@@ -263,11 +257,9 @@ impl Claimant {
 }
 
 impl Version {
-    pub(super) fn next(self) -> Self {
-        Self {
-            sequence: self.sequence + 1,
-            ..self
-        }
+    pub(super) fn next_in(mut self, epoch: u64) -> Self {
+        (self.epoch, self.sequence) = (epoch, self.sequence + 1);
+        self
     }
 }
 
@@ -302,10 +294,7 @@ impl Open {
             PendingReply::Unsent(Box::new(UnsentReply {
                 subject: saved.subject.clone(),
                 // An import, or an earlier release, parks a key with the reference only in its body.
-                address: saved
-                    .address
-                    .clone()
-                    .with_reference(saved.reference().as_deref()),
+                address: (saved.address.clone()).with_reference(saved.reference().as_deref()),
                 journal_from: self.journal_from,
             }))
         })
@@ -379,7 +368,7 @@ impl Record {
     pub fn released(&self) -> Option<Self> {
         let is_first_claim = self.open()?.doubt.is_none();
         is_first_claim.then(|| Self {
-            version: self.version.next(),
+            version: self.version.next_in(self.version.epoch),
             state: State::Released,
             ..*self
         })
@@ -411,7 +400,7 @@ impl Record {
             saved: earlier.saved.or(saved),
         };
         Self {
-            version: self.version.next(),
+            version: self.version.next_in(self.version.epoch),
             state: State::Open(Open {
                 holder: None,
                 doubt: Some(Box::new(doubt)),
@@ -429,33 +418,19 @@ impl Record {
         created_ms: Option<u64>,
         now_ms: u64,
     ) -> Self {
-        let aging_after_ms = now_ms
-            .max(created_ms.unwrap_or(0))
-            .saturating_sub(self.version.born_ms);
-        Self {
-            state: State::Final(Final {
-                outcome,
-                aging_after_ms,
-                pending_reply: open.pending_reply(),
-            }),
-            ..*self
-        }
+        let aging_from_ms = now_ms.max(created_ms.unwrap_or(0));
+        let aging_after_ms = aging_from_ms.saturating_sub(self.version.born_ms);
+        let state = State::Final(Final::new(outcome, aging_after_ms, open.pending_reply()));
+        Self { state, ..*self }
     }
 
     /// The record after its outcome was told. Retries count from then.
     pub fn replied(&self, settled: &Final, now_ms: u64) -> Self {
-        let aging_after_ms = settled
-            .aging_after_ms
-            .max(now_ms.saturating_sub(self.version.born_ms));
-        let outcome = settled.outcome.clone();
-        Self {
-            state: State::Final(Final {
-                outcome,
-                aging_after_ms,
-                pending_reply: PendingReply::Sent,
-            }),
-            ..*self
-        }
+        let age_ms = now_ms.saturating_sub(self.version.born_ms);
+        let (outcome, aging_after_ms) =
+            (settled.outcome.clone(), settled.aging_after_ms.max(age_ms));
+        let state = State::Final(Final::new(outcome, aging_after_ms, PendingReply::Sent));
+        Self { state, ..*self }
     }
 
     /// Where the journal entries begin that a rebuild needs for this record, if it never expires.

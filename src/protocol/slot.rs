@@ -50,10 +50,8 @@ pub struct Seen<Value = Record> {
 
 impl<Value: Stored> Seen<Value> {
     pub fn new(value: Value) -> Self {
-        Self {
-            bytes: value.encode(),
-            value,
-        }
+        let bytes = value.encode();
+        Self { value, bytes }
     }
 
     pub fn decode(bytes: Bytes) -> Result<Self, FormatError> {
@@ -61,9 +59,7 @@ impl<Value: Stored> Seen<Value> {
     }
 
     pub fn over(&self, slot: Slot, earlier: Option<&Self>, expires_ms: Option<u64>) -> Write {
-        let expect = earlier.map_or(Expect::Absent, |earlier| {
-            Expect::Value(earlier.bytes.clone())
-        });
+        let expect = earlier.map_or(Expect::Absent, |it| Expect::Value(it.bytes.clone()));
         Write {
             slot,
             expect,

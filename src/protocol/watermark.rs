@@ -36,20 +36,14 @@ impl Watermark {
 
     pub fn finish(&mut self, ticket: Ticket) {
         self.window[(ticket.0 - self.passed) as usize].1 = true;
-        while self
-            .window
-            .pop_front_if(|(_, finished)| *finished)
-            .is_some()
-        {
+        while self.window.pop_front_if(|(_, done)| *done).is_some() {
             self.passed += 1;
         }
     }
 
     /// The offset to commit.
     pub fn offset(&self) -> u64 {
-        self.window
-            .front()
-            .map_or(self.next_offset, |(offset, _)| *offset)
+        self.window.front().map_or(self.next_offset, |it| it.0)
     }
 
     /// How many records, finished or not, a crash would deliver again.

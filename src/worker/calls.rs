@@ -37,11 +37,7 @@ pub struct FirstCall {
 impl Calls {
     pub async fn call(&self, call: FirstCall, is_wanted: impl Fn() -> bool) -> Event {
         let (command, is_probe) = (&call.command, call.is_probe);
-        let request = Request {
-            id: command.id,
-            subject: &command.subject,
-            body: &command.body,
-        };
+        let request = Request::new(command.id, &command.subject, &command.body);
         let is_wanted = || (is_probe || self.admission.is_open_for_all()) && is_wanted();
         let (answer, sent_ms) = self.send(request, call.place, call.right, is_wanted).await;
         let counted = (answer.as_ref()).and_then(|it| it.for_breaker(call.is_first || is_probe));
@@ -64,7 +60,8 @@ impl Calls {
         };
         let is_wanted =
             || !self.closing.is_cancelled() && (!someone_waits || self.admission.is_open_for_all());
-        let (answer, sent_ms) = self.send(request(id, saved), place, right, is_wanted).await;
+        let request = Request::new(id, &saved.subject, &saved.body);
+        let (answer, sent_ms) = self.send(request, place, right, is_wanted).await;
         if let Some(Answer::Said(_)) = answer {
             self.admission.count_call(CallResult::Answered, false, "");
         }
@@ -87,7 +84,8 @@ impl Calls {
         if pace.is_held() || !self.keys.may_call() {
             return None;
         }
-        let found = gateway.look_up(request(id, saved), payment_id).await;
+        let request = Request::new(id, &saved.subject, &saved.body);
+        let found = gateway.look_up(request, payment_id).await;
         let status = (found.as_ref()).map_or("nothing", |found| found.status.as_str());
         tracing::debug!(key = %id, found = status, "looked up");
         found
@@ -139,13 +137,5 @@ impl Calls {
         tracing::debug!(key = %request.id, result, "the call ended");
         let was_forbidden = matches!(answer, Answer::NotRun(_)) && (was_held.get() || !may_send());
         ((!was_forbidden).then_some(answer), sent_ms.get())
-    }
-}
-
-fn request(id: KeyId, saved: &SavedCommand) -> Request<'_> {
-    Request {
-        id,
-        subject: &saved.subject,
-        body: &saved.body,
     }
 }

@@ -31,17 +31,12 @@ pub struct Consumer {
 impl Consumer {
     pub async fn serve(self: Rc<Self>, assignment: Box<dyn Assignment>) {
         let assignment = &*assignment;
-        let number = assignment.position().partition;
+        let position = assignment.position();
+        let number = position.partition;
         tracing::info!(partition = number, "partition assigned");
         self.intake.partitions_held.update(|count| count + 1);
-        let mut ended = pin!(async {
-            self.calls
-                .closing
-                .run_until_cancelled(assignment.revoked())
-                .await
-                .unwrap_or(Revocation::Orderly)
-        });
-        let position = assignment.position();
+        let revoked = self.calls.closing.run_until_cancelled(assignment.revoked());
+        let mut ended = pin!(async { revoked.await.unwrap_or(Revocation::Orderly) });
         let opened = OnceCell::new();
         let work = async {
             let partition = tokio::select! {
@@ -79,11 +74,8 @@ impl Consumer {
                 never = self.watch_the_end(partition) => never,
             };
             if revocation == Revocation::Orderly {
-                let _rest_is_abandoned = timeout(
-                    FINISH_FETCHED_FOR.min(self.shutdown_grace / 8),
-                    partition.until_empty(),
-                )
-                .await;
+                let patience = FINISH_FETCHED_FOR.min(self.shutdown_grace / 8);
+                let _rest_is_abandoned = timeout(patience, partition.until_empty()).await;
             }
             self.intake.table.give_up(partition);
             // A call is never cancelled. If the group will not wait for it, the next owner does.
@@ -103,28 +95,15 @@ impl Consumer {
     }
 
     async fn open_partition(&self, position: Position) -> Rc<Partition> {
-        let Position {
-            partition: number,
-            committed,
-            start,
-            end,
-        } = position;
-        let current = self.keys.trusted().await;
-        let sibling = self.keys.read::<Floor>(slot::floor(0)).await;
-        let first = current
-            .epoch
-            .origin
-            .first_floor(number, sibling.as_ref().map(|seen| &seen.value));
-        let stored = self.keys.read::<Floor>(slot::floor(number)).await;
+        let (keys, number) = (&self.keys, position.partition);
+        let (committed, start, end) = (position.committed, position.start, position.end);
+        let current = keys.trusted().await;
+        let sibling = keys.read::<Floor>(slot::floor(0)).await.map(|it| it.value);
+        let first = current.epoch.origin.first_floor(number, sibling.as_ref());
+        let stored = keys.read::<Floor>(slot::floor(number)).await;
+        let known = stored.as_ref().map_or(&first, |seen| &seen.value);
         // Saving confirms the epoch. A plain read could come from a store that has been replaced.
-        let saved = self
-            .keys
-            .save_floor(
-                number,
-                stored.as_ref().map_or(&first, |seen| &seen.value),
-                stored.clone(),
-            )
-            .await;
+        let saved = keys.save_floor(number, known, stored.clone()).await;
         let floor = saved.value.clone();
 
         let topic = self.keys.logs.name(Topic::Commands);
@@ -137,14 +116,8 @@ impl Consumer {
             );
             return self.keys.health.halt(cause).await;
         }
-        if end < floor.offset
-            && self
-                .keys
-                .logs
-                .end(Topic::Commands, number)
-                .await
-                .is_ok_and(|end| end < floor.offset)
-        {
+        let ask_again = || keys.logs.end(Topic::Commands, number);
+        if end < floor.offset && ask_again().await.is_ok_and(|end| end < floor.offset) {
             let cause = format!(
                 "{topic} partition {number} ends at offset {end}, but records up to {} were answered: it was cut short or \
                  created again. If that is intended, run `payonce rebuild --new-command-topic earliest|latest`",

@@ -75,7 +75,7 @@ impl Intake {
         .into_iter();
         for (delivery, command) in deliveries.into_iter().zip(commands) {
             let (offset, message) = (delivery.offset, delivery.message);
-            let id = command.as_ref().map_or(KeyId([0; 16]), |it| it.id);
+            let id = command.as_ref().map_or(KeyId::default(), |it| it.id);
             tracing::debug!(key = %id, partition = partition.number, offset, "received");
             let record = command.as_ref().ok().and_then(|_| records.next()?);
             let start = record.map_or(Event::Done, |record| Event::Found(Some(record)));

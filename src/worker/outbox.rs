@@ -5,15 +5,14 @@ use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use crate::health::{Health, STALL_AFTER};
 use crate::kafka::{KafkaError, Outgoing, Publisher, Topic};
 use crate::keys::{KeyRepository, Queue, Responder};
-use crate::payment::{Message, ReturnAddress, Status, dead_letter, reply};
-use crate::protocol::machine::Event;
+use crate::payment::{Message, dead_letter, reply};
+use crate::protocol::machine::{Event, Reply};
 
 const MOST_RECORDS: usize = 4096;
 /// A batch costs Kafka a request for each partition. While commands queue for the gateway, a reply's
@@ -45,22 +44,14 @@ impl Outbox {
             stuck: Cell::new(false),
             freed: Notify::new(),
         });
-        repository
-            .health
-            .spawn(outbox.clone().publish_batches(is_crowded));
+        (repository.health).spawn(outbox.clone().publish_batches(is_crowded));
         outbox
     }
 
-    pub fn reply(
-        &self,
-        status: Status,
-        value: Bytes,
-        to: &ReturnAddress,
-        replayed: bool,
-        done: Responder<Event>,
-    ) {
-        self.health.metrics.count_reply(status, replayed);
-        let message = reply::message(value, to, &self.command_topic, replayed);
+    pub fn reply(&self, told: Reply, done: Responder<Event>) {
+        let (to, replayed) = (&told.to, told.is_replay);
+        self.health.metrics.count_reply(told.status, replayed);
+        let message = reply::message(told.value, to, &self.command_topic, replayed);
         if let Some(caller) = to.caller() {
             self.publisher.copy(&message, caller);
         }
@@ -75,10 +66,8 @@ impl Outbox {
 
     /// Before the process ends, since nothing else waits for the copies to callers' topics.
     pub async fn await_copies(&self) {
-        if timeout(COPY_PATIENCE, self.publisher.await_copies())
-            .await
-            .is_err()
-        {
+        let copied = timeout(COPY_PATIENCE, self.publisher.await_copies()).await;
+        if copied.is_err() {
             tracing::warn!("some replies were not yet copied to their callers' topics");
         }
     }
@@ -101,10 +90,8 @@ impl Outbox {
             let (records, responders) = self.records.take(MOST_RECORDS).await;
             let _timer = self.health.metrics.reply.time();
             let left = RefCell::new(records);
-            let mut publishing = pin!(
-                self.health
-                    .retry_forever("publish replies", || self.publish(&left))
-            );
+            let publish = || self.publish(&left);
+            let mut publishing = pin!(self.health.retry_forever("publish replies", publish));
             if timeout(STALL_AFTER / 4, &mut publishing).await.is_err() {
                 self.stuck.set(true);
                 publishing.await;
@@ -124,15 +111,14 @@ impl Outbox {
             for (mut record, result) in records.into_iter().zip(results) {
                 match result {
                     Ok(()) => continue,
+                    Err(KafkaError::TooLarge(_))
+                        if record.topic == Topic::DeadLetters
+                            && let Some(shorter) = dead_letter::shortened(&record.message) =>
+                    {
+                        record.message = shorter
+                    }
                     Err(KafkaError::TooLarge(cause)) => {
-                        let is_letter = record.topic == Topic::DeadLetters;
-                        match is_letter
-                            .then(|| dead_letter::shortened(&record.message))
-                            .flatten()
-                        {
-                            Some(shorter) => record.message = shorter,
-                            None => outcome = outcome.and(Err(KafkaError::Unavailable(cause))),
-                        }
+                        outcome = outcome.and(Err(KafkaError::Unavailable(cause)))
                     }
                     Err(error @ KafkaError::Fatal(_)) => return Err(error),
                     Err(error) => outcome = outcome.and(Err(error)),

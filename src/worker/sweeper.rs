@@ -16,8 +16,7 @@ use super::table::Table;
 use crate::keys::{Current, KeyRepository, Swapped};
 use crate::payment::KeyId;
 use crate::protocol::machine::{Event, Resolver};
-use crate::protocol::slot::{self, Content};
-use crate::protocol::{Record, millis};
+use crate::protocol::{Seen, millis, slot};
 use crate::store::{Expect, SlotResult, Write};
 
 const KEYS_AT_ONCE: usize = 64;
@@ -60,33 +59,25 @@ impl Sweeper {
     }
 
     async fn is_the_resolver(&self, current: &Current) -> bool {
+        let lease_ms = millis(self.keys.lease.get().duration);
         let write = Write {
             slot: slot::RESOLVER,
             expect: Expect::Absent,
             value: Bytes::copy_from_slice(&self.keys.worker_id.to_be_bytes()),
-            expires_ms: Some(
-                self.keys.clock.earliest_ms() + millis(self.keys.lease.get().duration),
-            ),
+            expires_ms: Some(self.keys.clock.earliest_ms() + lease_ms),
         };
         // A full store may never empty unless open keys are settled.
-        matches!(
-            self.keys.write_slot(current.number, write).await,
-            Swapped::Done(SlotResult::Written | SlotResult::Full)
-        )
+        let done = self.keys.write_slot(current.number, write).await;
+        matches!(done, Swapped::Done(SlotResult::Written | SlotResult::Full))
     }
 
     async fn sweep(self: &Rc<Self>, current: &Current) {
         let (mut still_open, windows) = (BTreeSet::new(), current.epoch.windows);
-        let visit = async |slot, bytes| {
-            let Content::Key(id) = slot::content(slot) else {
-                return;
-            };
-            let seen = self.keys.decode::<Record>(slot, Some(bytes)).await;
+        let visit = async |id, seen: Seen| {
             let now_ms = self.keys.clock.earliest_ms();
-            let Some(seen) = seen.filter(|it| Resolver::looks_after(&it.value, windows, now_ms))
-            else {
+            if !Resolver::looks_after(&seen.value, windows, now_ms) {
                 return;
-            };
+            }
             still_open.insert(id);
             // Whoever changed it last gets a moment to finish.
             let soon_ms = now_ms + millis(self.sweep_period());
@@ -106,7 +97,7 @@ impl Sweeper {
             };
             self.keys.health.spawn(self.work.track_future(round));
         };
-        if self.keys.walk(current, visit).await.is_some() {
+        if self.keys.walk_keys(current, visit).await.is_some() {
             (self.due_ms.borrow_mut()).retain(|id, _| still_open.contains(id));
         }
     }

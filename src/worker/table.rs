@@ -15,7 +15,7 @@ use super::outbox::Outbox;
 use super::partition::{Partition, Share};
 use crate::health::Stopped;
 use crate::kafka::Publisher;
-use crate::keys::{Current, KeyRepository};
+use crate::keys::{Current, EntryRequest, KeyRepository};
 use crate::payment::KeyId;
 use crate::protocol::Record;
 use crate::protocol::machine::{
@@ -215,16 +215,13 @@ impl Table {
         now: Instant,
     ) -> Option<Ending> {
         let (keys, inbox, id) = (&self.keys, &self.inbox, row.machine.id());
+        let store = |epoch, operation| keys.slots.push((epoch, operation), inbox.responder(task));
         match action {
-            Action::Read(slot) => {
-                let read = Operation::Read(slot);
-                keys.push_operation(current.number, read, inbox.responder(task));
-            }
-            Action::Write { epoch, write } => {
-                keys.push_operation(epoch, Operation::Write(write), inbox.responder(task));
-            }
+            Action::Read(slot) => store(current.number, Operation::Read(slot)),
+            Action::Write { epoch, write } => store(epoch, Operation::Write(write)),
             Action::Journal { partition, entry } => {
-                keys.push_entry(current, partition, entry, inbox.responder(task));
+                let request = EntryRequest::new(current.epoch.installation, partition, entry);
+                keys.entries.push(request, inbox.responder(task));
             }
             Action::FindFirstFinal(scan) => keys.scans.push(scan, inbox.responder(task)),
             // A duplicate must not wait in a slow line.
@@ -270,18 +267,12 @@ impl Table {
                 }
             }
             Action::DeadLetter(letter) => self.outbox.dead_letter(letter, inbox.responder(task)),
-            Action::Reply {
-                status,
-                value,
-                to,
-                is_replay,
-            } => {
+            Action::Reply(reply) => {
                 if let Owner::Partition(partition, _) = &row.owner {
-                    let step = if is_replay { 1 } else { -1 };
+                    let step = if reply.is_replay { 1 } else { -1 };
                     (partition.lead_of_duplicates).update(|lead| lead.saturating_add(step));
                 }
-                self.outbox
-                    .reply(status, value, &to, is_replay, inbox.responder(task));
+                self.outbox.reply(reply, inbox.responder(task));
             }
             Action::Sleep(pause) => inbox.wake_after(task, pause),
             Action::StopUnreadable(slot, error) => keys.health.fail(keys.unreadable(slot, &error)),

@@ -9,8 +9,7 @@ use tokio::time::{Instant, sleep};
 use super::calls::Calls;
 use crate::kafka::Topic;
 use crate::keys::KeyRepository;
-use crate::protocol::Record;
-use crate::protocol::slot::{self, Content};
+use crate::protocol::Seen;
 
 const PERIOD: Duration = Duration::from_secs(2);
 /// With very many open keys, counting rests this many times as long as it took.
@@ -25,24 +24,18 @@ pub async fn count_open_keys_for_ever(keys: Rc<KeyRepository>) {
         let began = Instant::now();
         // A walk may meet a key twice.
         let mut open_keys = BTreeMap::new();
-        let note = async |slot, bytes| {
-            if let Content::Key(id) = slot::content(slot)
-                && let Some(seen) = keys.decode::<Record>(slot, Some(bytes)).await
-                && let Some(open) = seen.value.open()
-            {
-                open_keys.insert(id, (open.status(), seen.value.version.born_ms));
-            }
+        let note = async |id, seen: Seen| {
+            let (record, born_ms) = (&seen.value, seen.value.version.born_ms);
+            open_keys.extend(record.open().map(|open| (id, (open.status(), born_ms))));
         };
-        if keys.walk(&current, note).await.is_some() {
+        if keys.walk_keys(&current, note).await.is_some() {
             for status in ["claimed", "unknown", "pending"] {
                 let count = open_keys.values().filter(|(its, _)| *its == status).count();
                 metrics.set_open_keys(status, count);
             }
             let now_ms = keys.clock.earliest_ms();
-            let ages_ms = open_keys
-                .values()
-                .map(|(_, born_ms)| now_ms.saturating_sub(*born_ms));
-            metrics.set_oldest_open_key(ages_ms.max());
+            let oldest_ms = open_keys.values().map(|(_, born_ms)| *born_ms).min();
+            metrics.set_oldest_open_key(oldest_ms.map(|ms| now_ms.saturating_sub(ms)));
         }
         drop(open_keys);
         sleep((began.elapsed() * REST_FACTOR).clamp(PERIOD, LONGEST_REST)).await;
@@ -58,18 +51,13 @@ pub async fn watch_lag(calls: &Calls, partition: u32, mut end: u64, unfinished: 
     let mut stall = None;
     loop {
         let offset = unfinished();
-        health
-            .metrics
-            .set_lag(partition, end.saturating_sub(offset));
+        (health.metrics).set_lag(partition, end.saturating_sub(offset));
         if offset >= end || offset != moved.0 || health.is_paused() {
             moved = (offset, Instant::now());
             stall.take();
         } else if moved.1.elapsed() > 2 * patience {
-            stall
-                .get_or_insert_with(|| health.stall())
-                .because(format_args!(
-                    "partition {partition} does not get past offset {offset}"
-                ));
+            let cause = format!("partition {partition} does not get past offset {offset}");
+            stall.get_or_insert_with(|| health.stall()).because(cause);
         }
         sleep(PERIOD).await;
         end = (keys.logs.end(Topic::Commands, partition).await).unwrap_or(end);

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use payonce::payment::{Command, Message, Status};
-use payonce::protocol::machine::{Action, Context, Delivery, Ending, Event, KeyMachine, Receipt};
+use payonce::protocol::machine::{
+    Action, Context, Delivery, Ending, Event, KeyMachine, Receipt, Reply,
+};
 use payonce::protocol::{
     Abilities, Answer, Breaker, Epoch, Floor, Lease, Progress, Record, SeenEnd, Stamp, Stored,
 };
@@ -99,9 +101,9 @@ fn a_new_key_takes_the_seven_steps() {
     assert!(rig.machine.is_admitted());
     assert_eq!(rig.writes(journalled(EPOCH)).stage(), "succeeded");
     assert!(!rig.machine.is_admitted());
-    let Action::Reply {
+    let Action::Reply(Reply {
         status, is_replay, ..
-    } = rig.step(Event::Written)
+    }) = rig.step(Event::Written)
     else {
         panic!("it does not reply");
     };

@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::party::{Key, Move, Party};
-use super::{Action, Alert, Context, Ending, Event};
+use super::{Action, Alert, Context, Ending, Event, Reply};
 use crate::payment::{
     Command, Fingerprint, Invalid, Message, Outcome, ReturnAddress, Source, Status, dead_letter,
     reply,
@@ -307,10 +307,8 @@ impl Delivery {
     fn await_end_of_backlog(&mut self, epoch: u64, context: &mut Context<'_>) -> Move {
         let partition = self.source.partition;
         context.alert = (self.holds_the_partition).then_some(Alert::Backlog { partition });
-        self.ask(
-            Asked::EndOfBacklog(epoch),
-            Action::Sleep(BACKLOG_CHECK_PERIOD),
-        )
+        let sleep = Action::Sleep(BACKLOG_CHECK_PERIOD);
+        self.ask(Asked::EndOfBacklog(epoch), sleep)
     }
 
     /// `None` once no rebuild can give the key to this payment.
@@ -394,12 +392,8 @@ impl Delivery {
     }
 
     fn reply(&self, status: Status, value: Bytes, is_replay: bool) -> Move {
-        Move::Ask(Action::Reply {
-            status,
-            value,
-            to: self.return_address(),
-            is_replay,
-        })
+        let reply = Reply::new(status, value, self.return_address(), is_replay);
+        Move::Ask(Action::Reply(reply))
     }
 
     fn ask(&mut self, asked: Asked, action: Action) -> Move {
@@ -422,13 +416,8 @@ impl Delivery {
     }
 
     fn age(&self, context: &mut Context<'_>) -> Age {
-        let arrived_ms = self.arrived_ms(context);
-        Age::of(
-            self.command(),
-            arrived_ms,
-            context.epoch,
-            context.earliest_ms,
-        )
+        let (arrived_ms, now_ms) = (self.arrived_ms(context), context.earliest_ms);
+        Age::of(self.command(), arrived_ms, context.epoch, now_ms)
     }
 
     fn runnable_until_ms(&self, context: &mut Context<'_>) -> u64 {

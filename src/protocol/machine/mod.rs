@@ -17,5 +17,5 @@ pub use import::{Import, Standing};
 pub use operator::{Decision, Finding, Judged, Operator};
 pub use party::Party;
 pub use resolver::Resolver;
-pub use signals::{Action, Alert, Context, Ending, Event, Receipt, Resolution, Scan};
+pub use signals::{Action, Alert, Context, Ending, Event, Receipt, Reply, Resolution, Scan};
 pub use steps::KeyMachine;

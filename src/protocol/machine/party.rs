@@ -76,6 +76,7 @@ pub enum Move {
     ReplyAndFinish(Ending),
 }
 
+#[derive(Default)]
 pub struct Key {
     pub id: KeyId,
     /// Tells this machine's claims from those of the process's others.

@@ -55,12 +55,7 @@ pub enum Action {
     SaveFloor(u64),
     /// Gets `Done` once Kafka has it, as does a reply.
     DeadLetter(Message),
-    Reply {
-        status: Status,
-        value: Bytes,
-        to: ReturnAddress,
-        is_replay: bool,
-    },
+    Reply(Reply),
     /// Gets `Done`.
     Sleep(Duration),
     /// A value that cannot be read stops the process: taking it for absent would charge again.
@@ -70,6 +65,15 @@ pub enum Action {
     Finish(Ending),
 }
 
+#[derive(derive_more::Constructor)]
+pub struct Reply {
+    pub status: Status,
+    pub value: Bytes,
+    pub to: ReturnAddress,
+    pub is_replay: bool,
+}
+
+#[derive(derive_more::From)]
 pub enum Event {
     /// It also starts a machine.
     Done,
@@ -80,6 +84,7 @@ pub enum Event {
     Full,
     /// The epoch ended first. A write may have reached the store of the old one.
     TooLate,
+    #[from]
     Journalled(Receipt),
     FirstFinal(Option<Box<Record>>),
     Admitted,
@@ -96,12 +101,6 @@ pub struct Receipt {
     pub offset: u64,
     /// Kafka's epoch, read after it had acknowledged the entry.
     pub epoch: u64,
-}
-
-impl From<Receipt> for Event {
-    fn from(receipt: Receipt) -> Self {
-        Self::Journalled(receipt)
-    }
 }
 
 /// Asks for the first final of one life of a key. There is none before `offsets`.

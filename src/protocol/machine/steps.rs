@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::party::{Answered, Hold, Key, Move, Party};
-use super::{Action, Alert, Context, Ending, Event, Receipt, Scan};
+use super::{Action, Alert, Context, Ending, Event, Receipt, Reply, Scan};
 use crate::payment::{KeyId, Outcome, Source, Status, reply};
 use crate::protocol::slot::{self, Expect, Slot};
 use crate::protocol::{Answer, Floor, Note, Open, Record, SavedCommand, Seen, merge};
@@ -63,6 +63,7 @@ struct Pursuit {
 }
 
 /// A journalled record on its way into the store.
+#[derive(derive_more::Constructor)]
 struct Merging {
     record: Record,
     merged: Seen,
@@ -96,20 +97,13 @@ impl KeyMachine {
     }
 
     pub fn new(id: KeyId, task: u64, party: Box<dyn Party>) -> Self {
-        let key = Key {
-            id,
-            task,
-            seen: None,
-            has_looked: false,
-            holder_has_lease: None,
-            has_read_floor: false,
-            is_admitted: false,
-            hold: None,
-            is_own_doing: false,
-        };
         Self {
             party,
-            key,
+            key: Key {
+                id,
+                task,
+                ..Key::default()
+            },
             step: Step::Starting,
             pauses: 0,
             ending: None,
@@ -266,23 +260,13 @@ impl KeyMachine {
             Move::Restate(record) => self.journal_and_merge(record, context),
             Move::Ask(action @ Action::Call { .. }) => self.ask(Step::Calling, action),
             Move::Ask(action @ Action::DeadLetter(_)) => self.ask(Step::SendingDeadLetter, action),
-            Move::Ask(Action::Reply {
-                status,
-                value,
-                to,
-                is_replay,
-            }) => {
+            Move::Ask(Action::Reply(reply)) => {
                 // A reply waits for others. What is freed before that is still in the processor's cache.
                 self.party = Box::new(Answered);
                 let is_own_doing = self.key.is_own_doing;
                 (self.key.seen).take_if(|it| !is_own_doing || it.value.unsent_reply().is_none());
-                self.step = Step::Replying(to.source, status, is_replay);
-                Action::Reply {
-                    status,
-                    value,
-                    to,
-                    is_replay,
-                }
+                let step = Step::Replying(reply.to.source, reply.status, reply.is_replay);
+                self.ask(step, Action::Reply(reply))
             }
             Move::Ask(action) => self.ask(Step::Waiting, action),
             Move::Finish(ending) => Action::Finish(ending),
@@ -529,13 +513,9 @@ impl KeyMachine {
         if told == Some(unsent.address.source) {
             return self.record_reply(context);
         }
-        let reply = Action::Reply {
-            status,
-            value: reply::value(&unsent.subject, &settled.outcome),
-            to: unsent.address.clone(),
-            is_replay: false,
-        };
-        self.ask(Step::SendingPendingReply, reply)
+        let value = reply::value(&unsent.subject, &settled.outcome);
+        let reply = Reply::new(status, value, unsent.address.clone(), false);
+        self.ask(Step::SendingPendingReply, Action::Reply(reply))
     }
 
     /// Retries count from now.
@@ -563,11 +543,7 @@ impl KeyMachine {
             None => record.clone(),
         });
         let write = self.write(&merged, context.epoch_number, context);
-        let merging = Merging {
-            record,
-            merged,
-            restatement,
-        };
+        let merging = Merging::new(record, merged, restatement);
         self.ask(Step::Merging(Box::new(merging)), write)
     }
 
