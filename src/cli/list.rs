@@ -6,7 +6,6 @@ use super::output::{Column, Exit, cell, headed_table, key_cell, print};
 use crate::config::Settings;
 use crate::operations::Servers;
 use crate::operations::list::{OpenKey, Report, Total, list};
-use crate::payment::Status;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -18,19 +17,19 @@ pub struct Arguments {
     json: bool,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, clap::ValueEnum, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 enum OpenStatus {
     /// Money may have moved
     Unknown,
     /// The gateway has not decided
     Pending,
+    /// Set aside, and never sent
+    Waiting,
 }
 
 pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Result<Exit> {
-    let status = arguments.status.map(|wanted| match wanted {
-        OpenStatus::Unknown => Status::Unknown,
-        OpenStatus::Pending => Status::Pending,
-    });
+    let status = arguments.status.map(Into::into);
     let report = list(&Servers::to_read(settings)?, status).await?;
     print(&report, arguments.json, for_people)?;
     Ok(Exit::Fine)

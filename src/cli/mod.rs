@@ -17,6 +17,7 @@ mod replay;
 mod resolve;
 mod rewind;
 mod sandbox;
+mod skip;
 mod verify;
 
 use std::io::{IsTerminal, Write};
@@ -75,6 +76,8 @@ enum Action {
     DeadLetters(dead_letters::Arguments),
     /// Move the stopped group back, so that the workers meet those records again
     Rewind(rewind::Arguments),
+    /// Pass a record that cannot be read, in the commands, the journal or the epochs
+    Skip(skip::Arguments),
     /// Publish commands from JSON Lines or CSV
     Publish(publish::Arguments),
     /// Print new keys, or write keys and dates into a file of commands
@@ -150,6 +153,7 @@ fn execute(arguments: Arguments) -> anyhow::Result<Exit> {
             Action::Import(arguments) => import::execute(arguments, &settings()?).await,
             Action::DeadLetters(arguments) => dead_letters::execute(arguments, &settings()?).await,
             Action::Rewind(arguments) => rewind::execute(arguments, &settings()?).await,
+            Action::Skip(arguments) => skip::execute(arguments, &settings()?).await,
             Action::Publish(arguments) => publish::execute(arguments, &settings()?).await,
             Action::Replay(arguments) => replay::execute(arguments, &settings()?).await,
             Action::Verify(arguments) => verify::execute(*arguments, &settings()?).await,

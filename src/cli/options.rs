@@ -61,8 +61,10 @@ pub fn user_name() -> String {
     name.unwrap_or_else(|| format!("uid {}", unsafe { libc::getuid() }))
 }
 
-/// Catches SIGTERM and SIGINT from now on. The future ends at the first of them.
+/// Catches SIGTERM and SIGINT from now on. The future ends at the first of them. SIGHUP is ignored.
 pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    // Its handler stays for as long as the process.
+    drop(signal(SignalKind::hangup())?);
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     Ok(async move {

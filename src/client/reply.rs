@@ -96,7 +96,9 @@ impl From<KafkaError> for ClientError {
         match error {
             KafkaError::Unavailable(cause) => Self::Unavailable(cause),
             KafkaError::TooLarge(cause) => Self::TooLarge(cause),
-            KafkaError::Fatal(cause) => Self::Stopped(cause),
+            KafkaError::Fatal(cause) | KafkaError::Unreadable { text: cause, .. } => {
+                Self::Stopped(cause)
+            }
         }
     }
 }

@@ -44,7 +44,12 @@ impl From<Failure> for Answer {
     fn from(failure: Failure) -> Self {
         match failure {
             Failure::Doubt(cause) => Self::Doubt(cause),
-            Failure::NotRun(cause) => not_run(cause, false, None),
+            Failure::NotRun(cause) => Self::NotRun(Refusal {
+                cause,
+                may_be_the_command: false,
+                has_reached_it: false,
+                retry_after: None,
+            }),
         }
     }
 }
@@ -57,6 +62,7 @@ pub(super) fn not_run(
     Answer::NotRun(Refusal {
         cause,
         may_be_the_command,
+        has_reached_it: true,
         retry_after,
     })
 }
@@ -124,7 +130,12 @@ impl Endpoint {
     /// For a request that cannot act, so that it does not matter whether it arrived.
     pub async fn fetch(&self, mut request: Request<Bytes>) -> Result<Response, String> {
         let response = self.exchange(&mut request, &|| true).await;
-        response.map_err(|(Failure::NotRun(cause) | Failure::Doubt(cause))| cause)
+        let response =
+            response.map_err(|(Failure::NotRun(cause) | Failure::Doubt(cause))| cause)?;
+        if let (Some(pause), 429) = (response.retry_after, response.status.as_u16()) {
+            self.pace.hold(pause);
+        }
+        Ok(response)
     }
 
     pub async fn exchange(
@@ -186,8 +197,8 @@ impl Endpoint {
             }
         };
         let retry_after = retry_after(&headers);
-        // On a 202 it says when to ask about that one payment.
-        if let (Some(pause), 429 | 503) = (retry_after, status.as_u16()) {
+        // A call's 429 holds only its account. On a 202 it says when to ask about that one payment.
+        if let (Some(pause), 503) = (retry_after, status.as_u16()) {
             self.pace.hold(pause);
         }
         let body = before(deadline, pin!(body)).await.ok_or_else(too_slow);

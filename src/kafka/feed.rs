@@ -11,12 +11,18 @@ use super::names::Name;
 use super::native::{Arrival, Native, Queue};
 use super::properties::Properties;
 use super::{Fetched, KafkaError, Right, client, rights};
+use crate::protocol::advice_to_skip;
+
+/// The record that passes it is the last.
+const MOST_BYTES_AT_ONCE: usize = 2 << 20;
 
 pub struct Feed {
     queue: Queue,
     topic: Name,
     partition: u32,
     next_offset: u64,
+    /// librdkafka may still complain of what lies before this.
+    skipped_until: u64,
     /// Reported after the records before it, and for ever if it is fatal.
     failure: Option<KafkaError>,
     /// Whether that failure is a broker's word that it lacks the offset.
@@ -47,6 +53,7 @@ impl Feed {
             topic: topic.clone(),
             partition,
             next_offset: from,
+            skipped_until: 0,
             failure: None,
             is_out_of_range: false,
         })
@@ -83,7 +90,11 @@ impl Feed {
     /// Passes over the records before `offset`, and says whether there may be any.
     pub fn skip_to(&mut self, offset: u64) -> bool {
         let ahead = offset > self.next_offset;
-        self.next_offset = self.next_offset.max(offset);
+        if ahead {
+            (self.next_offset, self.skipped_until) = (offset, offset);
+            self.failure
+                .take_if(|it| matches!(it, KafkaError::Unreadable { .. }));
+        }
         ahead
     }
 
@@ -106,18 +117,32 @@ impl Feed {
     /// `None` if nothing is waiting.
     pub fn take(&mut self, most: usize) -> Result<Option<Fetched>, KafkaError> {
         let mut deliveries = Vec::new();
-        let mut reached_end = false;
-        while self.failure.is_none() && deliveries.len() < most.max(1) {
+        let (mut reached_end, mut size_bytes) = (false, 0);
+        while self.failure.is_none()
+            && deliveries.len() < most.max(1)
+            && size_bytes < MOST_BYTES_AT_ONCE
+        {
             match self.queue.take() {
                 // A rebalance makes librdkafka fetch again, perhaps from before what was taken.
                 Some(Arrival::Record(delivery)) if delivery.offset < self.next_offset => {}
                 Some(Arrival::Record(delivery)) => {
                     self.next_offset = delivery.offset + 1;
+                    size_bytes += delivery.message.size_bytes();
                     deliveries.push(delivery);
                 }
                 Some(Arrival::End(offset)) => {
                     self.next_offset = self.next_offset.max(offset);
                     reached_end = true;
+                }
+                Some(Arrival::Unpackable(offset)) if offset < self.skipped_until => {}
+                Some(Arrival::Unpackable(_)) => {
+                    let (topic, partition, offset) =
+                        (self.topic.as_str(), self.partition, self.next_offset);
+                    let advice = advice_to_skip(topic, partition, offset);
+                    let text = format!(
+                        "reading {topic}/{partition} at offset {offset}: the record is damaged, or unpacks to more than receive.message.max.bytes. {advice}"
+                    );
+                    self.failure = Some(KafkaError::Unreadable { offset, text });
                 }
                 Some(Arrival::Failure(code, reason)) => {
                     self.is_out_of_range = is_out_of_range(code);
@@ -133,7 +158,9 @@ impl Feed {
             }));
         }
         match &self.failure {
-            Some(fatal @ KafkaError::Fatal(_)) => Err(fatal.clone()),
+            Some(fatal @ (KafkaError::Fatal(_) | KafkaError::Unreadable { .. })) => {
+                Err(fatal.clone())
+            }
             _ => self.failure.take().map_or(Ok(None), Err),
         }
     }

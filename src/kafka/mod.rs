@@ -58,6 +58,9 @@ pub enum KafkaError {
     /// Stop: the client is beyond repair, or the records that were asked for are gone or unreadable.
     #[error("{0}")]
     Fatal(String),
+    /// Stop, unless an operator has skipped the records at this offset, which cannot be unpacked.
+    #[error("{text}")]
+    Unreadable { offset: u64, text: String },
 }
 
 type Result<T, E = KafkaError> = std::result::Result<T, E>;

@@ -1,12 +1,15 @@
 //! Writing records, and learning what became of a whole batch with one wake-up.
 
-use std::cell::Cell;
+use std::borrow::Cow;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use foldhash::HashMap;
 use rdkafka::producer::{BaseProducer, DeliveryResult, Producer, ProducerContext};
 use rdkafka::types::RDKafkaErrorCode as Code;
@@ -17,8 +20,8 @@ use super::client::{self, Reporter, Reporting, lock};
 use super::cluster::Cluster;
 use super::names::{Name, Topics};
 use super::reply_copier::ReplyCopier;
-use super::{KafkaError, Outgoing, Publisher, Right, native, rights};
-use crate::payment::{Caller, Message};
+use super::{KafkaError, Outgoing, Publisher, Right, Topic, native, rights};
+use crate::payment::{Caller, Message, Source};
 
 /// Long enough for the brokers' threads to notice, and over before the next batch is queued.
 const FLUSH_SPAN: Duration = Duration::from_millis(2);
@@ -158,6 +161,8 @@ struct KafkaPublisher {
     copier: ReplyCopier,
     /// Held while a record is sent by itself, so that two such do not share a request.
     alone: tokio::sync::Mutex<()>,
+    /// The topics that have refused a record with no key, as compacted ones do.
+    needing_keys: RefCell<BTreeSet<Topic>>,
 }
 
 impl Cluster {
@@ -176,11 +181,26 @@ impl Cluster {
             flush,
             copier: ReplyCopier::new(&self.allowed, &self.properties),
             alone: Default::default(),
+            needing_keys: Default::default(),
         }))
     }
 }
 
 impl KafkaPublisher {
+    /// Where a topic needs it, a record with no key gets its source as one, which no other replaces.
+    fn with_keys<'a>(&self, records: &'a [Outgoing]) -> Cow<'a, [Outgoing]> {
+        let mut records = Cow::Borrowed(records);
+        for topic in &*self.needing_keys.borrow() {
+            for Outgoing { message, .. } in
+                records.to_mut().iter_mut().filter(|it| it.topic == *topic)
+            {
+                let source = message.header(Source::HEADER).map(Bytes::copy_from_slice);
+                message.key = message.key.take().or(source);
+            }
+        }
+        records
+    }
+
     async fn send(&self, records: &[Outgoing]) -> Vec<Receipt> {
         let addressed =
             (records.iter()).map(|record| (self.topics.name(record.topic), None, &record.message));
@@ -194,8 +214,13 @@ impl KafkaPublisher {
 #[async_trait(?Send)]
 impl Publisher for KafkaPublisher {
     async fn publish(&self, records: &[Outgoing]) -> Vec<Result<(), KafkaError>> {
+        let records = &*self.with_keys(records);
         let mut results = Vec::with_capacity(records.len());
         for (record, mut receipt) in records.iter().zip(self.send(records).await) {
+            // The caller tries again.
+            if receipt == Err(Code::InvalidRecord) && record.message.key.is_none() {
+                self.needing_keys.borrow_mut().insert(record.topic);
+            }
             // A broker refuses a request as a whole, and other batches may have shared it.
             if receipt.is_err_and(is_too_large) {
                 let _alone = self.alone.lock().await;

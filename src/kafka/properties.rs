@@ -42,6 +42,8 @@ const CONSUMER_TUNING: Table = &[
     // A partition whose queue has room again waits out both, the second if the others are idle.
     ("fetch.queue.backoff.ms", "5"),
     ("fetch.wait.max.ms", "50"),
+    // Also the most that a zstd batch may unpack to.
+    ("receive.message.max.bytes", "268435456"),
     ("fetch.error.backoff.ms", "100"),
     ("auto.commit.interval.ms", "500"),
 ];

@@ -22,7 +22,7 @@ pub struct Clock {
 
 #[derive(Clone, Copy, Constructor)]
 pub struct Moment {
-    instant: Instant,
+    pub instant: Instant,
     wall_ms: u64,
 }
 

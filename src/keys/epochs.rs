@@ -1,7 +1,7 @@
 //! Reads the epochs topic, and checks that the other topics are still the ones that it names.
 
 use crate::kafka::{KafkaError, Logs, Topic};
-use crate::protocol::{Epoch, Stored};
+use crate::protocol::{Epoch, FormatError, SkippedIn, Stored, advice_to_skip};
 use crate::store::{Marker, Phase};
 
 #[derive(Clone, Debug)]
@@ -43,25 +43,46 @@ pub async fn read_current(logs: &dyn Logs) -> Result<Option<Current>, KafkaError
 
 /// The current epoch's number, and the epochs that took effect with their numbers, oldest first.
 pub async fn read_epochs(logs: &dyn Logs) -> Result<(u64, Vec<(u64, Epoch)>), KafkaError> {
-    let mut epochs = Vec::new();
+    let (number, epochs, strays) = read_epochs_and_strays(logs).await?;
+    let is_skipped = |offset| {
+        (epochs.last()).is_some_and(|it| it.1.after_skip(SkippedIn::Epochs, 0, offset).is_some())
+    };
+    match strays.into_iter().find(|(offset, _)| !is_skipped(*offset)) {
+        None => Ok((number, epochs)),
+        Some((offset, error)) => {
+            let topic = logs.name(Topic::Epochs);
+            let fault = error.in_reading(format_args!("{topic} at offset {offset}"));
+            let advice = advice_to_skip(topic, 0, offset);
+            Err(KafkaError::Fatal(format!(
+                "{fault}. Another program may have written it. {advice}"
+            )))
+        }
+    }
+}
+
+/// Also the offset of each record that is no epoch, with the reason.
+pub async fn read_epochs_and_strays(
+    logs: &dyn Logs,
+) -> Result<(u64, Vec<(u64, Epoch)>, Vec<(u64, FormatError)>), KafkaError> {
+    let (mut epochs, mut strays) = (Vec::new(), Vec::new());
     if logs.describe(Topic::Epochs).await?.is_none() {
-        return Ok((0, epochs));
+        return Ok((0, epochs, strays));
     }
     let number = logs.end(Topic::Epochs, 0).await?;
     let start = logs.start(Topic::Epochs, 0).await?;
     let mut reader = logs.read(Topic::Epochs, 0, start.min(number)..number);
     while let Some(records) = reader.next().await? {
         for record in records {
-            let what = format_args!("{} at offset {}", logs.name(Topic::Epochs), record.offset);
-            let epoch = Epoch::decode(record.message.value.as_deref().unwrap_or_default());
-            let epoch = epoch.map_err(|error| KafkaError::Fatal(error.in_reading(what)))?;
-            epochs.push((record.offset + 1, epoch));
+            match Epoch::decode(record.message.value.as_deref().unwrap_or_default()) {
+                Ok(epoch) => epochs.push((record.offset + 1, epoch)),
+                Err(error) => strays.push((record.offset, error)),
+            }
         }
     }
-    if epochs.is_empty() && number > 0 {
+    if epochs.is_empty() && strays.is_empty() && number > 0 {
         return Err(KafkaError::Fatal(went_back(logs)));
     }
-    Ok((number, Epoch::in_force(epochs)))
+    Ok((number, Epoch::in_force(epochs), strays))
 }
 
 /// Fatal if the journal or the command topic was deleted, or deleted and created again.

@@ -12,7 +12,7 @@ use super::epochs::damaged_journal;
 use super::repository::{EntryRequest, KeyRepository};
 use crate::kafka::{Delivery, KafkaError, Logs, Reader, Topic};
 use crate::protocol::machine::Receipt;
-use crate::protocol::{Batch, Entry, Epoch};
+use crate::protocol::{Batch, Entry, Epoch, SkippedIn, advice_to_skip};
 
 const MOST_ENTRIES: usize = 8192;
 /// Well under Kafka's default limit on a record.
@@ -91,39 +91,75 @@ fn pack(requests: &[EntryRequest]) -> (Vec<(u32, Batch)>, Vec<usize>) {
 }
 
 /// A range of one journal partition, entry by entry.
-#[derive(derive_more::Constructor)]
-pub struct JournalReader {
-    reader: Box<dyn Reader>,
-    installation: u128,
+pub struct JournalReader<'a> {
+    logs: &'a dyn Logs,
+    epoch: &'a Epoch,
     partition: u32,
+    start: u64,
+    reader: Box<dyn Reader>,
 }
 
-pub fn read_journal(
-    logs: &dyn Logs,
-    epoch: &Epoch,
+pub fn read_journal<'a>(
+    logs: &'a dyn Logs,
+    epoch: &'a Epoch,
     partition: u32,
     offsets: Range<u64>,
-) -> JournalReader {
-    let reader = logs.read(Topic::Journal, partition, offsets);
-    JournalReader::new(reader, epoch.installation, partition)
+) -> JournalReader<'a> {
+    let after_skip = epoch.after_skip(SkippedIn::Journal, partition, offsets.start);
+    let start = after_skip.unwrap_or(offsets.start).min(offsets.end);
+    let reader = logs.read(Topic::Journal, partition, start..offsets.end);
+    JournalReader {
+        logs,
+        epoch,
+        partition,
+        start,
+        reader,
+    }
 }
 
-impl JournalReader {
+impl JournalReader<'_> {
     /// Visits the next entries, each with its Kafka record. Returns false at the end.
     pub async fn visit(
         &mut self,
         mut visit: impl FnMut(&Delivery, Entry<'static>),
     ) -> Result<bool, KafkaError> {
-        let Some(records) = self.reader.next().await? else {
-            return Ok(false);
+        let (partition, installation) = (self.partition, self.epoch.installation);
+        let advice = |offset| advice_to_skip(self.logs.name(Topic::Journal), partition, offset);
+        let records = match self.reader.next().await {
+            Err(KafkaError::Fatal(cause))
+                if self.start < self.logs.start(Topic::Journal, partition).await? =>
+            {
+                let advice = advice(self.start);
+                return Err(KafkaError::Fatal(format!(
+                    "{cause}. Retention has cut short what an open key names. {advice}. If a rebuild needs those \
+                     entries too, that is refused: then run `payonce rebuild --accept-lost-journal`"
+                )));
+            }
+            records => records?,
         };
-        for record in &records {
-            let value = record.message.value.as_deref().unwrap_or_default();
-            let (partition, offset) = (self.partition, record.offset);
-            let what = format_args!("the journal at partition {partition}, offset {offset}");
-            let read = Batch::read(value, self.installation, |entry| visit(record, entry));
-            read.map_err(|error| KafkaError::Fatal(error.in_reading(what)))?;
+        for record in records.iter().flatten() {
+            let (value, offset) = (
+                record.message.value.as_deref().unwrap_or_default(),
+                record.offset,
+            );
+            if let Err(error) = Batch::read(value, installation, |entry| visit(record, entry))
+                && self
+                    .epoch
+                    .after_skip(SkippedIn::Journal, partition, offset)
+                    .is_none()
+            {
+                let fault = error.in_reading(format_args!(
+                    "the journal at partition {partition}, offset {offset}"
+                ));
+                return Err(KafkaError::Fatal(match Batch::is_of(value, installation) {
+                    true => fault,
+                    false => format!(
+                        "{fault}. This installation did not write it. {}",
+                        advice(offset)
+                    ),
+                }));
+            }
         }
-        Ok(true)
+        Ok(records.is_some())
     }
 }

@@ -14,7 +14,7 @@ use super::{Current, KeyRepository, epochs, read_journal};
 use crate::kafka::{KafkaError, Topic};
 use crate::payment::KeyId;
 use crate::protocol::{Checkpoint, Entry, Epoch, Floor, Fold, Record, Seen, Stored, merge, slot};
-use crate::store::{Expect, MAX_BATCH, Marker, Operation, Phase, SlotResult, StoreError, Write};
+use crate::store::{Expect, Marker, Operation, Phase, SlotResult, StoreError, Write};
 
 /// Enough to keep the store busy while this thread decodes the next part of the journal.
 const BATCHES_AT_THE_STORE: usize = 16;
@@ -39,7 +39,7 @@ impl From<KafkaError> for RebuildError {
     fn from(error: KafkaError) -> Self {
         match error {
             KafkaError::Unavailable(cause) => Self::Again(cause),
-            KafkaError::TooLarge(cause) | KafkaError::Fatal(cause) => Self::Stop(cause),
+            error => Self::Stop(error.to_string()),
         }
     }
 }
@@ -244,20 +244,38 @@ struct Build<'a> {
 impl Build<'_> {
     async fn restore_partition(&mut self, partition: u32, offsets: Range<u64>) -> Built<()> {
         let target = self.target;
-        let mut reader = read_journal(&*target.repository.logs, target.epoch, partition, offsets);
-        let mut fold = Fold::default();
+        let read = || {
+            read_journal(
+                &*target.repository.logs,
+                target.epoch,
+                partition,
+                offsets.clone(),
+            )
+        };
+        let mut reader = read();
+        let mut fold = Fold::bounded();
         let mut ready = Some(Vec::new());
         while let Some(records) = ready {
             ((), ready) =
                 try_join(target.restore(records), self.read(&mut reader, &mut fold)).await?;
         }
-        target.restore(self.admit(fold.finish())).await
+        let mut shortened = fold.take_shortened();
+        target.restore(self.admit(fold.finish())).await?;
+        let (mut reader, mut has_more) = (read(), true);
+        while has_more && !shortened.is_empty() {
+            let mut ready = Vec::new();
+            let complete = |_: &_, entry| ready.extend(shortened.complete(&entry));
+            has_more = reader.visit(complete).await?;
+            target.restore(self.admit(ready)).await?;
+        }
+        assert!(shortened.is_empty(), "each body came from this journal");
+        Ok(())
     }
 
     /// The next records that are ready for the store, or `None` at the end.
     async fn read(
         &mut self,
-        reader: &mut JournalReader,
+        reader: &mut JournalReader<'_>,
         fold: &mut Fold,
     ) -> Built<Option<Vec<Restoring>>> {
         let epoch = self.target.epoch;
@@ -350,17 +368,17 @@ impl Target<'_> {
         Ok(())
     }
 
-    /// Fails rather than return `SlotResult::Full`.
+    /// Waits for memory, since a new epoch would find no more. So it never returns `SlotResult::Full`.
     async fn write(&self, operations: &[Operation]) -> Built<Vec<SlotResult>> {
-        let batches = stream::iter(operations.chunks(MAX_BATCH));
-        let applied = batches.map(|batch| self.repository.apply(self.marker, batch));
-        let results: Vec<_> = applied.buffered(BATCHES_AT_THE_STORE).try_concat().await?;
-        if results.contains(&SlotResult::Full) {
-            let store = self.repository.store.name();
-            return Err(RebuildError::Again(format!(
-                "{store} ran out of memory during a rebuild: raise its maxmemory"
-            )));
-        }
-        Ok(results)
+        let apply = async |batch| loop {
+            let results = self.repository.apply(self.marker, batch).await?;
+            if !results.contains(&SlotResult::Full) {
+                return Ok(results);
+            }
+            self.repository.report_full();
+            sleep(Duration::from_millis(500)).await;
+        };
+        let batches = stream::iter(Operation::batches(operations)).map(apply);
+        batches.buffered(BATCHES_AT_THE_STORE).try_concat().await
     }
 }

@@ -44,17 +44,19 @@ impl KeyRepository {
     }
 
     /// Journals a floor and merges it into the store. The result covers every floor saved before.
+    /// The entry leaves out the refusals of `journalled`.
     pub async fn save_floor(
         &self,
         partition: u32,
         floor: &Floor,
+        journalled: Option<&Floor>,
         mut last: Option<Seen<Floor>>,
     ) -> Seen<Floor> {
         let current = self.trusted().await;
         let entry = Entry::Floor {
             origin_ms: current.epoch.origin.at_ms,
             partition,
-            floor: floor.clone(),
+            floor: journalled.map_or_else(|| floor.clone(), |it| floor.news_since(it)),
         };
         let journal_partition = current.epoch.partition_of_floor(partition);
         self.append(&current.epoch, journal_partition, &entry).await;

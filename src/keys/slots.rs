@@ -83,9 +83,12 @@ impl KeyRepository {
                     responder.respond(Swapped::TooLate);
                 }
             }
-            let mut results = self.apply_within(&current, &operations).await.into_iter();
-            for responder in waiting {
-                responder.respond(results.next().map_or(Swapped::TooLate, Swapped::Done));
+            let mut waiting = waiting.into_iter();
+            for batch in Operation::batches(&operations) {
+                let mut results = self.apply_within(&current, batch).await.into_iter();
+                for responder in waiting.by_ref().take(batch.len()) {
+                    responder.respond(results.next().map_or(Swapped::TooLate, Swapped::Done));
+                }
             }
         }
     }

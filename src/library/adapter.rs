@@ -78,6 +78,7 @@ fn answer(outcome: Outcome) -> Answer {
         Outcome::NotRun(cause) => Answer::NotRun(Refusal {
             cause: cut(cause),
             may_be_the_command: false,
+            has_reached_it: true,
             retry_after: None,
         }),
         Outcome::Doubt(cause) => Answer::Doubt(cut(cause)),

@@ -103,7 +103,8 @@ pub async fn inspect(
             None => "absent",
             Some(_) if expires_ms.is_some_and(|ms| ms <= now_ms) => "expired",
             Some(State::Released) => "released",
-            Some(State::Open(open)) if open.doubt.is_none() => "claimed",
+            Some(State::Open(open)) if open.is_first_try() => "claimed",
+            Some(State::Open(open)) if open.is_set_aside() => "waiting",
             Some(State::Open(_)) => "parked",
             Some(State::Final(_)) => "final",
         },
@@ -256,8 +257,9 @@ fn events(changes: &[Change]) -> Vec<Event> {
         let record = &change.record;
         let (event, outcome) = match &record.state {
             _ if matches!(change.note, Note::Import { .. }) => ("imported", None),
-            State::Open(open) if open.doubt.is_none() => ("claimed", None),
+            State::Open(open) if open.is_first_try() => ("claimed", None),
             State::Open(open) if open.holder.is_some() => ("taken over", None),
+            State::Open(open) if open.is_set_aside() => ("waiting", outcome_of(record)),
             State::Open(_) => ("parked", outcome_of(record)),
             State::Released => ("released", None),
             State::Final(settled) if settled.pending_reply == PendingReply::Sent => {

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::Servers;
 use super::wording::Payment;
 use crate::audit::report::timestamp;
-use crate::payment::{Currency, KeyId, Status};
+use crate::payment::{Currency, KeyId};
 use crate::protocol::{Record, SavedCommand};
 
 #[derive(Serialize)]
@@ -43,9 +43,9 @@ pub struct Total {
     pub exponent: u32,
 }
 
-pub async fn list(servers: &Servers, status: Option<Status>) -> anyhow::Result<Report> {
+pub async fn list(servers: &Servers, status: Option<&str>) -> anyhow::Result<Report> {
     let (mut keys, _) = servers.open_keys(OpenKey::of).await?;
-    keys.retain(|key| status.is_none_or(|wanted| key.status == wanted.as_str()));
+    keys.retain(|key| status.is_none_or(|wanted| key.status == wanted));
     keys.sort_by_key(|key| key.since);
     let totals = totals(&keys);
     Ok(Report { keys, totals })

@@ -16,6 +16,7 @@ pub mod rewind;
 pub mod run;
 pub mod serve;
 mod servers;
+pub mod skip;
 pub mod verify;
 pub mod wording;
 

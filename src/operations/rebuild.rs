@@ -11,7 +11,7 @@ use super::remap;
 use crate::config::{Misconfigured, Settings};
 use crate::kafka::{Commit, Topic};
 use crate::keys::{Current, KeyRepository, Rebuilt, read_epochs};
-use crate::protocol::{Epoch, Floor, Windows};
+use crate::protocol::{Epoch, Floor, SkippedIn, Windows};
 
 #[derive(Default, clap::Args)]
 pub struct Options {
@@ -141,6 +141,7 @@ async fn accept_lost_journal(
     check_retention(servers, epoch.windows).await?;
     epoch.origin = origin(servers, repository, &[], Some(Start::Latest)).await?;
     epoch.forgotten_before_ms = epoch.origin.at_ms;
+    epoch.skipped.retain(|it| it.topic != SkippedIn::Journal);
     epoch.journal_id = usable_journal(servers).await?.0;
     let extents = servers.extents(Topic::Journal).await?;
     epoch.journal_from = extents.into_iter().map(|extent| extent.end).collect();

@@ -103,7 +103,11 @@ pub async fn resolve_by_ledger(
     }
     let servers = Servers::new(settings)?;
     let (keys, now_ms) = servers
-        .open_keys(|id, record, _| record.open().map(|_| (id, record.clone())))
+        .open_keys(|id, record, _| {
+            // A ledger says nothing of a key that is yet to be sent.
+            let open = record.open().filter(|open| !open.is_set_aside());
+            open.map(|_| (id, record.clone()))
+        })
         .await?;
     let lands_within = settings.gateway.lands_within;
     let oldest_ms = (keys.iter().map(|(_, record)| record.version.born_ms).min()).unwrap_or(now_ms);

@@ -51,7 +51,7 @@ impl Source {
         partition: u32::MAX,
         offset: 0,
     };
-    pub(super) const HEADER: &str = "payonce-source";
+    pub const HEADER: &str = "payonce-source";
 
     pub(super) fn header(self, command_topic: &str) -> Header {
         let (mut partition, mut offset) = (itoa::Buffer::new(), itoa::Buffer::new());
@@ -108,9 +108,18 @@ impl ReturnAddress {
         let key = message.key.as_ref();
         Self {
             source,
-            key: key.map(|key| Bytes::copy_from_slice(&key[..key.len().min(MOST_KEY_BYTES)])),
+            key: key.map(|key| Bytes::copy_from_slice(Self::kept_of(key))),
             headers: kept.filter(fits).take(MOST_HEADERS).cloned().collect(),
         }
+    }
+
+    pub fn kept_of(record_key: &[u8]) -> &[u8] {
+        &record_key[..record_key.len().min(MOST_KEY_BYTES)]
+    }
+
+    pub fn size_bytes(&self) -> usize {
+        self.key.as_ref().map_or(0, Bytes::len)
+            + self.headers.iter().map(Header::size_bytes).sum::<usize>()
     }
 
     /// Adds the command's `reference`. A huge one is left out, since a part of it might name another order.

@@ -18,6 +18,9 @@ pub struct Header {
 }
 
 impl Header {
+    /// Stands in for headers that Kafka's client cannot read. A dead letter keeps it.
+    pub const UNREADABLE: &str = "unreadable-headers";
+
     pub fn new(name: &'static str, value: impl Into<Bytes>) -> Self {
         Self {
             name: Bytes::from_static(name.as_bytes()),
@@ -36,6 +39,20 @@ impl Header {
 }
 
 impl Message {
+    pub fn size_bytes(&self) -> usize {
+        // A header takes room even if it is empty.
+        let headers = self
+            .headers
+            .iter()
+            .map(|it| it.size_bytes() + size_of::<Header>());
+        self.key
+            .iter()
+            .chain(&self.value)
+            .map(Bytes::len)
+            .chain(headers)
+            .sum()
+    }
+
     /// The value of the last header with this name.
     pub fn header(&self, name: &str) -> Option<&[u8]> {
         let header = self.headers.iter().rfind(|header| header.is_named(name))?;

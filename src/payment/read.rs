@@ -11,8 +11,8 @@ use super::json::{self, ObjectWriter};
 use super::mapping::KEY;
 use super::schema::Declared;
 use super::{
-    Command, Currency, Fingerprint, Kind, Mapping, Message, Money, Subject, TimeUnit, UnixTime,
-    canonical_key,
+    Command, Currency, Fingerprint, Header, Kind, Mapping, Message, Money, Subject, TimeUnit,
+    UnixTime, canonical_key,
 };
 
 const MOST_NAME_BYTES: usize = 255;
@@ -95,6 +95,9 @@ impl<'a> Fields<'a> {
         // It may be a mangled `Idempotency-Key` that would have disagreed with the body.
         if (message.headers.iter()).any(|header| str::from_utf8(&header.name).is_err()) {
             return Err("headers: a name is not UTF-8 text".into());
+        }
+        if message.header(Header::UNREADABLE).is_some() {
+            return Err("headers: they cannot be read, as when there are more than 100,000".into());
         }
         if self.repeats_another {
             return Err("value: has a repeated member".into());

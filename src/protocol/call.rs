@@ -25,6 +25,8 @@ pub struct Refusal {
     pub cause: String,
     /// The command itself may be to blame (403, 404, 405), not only the gateway or our settings.
     pub may_be_the_command: bool,
+    /// The gateway itself said no, so it may take other accounts' commands.
+    pub has_reached_it: bool,
     pub retry_after: Option<Duration>,
 }
 
@@ -68,13 +70,24 @@ impl Abilities {
 }
 
 impl Answer {
-    /// What it tells the breaker, and the cause. A refusal counts only for a first call or a probe.
-    pub fn for_breaker(&self, counts_refusal: bool) -> Option<(CallResult, &str)> {
+    /// What it tells a breaker, and the cause.
+    pub fn for_breaker(&self) -> (CallResult, &str) {
         match self {
-            Self::Said(_) | Self::Rejected(_) => Some((CallResult::Answered, "")),
-            Self::Doubt(cause) => Some((CallResult::Doubtful, cause)),
-            Self::NotRun(refusal) if counts_refusal => Some((CallResult::Refused, &refusal.cause)),
-            Self::NotRun(_) | Self::Unfit(_) => None,
+            Self::Said(_) => (CallResult::Answered, ""),
+            Self::Rejected(_) => (
+                CallResult::Rejected,
+                "it rejects every request as malformed",
+            ),
+            Self::Unfit(cause) => (CallResult::Unfit, cause),
+            Self::NotRun(refusal) => (CallResult::Refused, &refusal.cause),
+            Self::Doubt(cause) => (CallResult::Doubtful, cause),
+        }
+    }
+
+    pub fn refusal(&self) -> Option<&Refusal> {
+        match self {
+            Self::NotRun(refusal) => Some(refusal),
+            _ => None,
         }
     }
 }

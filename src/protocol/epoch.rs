@@ -1,9 +1,10 @@
 //! A record of the epochs topic. The epoch's number is that record's offset plus one.
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::format::are_plausible;
-use super::{Floor, SeenEnd, Stored};
+use super::format::{append, are_plausible, whole};
+use super::{Floor, FormatError, SeenEnd, Skipped, Stored};
 use crate::payment::{KeyId, Mapping};
 
 const DAY_MS: u64 = 24 * 60 * 60 * 1000;
@@ -60,9 +61,29 @@ pub struct Epoch {
     pub cause: String,
     /// How records get their key and account: see [`Mapping::key_recipe`].
     pub key_recipe: String,
+    /// Format 2 has them after the other fields.
+    #[serde(skip)]
+    pub skipped: Vec<Skipped>,
 }
 
 impl Stored for Epoch {
+    fn encode(&self) -> Bytes {
+        match self.skipped.is_empty() {
+            true => append(self, vec![1]).into(),
+            false => append(&(self, &self.skipped), vec![2]).into(),
+        }
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self, FormatError> {
+        let (epoch, skipped) = match bytes {
+            [2, ..] => whole(bytes)?,
+            _ => (whole(bytes)?, Vec::new()),
+        };
+        Some(Self { skipped, ..epoch })
+            .filter(Self::is_sound)
+            .ok_or(FormatError::Damaged)
+    }
+
     fn is_sound(&self) -> bool {
         let times_ms = [
             self.windows.lifetime_ms(),
@@ -137,6 +158,7 @@ impl Epoch {
             origin,
             cause: "first start".into(),
             key_recipe: String::new(),
+            skipped: Vec::new(),
         }
     }
 

@@ -65,6 +65,14 @@ impl Floor {
         self.refused = self.refused.split_off(&self.offset);
     }
 
+    /// Merged with `earlier`, it comes to the same.
+    pub fn news_since(&self, earlier: &Self) -> Self {
+        Self {
+            refused: &self.refused - &earlier.refused,
+            ..*self
+        }
+    }
+
     pub fn merged(mut self, other: &Self) -> Self {
         self.refused.extend(&other.refused);
         self.raise(other.offset);

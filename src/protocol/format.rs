@@ -2,12 +2,14 @@
 //!
 //! postcard writes fields and variants by position. Reordering or inserting one changes the format,
 //! which needs a new version byte and a reader for the old one. The golden tests guard this.
+//! Version 2 adds the stages of a waiting key, and an epoch's skipped records. A value is written in
+//! the oldest version that can hold it, which lets workers be upgraded one at a time.
 
 use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub(super) const VERSION: u8 = 1;
+pub(super) const VERSION: u8 = 2;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum FormatError {
@@ -34,17 +36,28 @@ pub trait Stored: Serialize + DeserializeOwned {
     /// Whether payonce could have written this. Damaged bytes may decode all the same.
     fn is_sound(&self) -> bool;
 
+    fn format_version(&self) -> u8 {
+        1
+    }
+
     fn encode(&self) -> Bytes {
         let mut bytes = Vec::with_capacity(128);
-        bytes.push(VERSION);
+        bytes.push(self.format_version());
         append(self, bytes).into()
     }
 
     fn decode(bytes: &[u8]) -> Result<Self, FormatError> {
-        match postcard::take_from_bytes::<Self>(after_version(bytes)?) {
-            Ok((value, [])) if value.is_sound() => Ok(value),
-            _ => Err(FormatError::Damaged),
-        }
+        Some(whole(bytes)?)
+            .filter(Self::is_sound)
+            .ok_or(FormatError::Damaged)
+    }
+}
+
+/// The value that takes all the bytes after the version.
+pub(super) fn whole<Value: DeserializeOwned>(bytes: &[u8]) -> Result<Value, FormatError> {
+    match postcard::take_from_bytes(after_version(bytes)?) {
+        Ok((value, [])) => Ok(value),
+        _ => Err(FormatError::Damaged),
     }
 }
 
@@ -54,7 +67,7 @@ pub(super) fn append(value: &impl Serialize, bytes: Vec<u8>) -> Vec<u8> {
 
 pub(super) fn after_version(bytes: &[u8]) -> Result<&[u8], FormatError> {
     match bytes {
-        [VERSION, rest @ ..] => Ok(rest),
+        [1..=VERSION, rest @ ..] => Ok(rest),
         [version, ..] => Err(FormatError::Version(*version)),
         [] => Err(FormatError::Damaged),
     }

@@ -73,8 +73,15 @@ impl Entry<'_> {
         }
     }
 
+    /// Its format version, and then its bytes.
     pub fn encode(&self) -> Vec<u8> {
-        format::append(self, Vec::with_capacity(192))
+        let mut bytes = Vec::with_capacity(192);
+        bytes.push(match self {
+            Self::Key { record, .. } => record.format_version(),
+            Self::Floor { floor, .. } => floor.format_version(),
+            Self::Checkpoint(_) => 1,
+        });
+        format::append(self, bytes)
     }
 }
 
@@ -83,11 +90,14 @@ pub struct Batch(Vec<u8>);
 
 impl Batch {
     pub fn new(installation: u128) -> Self {
-        Self([&[format::VERSION][..], &installation.to_be_bytes()].concat())
+        Self([&[1][..], &installation.to_be_bytes()].concat())
     }
 
     pub fn push(&mut self, encoded_entry: &[u8]) {
-        self.0.extend_from_slice(encoded_entry);
+        if let [version, bytes @ ..] = encoded_entry {
+            self.0[0] = self.0[0].max(*version);
+            self.0.extend_from_slice(bytes);
+        }
     }
 
     pub fn size(&self) -> usize {
@@ -96,6 +106,11 @@ impl Batch {
 
     pub fn finish(self) -> Bytes {
         self.0.into()
+    }
+
+    /// Whether that installation wrote the record, in whatever format.
+    pub fn is_of(value: &[u8], installation: u128) -> bool {
+        (value.get(1..)).is_some_and(|rest| rest.starts_with(&installation.to_be_bytes()))
     }
 
     /// Gives each entry of a record to `visit`, in order.

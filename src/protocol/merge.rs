@@ -1,11 +1,6 @@
-//! Which of two records of a key stands, and what a run of journal entries comes to.
+//! Which of two records of a key stands.
 
-use std::collections::hash_map::Entry;
-
-use foldhash::HashMap;
-
-use super::{Doubt, PendingReply, Record, State};
-use crate::payment::KeyId;
+use super::{PendingReply, Record, Stage, State};
 
 /// Within one life of a key the first final wins. Otherwise the higher version does. Whichever wins,
 /// a life never forgets who waits for its final.
@@ -40,16 +35,17 @@ pub fn merge(earlier: Record, later: Record) -> Record {
 fn keeping_the_command(mut winner: Record, loser: Record) -> Record {
     if winner.version.born_ms == loser.version.born_ms
         && let (State::Open(open), State::Open(lost)) = (&mut winner.state, loser.state)
+        && let was_set_aside = lost.is_set_aside()
         && let (Some(doubt), Some(lost)) = (&mut open.doubt, lost.doubt)
         && doubt.saved.is_none()
         && lost.saved.is_some()
     {
-        **doubt = Doubt {
-            // No one entry has this record, so it must be parked again before anyone is told of it.
-            parked: false,
-            last_send_ms: doubt.last_send_ms.max(lost.last_send_ms),
-            ..*lost
-        };
+        // No one entry has this record, so it must be parked again before anyone is told of it.
+        (doubt.saved, doubt.stage) = (lost.saved, Stage::Unparked);
+        doubt.last_send_ms = doubt.last_send_ms.max(lost.last_send_ms);
+        if !was_set_aside {
+            doubt.outcome = lost.outcome;
+        }
     }
     winner
 }
@@ -67,40 +63,4 @@ fn with_pending_reply(mut record: Record, pending_reply: impl FnOnce() -> Pendin
         settled.pending_reply = pending_reply();
     }
     record
-}
-
-/// Merges a journal partition as it is read. A key that went straight from claim to final is
-/// handed back at once, so memory follows the keys that are or were in doubt, not the journal.
-#[derive(Default)]
-pub struct Fold {
-    kept: HashMap<KeyId, Record>,
-}
-
-impl Fold {
-    /// Returns a record to merge into the store now.
-    pub fn add(&mut self, id: KeyId, record: Record) -> Option<Record> {
-        let (merged, outlived) = match self.kept.entry(id) {
-            Entry::Vacant(_) => (record, None),
-            Entry::Occupied(kept) => {
-                let earlier = kept.remove();
-                // The new life may yet end in a release, and then the old final stands.
-                let is_outlived = earlier.as_final().is_some()
-                    && earlier.version.born_ms != record.version.born_ms;
-                let outlived = is_outlived.then(|| earlier.clone());
-                (merge(earlier, record), outlived)
-            }
-        };
-        if (merged.as_final()).is_some_and(|it| it.pending_reply == PendingReply::None) {
-            return Some(merged);
-        }
-        self.kept.insert(id, merged);
-        outlived
-    }
-
-    /// The rest, in order of id, to merge into the store at the end.
-    pub fn finish(self) -> Vec<(KeyId, Record)> {
-        let mut rest: Vec<_> = self.kept.into_iter().collect();
-        rest.sort_unstable_by_key(|(id, _)| *id);
-        rest
-    }
 }

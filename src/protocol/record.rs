@@ -12,11 +12,12 @@ use derive_more::Constructor;
 use serde::{Deserialize, Serialize};
 
 use super::format::are_plausible;
-use super::{Stored, Windows};
-use crate::payment::{Command, Fingerprint, Outcome, ReturnAddress, Status, Subject};
+use super::{NO_GATEWAY, Stored, Windows};
+use crate::payment::{Command, Fingerprint, KeyId, Outcome, ReturnAddress, Status, Subject};
 
 /// In the place of a gateway's identity. It is no worker's, so nobody may send the key.
 pub const EARLIER_CONSUMER: u64 = u64::MAX;
+const WORKER_STOPPED: &str = "its worker stopped before the gateway's answer was recorded";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Record {
@@ -26,12 +27,17 @@ pub struct Record {
 }
 
 impl Stored for Record {
+    fn format_version(&self) -> u8 {
+        1 + u8::from(self.open().is_some_and(Open::is_set_aside))
+    }
+
     /// Times that come from a command are not judged: a producer must not make a record unreadable.
     fn is_sound(&self) -> bool {
         let is_state_sound = match &self.state {
             State::Open(open) => {
                 are_plausible([open.changed_ms, open.last_send_ms()])
                     && (open.doubt.as_ref()).is_none_or(|doubt| !doubt.outcome.status.is_final())
+                    && (!open.is_set_aside() || open.saved_command().is_some())
             }
             State::Released => true,
             State::Final(settled) => settled.outcome.status.is_final(),
@@ -86,12 +92,27 @@ pub struct Holder {
 pub struct Doubt {
     /// `unknown` or `pending`.
     pub outcome: Outcome,
-    /// Whether that outcome has been journalled, and may be told.
-    pub parked: bool,
+    pub stage: Stage,
     /// No earlier holder began a send after this.
     pub last_send_ms: u64,
     /// Absent if no delivery has met the key since its first owner vanished.
     pub saved: Option<SavedCommand>,
+}
+
+/// The first two are stored as the `bool` that format 1 has here.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Stage {
+    Unparked,
+    /// The outcome has been journalled, and may be told.
+    Parked,
+    /// Parked, and never sent. It may be sent until then.
+    Waiting {
+        until_ms: u64,
+    },
+    /// Its holder took it while it was waiting, and may have sent it.
+    Sending {
+        until_ms: u64,
+    },
 }
 
 /// What it takes to settle a key and reply, once its delivery is gone.
@@ -110,6 +131,21 @@ impl SavedCommand {
             body: command.body.clone(),
             created_ms: command.created_ms,
             address: address.clone(),
+        }
+    }
+
+    /// With all that a call needs of it.
+    pub fn command(&self, id: KeyId, fingerprint: Fingerprint) -> Command {
+        Command {
+            id,
+            fingerprint,
+            subject: self.subject.clone(),
+            body: self.body.clone(),
+            reference: None,
+            created_ms: self.created_ms,
+            original_ms: None,
+            execute_before_ms: None,
+            objection: None,
         }
     }
 
@@ -157,12 +193,12 @@ pub struct Claimant {
 
 impl Claimant {
     /// Half the window is margin: for a frozen process, a slow network, and a gateway that books late.
-    fn resend_until_ms(&self, born_ms: u64) -> Option<u64> {
+    pub(super) fn resend_until_ms(&self, born_ms: u64) -> Option<u64> {
         self.deduplicates_for_ms
             .map(|window_ms| born_ms + window_ms / 2)
     }
 
-    fn holder(&self, limit_ms: u64) -> Holder {
+    pub(super) fn holder(&self, limit_ms: u64) -> Holder {
         let send_by_ms = limit_ms.min(self.now_ms + self.patience_ms);
         Holder::new(self.worker, self.task, send_by_ms)
     }
@@ -235,11 +271,20 @@ impl Claimant {
         let vouched = open.was_parked() || runnable;
         let resend_until_ms = if vouched { open.resend_until_ms } else { 0 };
         let limit_ms = self.may_resend_until_ms(record).min(resend_until_ms);
-        let mut doubt =
-            open.doubt_or("its worker stopped before the gateway's answer was recorded");
+        let mut doubt = open.doubt_or(WORKER_STOPPED);
+        match doubt.stage {
+            // Its taker may stall and then fail it, so nobody may send it from now on.
+            Stage::Waiting { .. } => doubt.stage = Stage::Waiting { until_ms: 0 },
+            Stage::Sending { .. } => {
+                doubt.outcome = Outcome::because(Status::Unknown, WORKER_STOPPED);
+                doubt.stage = Stage::Parked;
+            }
+            Stage::Unparked | Stage::Parked => {}
+        }
+        let is_disowned = open.gateway == NO_GATEWAY && !runnable;
         if doubt.saved.is_none() && saved.is_some() {
             // The journal does not have this command yet.
-            (doubt.saved, doubt.parked) = (saved, false);
+            (doubt.saved, doubt.stage) = (saved, Stage::Unparked);
         }
         doubt.last_send_ms = open.last_send_ms();
         Record {
@@ -247,6 +292,7 @@ impl Claimant {
             state: State::Open(Open {
                 holder: Some(self.holder(limit_ms)),
                 changed_ms: self.now_ms,
+                gateway: if is_disowned { 0 } else { open.gateway },
                 resend_until_ms,
                 doubt: Some(doubt),
                 ..*open
@@ -264,9 +310,13 @@ impl Version {
 }
 
 impl Open {
-    /// `claimed`, `unknown` or `pending`.
+    /// `claimed`, `waiting`, `unknown` or `pending`.
     pub fn status(&self) -> &'static str {
-        (self.doubt.as_ref()).map_or("claimed", |doubt| doubt.outcome.status.as_str())
+        match self.doubt.as_ref().filter(|_| !self.is_first_try()) {
+            None => "claimed",
+            Some(_) if self.is_set_aside() => "waiting",
+            Some(doubt) => doubt.outcome.status.as_str(),
+        }
     }
 
     /// The latest time at which anyone may have begun, or may yet begin, a send.
@@ -277,12 +327,14 @@ impl Open {
 
     /// Only a holder whose epoch was confirmed parks a key, so every trusted store since has known it.
     pub(super) fn was_parked(&self) -> bool {
-        self.doubt.as_ref().is_some_and(|doubt| doubt.parked)
+        self.stage().is_some_and(|stage| stage != Stage::Unparked)
     }
 
     /// Whether to leave the key to its delivery, which alone can vouch for a send.
     pub fn awaits_delivery(&self) -> bool {
-        self.doubt.is_none() || (!self.was_parked() && self.resend_until_ms > 0)
+        self.doubt.is_none()
+            || (!self.was_parked() && self.resend_until_ms > 0)
+            || self.is_to_be_set_aside()
     }
 
     pub fn saved_command(&self) -> Option<&SavedCommand> {
@@ -305,7 +357,7 @@ impl Open {
             let outcome = Outcome::because(Status::Unknown, reason);
             Box::new(Doubt {
                 outcome,
-                parked: false,
+                stage: Stage::Unparked,
                 last_send_ms: 0,
                 saved: None,
             })
@@ -353,7 +405,8 @@ impl Record {
             None => self.version.born_ms.max(open.changed_ms),
         };
         let is_surely_open = now_ms < known_open_ms.saturating_add(windows.lifetime_ms());
-        (doubt.parked && doubt.saved.is_some() && is_surely_open).then_some(&doubt.outcome)
+        (open.was_parked() && !open.is_first_try() && doubt.saved.is_some() && is_surely_open)
+            .then_some(&doubt.outcome)
     }
 
     pub fn unsent_reply(&self) -> Option<&UnsentReply> {
@@ -366,10 +419,15 @@ impl Record {
     /// The record after its holder found that it had sent nothing. A takeover cannot be released,
     /// as an earlier holder may have sent.
     pub fn released(&self) -> Option<Self> {
-        let is_first_claim = self.open()?.doubt.is_none();
-        is_first_claim.then(|| Self {
+        let open = self.open()?;
+        let state = match open.stage() {
+            None => State::Released,
+            Some(Stage::Sending { until_ms }) => State::Open(open.put_back(until_ms)),
+            Some(_) => return None,
+        };
+        Some(Self {
             version: self.version.next_in(self.version.epoch),
-            state: State::Released,
+            state,
             ..*self
         })
     }
@@ -395,7 +453,7 @@ impl Record {
         let last_send_ms = earlier.last_send_ms.max(sent_ms);
         let doubt = Doubt {
             outcome,
-            parked: true,
+            stage: Stage::Parked,
             last_send_ms,
             saved: earlier.saved.or(saved),
         };

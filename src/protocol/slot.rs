@@ -12,6 +12,8 @@ pub type Slot = [u8; 16];
 pub const RESOLVER: Slot = reserved(3, 0);
 /// Present while the latest checkpoint is recent.
 pub const CHECKPOINT: Slot = reserved(4, 0);
+/// Present while a worker has stuck accounts, and names them.
+pub const STUCK: Slot = reserved(5, 0);
 const FLOOR_KIND: u8 = 2;
 
 pub enum Content {

@@ -46,6 +46,11 @@ impl Watermark {
         self.window.front().map_or(self.next_offset, |it| it.0)
     }
 
+    /// The first offset that has not begun.
+    pub fn next_offset(&self) -> u64 {
+        self.next_offset
+    }
+
     /// How many records, finished or not, a crash would deliver again.
     pub fn span(&self) -> usize {
         self.window.len()

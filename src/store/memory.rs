@@ -168,7 +168,10 @@ impl Store for MemoryStore {
         for (slot, value) in self.server.borrow().data.lasting.range(first..) {
             let position = position_of(slot);
             if values.len() >= PAGE_VALUES && position != previous {
-                let next = Some(Cursor { shard: 0, position });
+                let next = Some(Cursor {
+                    position,
+                    ..Cursor::default()
+                });
                 return Ok(Page { values, next });
             }
             previous = position;

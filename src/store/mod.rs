@@ -18,6 +18,9 @@ pub use crate::protocol::slot::{Expect, Slot, Write};
 /// The most operations that one call to [`Store::apply`] may carry.
 pub const MAX_BATCH: usize = 1024;
 
+/// About the most bytes of one batch or page. A single value may be larger.
+pub const BATCH_BYTES: usize = 2 << 20;
+
 /// A clock that goes back further than this may have expired values early, which ends the marker.
 const MAX_CLOCK_SETBACK_MS: u64 = 60_000;
 
@@ -39,6 +42,33 @@ pub enum Phase {
 pub enum Operation {
     Read(Slot),
     Write(Write),
+}
+
+impl Operation {
+    /// Splits them into batches that are bounded by count and by bytes.
+    pub fn batches(operations: &[Self]) -> impl Iterator<Item = &[Self]> {
+        let (mut count, mut size_bytes) = (0, 0);
+        operations.chunk_by(move |last, _| {
+            (count, size_bytes) = (count + 1, size_bytes + last.size_bytes());
+            let has_room = count < MAX_BATCH && size_bytes < BATCH_BYTES;
+            if !has_room {
+                (count, size_bytes) = (0, 0);
+            }
+            has_room
+        })
+    }
+
+    fn size_bytes(&self) -> usize {
+        match self {
+            Self::Write(Write {
+                value,
+                expect: Expect::Value(expected),
+                ..
+            }) => value.len() + expected.len(),
+            Self::Write(write) => write.value.len(),
+            Self::Read(_) => 0,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -69,6 +99,8 @@ pub struct Page {
 pub struct Cursor {
     pub shard: u16,
     pub position: u64,
+    /// How many values to ask for, by the size of those so far. Zero at first.
+    pub count: usize,
 }
 
 /// Sorted by what the caller must do. No text holds a password.

@@ -1,49 +1,83 @@
-//! Lets a command be claimed only when the gateway is about to take it.
+//! Carries out the scheduler's decisions, so that a command is claimed only when the gateway is about to take it.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{RefCell, RefMut};
 use std::rc::Rc;
-use std::sync::Arc;
+use std::time::Duration;
 
-use tokio::sync::{
-    Mutex, Notify, OwnedMutexGuard, OwnedSemaphorePermit, Semaphore, SemaphorePermit,
-};
-use tokio::time::{Instant, sleep_until};
+use tokio::sync::{Notify, Semaphore, SemaphorePermit};
+use tokio::time::{Instant, sleep};
 
+use super::inbox::Inbox;
 use super::outbox::Outbox;
 use crate::gateway::{Gateway, Pace, Place};
-use crate::health::Stall;
 use crate::kafka::Publisher;
 use crate::keys::KeyRepository;
-use crate::protocol::{Breaker, CallResult};
+use crate::protocol::machine::Event;
+use crate::protocol::millis;
+use crate::protocol::scheduler::{Grantee, Permit, Scheduler, TICK_MS};
 
 pub struct Admission {
     keys: Rc<KeyRepository>,
     pub outbox: Rc<Outbox>,
     pub gateway: Rc<dyn Gateway>,
     pub pace: Rc<Pace>,
-    /// Twice the calls, so that the next claims are journalled while the gateway works. It bounds
-    /// the keys that a crash can leave in doubt.
-    claims: Arc<Semaphore>,
+    pub schedule: Rc<Schedule>,
     calls: Semaphore,
-    pub breaker: RefCell<Breaker>,
-    /// Present while the breaker is open.
-    outage: RefCell<Option<Stall>>,
-    next_probe: Cell<Instant>,
-    probe_turn: Arc<Mutex<()>>,
-    closed_again: Notify,
+}
+
+/// The scheduler, with its clock.
+pub struct Schedule {
+    pub scheduler: RefCell<Scheduler>,
+    began: Instant,
+    changed: Notify,
+    woke: Notify,
 }
 
 /// The right to make one claim.
 pub struct ClaimPermit {
-    _claim: OwnedSemaphorePermit,
-    probe: Option<OwnedMutexGuard<()>>,
+    pub permit: Permit,
     /// Given up when the call leaves.
     pub place: Place,
+    schedule: Rc<Schedule>,
 }
 
-impl ClaimPermit {
-    pub fn is_probe(&self) -> bool {
-        self.probe.is_some()
+impl Drop for ClaimPermit {
+    fn drop(&mut self) {
+        self.schedule.change().release(self.permit);
+    }
+}
+
+impl Schedule {
+    pub fn ms_at(&self, instant: Instant) -> u64 {
+        millis(instant - self.began)
+    }
+
+    pub fn now_ms(&self) -> u64 {
+        self.ms_at(Instant::now())
+    }
+
+    /// For a change that may let someone call.
+    pub fn change(&self) -> RefMut<'_, Scheduler> {
+        let scheduler = self.scheduler.borrow_mut();
+        self.changed.notify_one();
+        if scheduler.is_idle() {
+            self.woke.notify_one();
+        }
+        scheduler
+    }
+
+    pub async fn tick_for_ever(&self, inbox: &Inbox) {
+        loop {
+            if self.scheduler.borrow().is_idle() {
+                self.woke.notified().await;
+            }
+            sleep(Duration::from_millis(TICK_MS)).await;
+            let denials = self.scheduler.borrow_mut().tick(self.now_ms());
+            self.changed.notify_one();
+            for (task, denial) in denials {
+                inbox.push(task, Event::Denied(denial));
+            }
+        }
     }
 }
 
@@ -54,25 +88,23 @@ impl Admission {
         gateway: Rc<dyn Gateway>,
         concurrency: usize,
     ) -> Self {
-        let claims = Arc::new(Semaphore::new(2 * concurrency));
-        let watched = claims.clone();
+        let schedule = Rc::new(Schedule {
+            scheduler: RefCell::new(Scheduler::new(concurrency)),
+            began: Instant::now(),
+            changed: Notify::new(),
+            woke: Notify::new(),
+        });
+        let watched = schedule.clone();
         Self {
-            outbox: Outbox::start(publisher, &keys, move || watched.available_permits() == 0),
+            outbox: Outbox::start(publisher, &keys, move || {
+                watched.scheduler.borrow().is_crowded()
+            }),
             keys,
             pace: gateway.pace(),
             gateway,
-            claims,
+            schedule,
             calls: Semaphore::new(concurrency),
-            breaker: RefCell::default(),
-            outage: RefCell::default(),
-            next_probe: Cell::new(Instant::now()),
-            probe_turn: Arc::default(),
-            closed_again: Notify::new(),
         }
-    }
-
-    pub fn is_open_for_all(&self) -> bool {
-        self.breaker.borrow().pause().is_none()
     }
 
     pub async fn call_slot(&self) -> SemaphorePermit<'_> {
@@ -83,85 +115,43 @@ impl Admission {
         let _all = self.calls.acquire_many(concurrency as u32).await;
     }
 
-    pub fn admit_now(&self) -> Option<ClaimPermit> {
-        let permit = ClaimPermit {
-            _claim: self.claims.clone().try_acquire_owned().ok()?,
-            probe: None,
-            place: None,
-        };
-        (!self.pace.is_limited() && !self.pace.is_held() && self.stands(&permit)).then_some(permit)
-    }
-
-    pub async fn admit(&self) -> ClaimPermit {
+    pub async fn admit_for_ever(&self, admit: impl Fn(Grantee, ClaimPermit)) {
+        let (schedule, scheduler) = (&self.schedule, &self.schedule.scheduler);
         loop {
+            let next = scheduler.borrow_mut().peek(schedule.now_ms());
+            let Some(is_probe) = next else {
+                schedule.changed.notified().await;
+                continue;
+            };
             self.keys.await_leave_to_call().await;
             // Charging without being able to say so would only pile up unanswered payments.
             self.outbox.flowing().await;
-            let probe = self.await_probe().await;
-            let claim = self.claims.clone().acquire_owned().await;
-            let permit = ClaimPermit {
-                _claim: claim.expect("it is never closed"),
-                probe,
-                place: self.pace.join_line().await,
+            if is_probe && !self.gateway.seems_healthy().await {
+                (scheduler.borrow_mut()).count_failed_health_check(schedule.now_ms());
+                continue;
+            }
+            let mut place = self.pace.join_line().await;
+            let now_ms = schedule.now_ms();
+            let grant = || {
+                let mut scheduler = scheduler.borrow_mut();
+                (scheduler.peek(now_ms)? <= is_probe).then(|| scheduler.grant(now_ms))?
             };
-            if self.stands(&permit) {
-                return permit;
+            let may_claim = !self.outbox.is_stuck() && self.keys.switch.was_on();
+            // Under a rate limit, each needs a place of its own.
+            let most = if place.is_some() { 1 } else { usize::MAX };
+            for (grantee, permit) in
+                std::iter::from_fn(grant).take(if may_claim { most } else { 0 })
+            {
+                let (place, schedule) = (place.take(), schedule.clone());
+                admit(
+                    grantee,
+                    ClaimPermit {
+                        permit,
+                        place,
+                        schedule,
+                    },
+                );
             }
-        }
-    }
-
-    fn stands(&self, permit: &ClaimPermit) -> bool {
-        (permit.is_probe() || self.is_open_for_all())
-            && !self.outbox.is_stuck()
-            && self.keys.switch.was_on()
-    }
-
-    /// Waits until the next probe is due and the last has ended, or until the breaker has closed.
-    async fn await_probe(&self) -> Option<OwnedMutexGuard<()>> {
-        while !self.is_open_for_all() {
-            let due = async {
-                let turn = self.probe_turn.clone().lock_owned().await;
-                sleep_until(self.next_probe.get()).await;
-                turn
-            };
-            let turn = tokio::select! {
-                biased;
-                () = self.closed_again.notified() => continue,
-                turn = due => turn,
-            };
-            self.keys.await_leave_to_call().await;
-            if self.gateway.seems_healthy().await {
-                return Some(turn);
-            }
-            self.count_call(CallResult::Refused, true, "its health check fails");
-        }
-        None
-    }
-
-    pub fn count_call(&self, result: CallResult, is_probe: bool, cause: &str) {
-        let mut breaker = self.breaker.borrow_mut();
-        let was_open = breaker.pause().is_some();
-        if is_probe {
-            breaker.count_probe(result)
-        } else {
-            breaker.count(result)
-        }
-        match breaker.pause() {
-            Some(pause) if is_probe || !was_open => {
-                self.keys.health.metrics.breaker_open.set(1);
-                self.next_probe.set(Instant::now() + pause);
-                let mut outage = self.outage.borrow_mut();
-                let stall = outage.get_or_insert_with(|| self.keys.health.stall());
-                stall.because(format_args!(
-                    "the circuit breaker is open, as the gateway keeps failing: {cause}"
-                ));
-            }
-            None if was_open => {
-                self.keys.health.metrics.breaker_open.set(0);
-                self.outage.take();
-                self.closed_again.notify_waiters();
-            }
-            _ => {}
         }
     }
 }

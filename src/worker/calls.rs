@@ -4,22 +4,24 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::admission::Admission;
-use super::line::Line;
+use super::waiting::Searches;
 use crate::gateway::{Place, Request};
 use crate::keys::KeyRepository;
 use crate::payment::{Command, KeyId, Outcome};
 use crate::protocol::machine::Event;
-use crate::protocol::{Abilities, Answer, CallResult, SavedCommand, SendRight};
+use crate::protocol::scheduler::{AccountId, Permit};
+use crate::protocol::{Abilities, Answer, SavedCommand, SendRight, millis};
 
 pub struct Calls {
     pub keys: Rc<KeyRepository>,
     pub abilities: Abilities,
     pub admission: Admission,
-    pub line: Line,
+    pub is_ordered: bool,
+    pub searches: Searches,
     /// Cancelled when no new work may be taken on.
     pub closing: CancellationToken,
 }
@@ -29,20 +31,29 @@ pub struct FirstCall {
     pub command: Rc<Command>,
     pub right: SendRight,
     pub place: Place,
-    pub is_probe: bool,
+    pub permit: Permit,
     /// The gateway has not refused the command before.
     pub is_first: bool,
 }
 
 impl Calls {
     pub async fn call(&self, call: FirstCall, is_wanted: impl Fn() -> bool) -> Event {
-        let (command, is_probe) = (&call.command, call.is_probe);
+        let (command, permit, schedule) = (&call.command, call.permit, &self.admission.schedule);
         let request = Request::new(command.id, &command.subject, &command.body);
-        let is_wanted = || (is_probe || self.admission.is_open_for_all()) && is_wanted();
+        let begun = Cell::new(None);
+        let is_wanted = |now: Instant| {
+            let (mut scheduler, now_ms) = (schedule.scheduler.borrow_mut(), schedule.ms_at(now));
+            let is_wanted = scheduler.is_wanted(permit, now_ms) && is_wanted();
+            begun.set(
+                begun
+                    .take()
+                    .or_else(|| is_wanted.then(|| scheduler.begin_call(permit, now_ms))),
+            );
+            is_wanted
+        };
         let (answer, sent_ms) = self.send(request, call.place, call.right, is_wanted).await;
-        let counted = (answer.as_ref()).and_then(|it| it.for_breaker(call.is_first || is_probe));
-        if let Some((result, cause)) = counted {
-            self.admission.count_call(result, is_probe, cause);
+        if let Some(begun) = begun.take() {
+            (schedule.change()).end_call(begun, answer.as_ref(), call.is_first, schedule.now_ms());
         }
         Event::Called { answer, sent_ms }
     }
@@ -55,15 +66,26 @@ impl Calls {
         someone_waits: bool,
     ) -> Event {
         sleep(after).await;
-        let Some(place) = self.place_to_follow_up().await else {
+        let (account, schedule) = (
+            AccountId::of(&saved.subject.account),
+            &self.admission.schedule,
+        );
+        let Some(place) = self.place_to_follow_up(account).await else {
             return Event::TooLate;
         };
-        let is_wanted =
-            || !self.closing.is_cancelled() && (!someone_waits || self.admission.is_open_for_all());
+        let is_wanted = |now: Instant| {
+            let (scheduler, now_ms) = (schedule.scheduler.borrow(), schedule.ms_at(now));
+            (!self.closing.is_cancelled() && now_ms >= scheduler.held_until_ms(account))
+                && (!someone_waits || scheduler.lets_through(account, now_ms))
+        };
         let request = Request::new(id, &saved.subject, &saved.body);
         let (answer, sent_ms) = self.send(request, place, right, is_wanted).await;
-        if let Some(Answer::Said(_)) = answer {
-            self.admission.count_call(CallResult::Answered, false, "");
+        match &answer {
+            Some(Answer::Said(_)) => schedule.change().count_answer(account, schedule.now_ms()),
+            Some(Answer::NotRun(refusal)) if let Some(pause) = refusal.retry_after => {
+                (schedule.change()).hold(account, schedule.now_ms() + millis(pause));
+            }
+            _ => {}
         }
         Event::Called { answer, sent_ms }
     }
@@ -76,7 +98,9 @@ impl Calls {
         if self.closing.is_cancelled() || !self.keys.may_call() {
             return None;
         }
-        let place = self.place_to_follow_up().await?;
+        let place = self
+            .place_to_follow_up(AccountId::of(&saved.subject.account))
+            .await?;
         let Admission { gateway, pace, .. } = &self.admission;
         let _slot = self.admission.call_slot().await;
         pace.take_turn().await;
@@ -92,10 +116,26 @@ impl Calls {
     }
 
     /// `None` if the wait is long. The key is then parked, and the resolver comes back to it.
-    async fn place_to_follow_up(&self) -> Option<Place> {
-        let line = self.admission.pace.join_second_line();
+    async fn place_to_follow_up(&self, account: AccountId) -> Option<Place> {
+        let schedule = &self.admission.schedule;
+        let line = async {
+            let held_until_ms = schedule.scheduler.borrow().held_until_ms(account);
+            if let Some(left_ms) = held_until_ms.checked_sub(schedule.now_ms()) {
+                sleep(Duration::from_millis(left_ms)).await;
+            }
+            self.admission.pace.join_second_line().await
+        };
         let place = timeout(self.keys.lease.get().duration, line);
         self.closing.run_until_cancelled(place).await?.ok()
+    }
+
+    fn warn_of_pause(&self, account: &str, pause: Duration) {
+        let schedule = &self.admission.schedule;
+        let held_until_ms = (schedule.scheduler.borrow()).held_until_ms(AccountId::of(account));
+        if held_until_ms <= schedule.now_ms() && !pause.is_zero() {
+            let pause = humantime::format_duration(pause);
+            tracing::warn!(account, "the gateway asked for a pause of {pause}");
+        }
     }
 
     /// Gives no answer if the send was forbidden, so that nothing left. Also says when it was last allowed.
@@ -104,7 +144,7 @@ impl Calls {
         request: Request<'_>,
         place: Place,
         right: SendRight,
-        is_wanted: impl Fn() -> bool,
+        is_wanted: impl Fn(Instant) -> bool,
     ) -> (Option<Answer>, u64) {
         let Admission { gateway, pace, .. } = &self.admission;
         let _slot = self.admission.call_slot().await;
@@ -116,8 +156,9 @@ impl Calls {
         let may_send = || {
             let (keys, now) = (&self.keys, self.keys.clock.moment());
             let now_ms = keys.clock.latest_ms_at(now);
-            let is_allowed =
-                right.holds(keys.lease.get(), now_ms) && keys.switch.allows(now) && is_wanted();
+            let is_allowed = right.holds(keys.lease.get(), now_ms)
+                && keys.switch.allows(now)
+                && is_wanted(now.instant);
             sent_ms.update(|before_ms| if is_allowed { now_ms } else { before_ms });
             is_allowed
         };
@@ -135,6 +176,9 @@ impl Calls {
         drop(timer);
         let result = metrics.count_call(&answer);
         tracing::debug!(key = %request.id, result, "the call ended");
+        if let Some(pause) = answer.refusal().and_then(|it| it.retry_after) {
+            self.warn_of_pause(&request.subject.account, pause);
+        }
         let was_forbidden = matches!(answer, Answer::NotRun(_)) && (was_held.get() || !may_send());
         ((!was_forbidden).then_some(answer), sent_ms.get())
     }

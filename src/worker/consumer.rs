@@ -10,6 +10,7 @@ use tokio::time::{sleep, timeout};
 use super::calls::Calls;
 use super::intake::Intake;
 use super::partition::Partition;
+use super::scout::Scout;
 use super::watch::watch_lag;
 use crate::kafka::{Assignment, Position, Revocation, Topic};
 use crate::keys::KeyRepository;
@@ -66,12 +67,19 @@ impl Consumer {
         assignment: &dyn Assignment,
         ended: impl Future<Output = Revocation>,
     ) {
+        let scout = Scout {
+            logs: &*self.keys.logs,
+            mapping: &self.intake.mapping,
+            schedule: &self.calls.admission.schedule,
+            partition,
+        };
         let fetch_then_drain = async {
             let revocation = tokio::select! {
                 biased;
                 revocation = ended => revocation,
                 never = self.intake.fetch_for_ever(partition, assignment) => never,
                 never = self.watch_the_end(partition) => never,
+                never = scout.look_for_ever() => never,
             };
             if revocation == Revocation::Orderly {
                 let patience = FINISH_FETCHED_FOR.min(self.shutdown_grace / 8);
@@ -103,7 +111,7 @@ impl Consumer {
         let stored = keys.read::<Floor>(slot::floor(number)).await;
         let known = stored.as_ref().map_or(&first, |seen| &seen.value);
         // Saving confirms the epoch. A plain read could come from a store that has been replaced.
-        let saved = keys.save_floor(number, known, stored.clone()).await;
+        let saved = keys.save_floor(number, known, None, stored.clone()).await;
         let floor = saved.value.clone();
 
         let topic = self.keys.logs.name(Topic::Commands);
@@ -136,7 +144,15 @@ impl Consumer {
         // A new group starts at the floor. One that was rewound meets its records again.
         let first_offset = committed.unwrap_or(floor.offset).max(start);
         let progress = Progress::new(number, floor, first_offset);
-        Rc::new(Partition::new(progress, saved, current.epoch.commit_tag()))
+        let (tag, buffered_bytes) = (
+            current.epoch.commit_tag(),
+            self.intake.buffered_bytes.clone(),
+        );
+        // After the floor, so that it has every key that was set aside below it.
+        let waiting = self.calls.searches.ask(number).await;
+        let partition = Rc::new(Partition::new(progress, saved, tag, buffered_bytes));
+        self.intake.table.take_on(partition.clone(), waiting);
+        partition
     }
 
     /// Notes now and then where the partition ends. That bounds how long later records can have waited.
@@ -158,7 +174,11 @@ impl Consumer {
         let floor = partition.progress.borrow_mut().next_floor();
         let mut saved = partition.saved_floor.borrow().clone();
         if saved.value.clone().merged(&floor) != saved.value {
-            saved = (self.keys.save_floor(partition.number, &floor, Some(saved))).await;
+            // A checkpoint can miss the latest save, so each entry repeats that one's news.
+            let before_last = partition.earlier_floor.replace(Some(saved.value.clone()));
+            saved = (self.keys)
+                .save_floor(partition.number, &floor, before_last.as_ref(), Some(saved))
+                .await;
         }
         let mut awaiting = partition.awaiting_save.borrow_mut();
         for (task, _) in awaiting.extract_if(.., |(_, offset)| saved.value.forbids(*offset)) {

@@ -1,5 +1,6 @@
 //! Fetches a partition's deliveries within a bound, and puts them in the table.
 
+use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -8,11 +9,13 @@ use tokio::time::{Instant, sleep};
 use super::partition::{Partition, Share};
 use super::table::Table;
 use crate::kafka::{Assignment, Delivery, KafkaError, Revocation};
-use crate::payment::{KeyId, Mapping, Message, Source};
+use crate::payment::{KeyId, Mapping, Source};
+use crate::protocol::SkippedIn;
 use crate::protocol::machine::{self, Event};
+use crate::protocol::scheduler::{Position, lane_of};
 use crate::store::MAX_BATCH;
 
-/// The bound on unfinished deliveries, shared among the worker's partitions.
+/// The bound on unfinished deliveries. One partition may take it all, and the others then still get their shares.
 const BUFFER_BYTES: usize = 64 << 20;
 /// What a delivery takes beside its record.
 const ROW_BYTES: usize = 1024;
@@ -26,7 +29,8 @@ pub struct Intake {
     pub table: Rc<Table>,
     pub mapping: Rc<Mapping>,
     pub concurrency: usize,
-    pub partitions_held: std::cell::Cell<usize>,
+    pub partitions_held: Cell<usize>,
+    pub buffered_bytes: Rc<Cell<usize>>,
 }
 
 impl Intake {
@@ -36,7 +40,7 @@ impl Intake {
         assignment: &dyn Assignment,
     ) -> Revocation {
         let (keys, first_wanted) = (&self.table.keys, partition.watermark());
-        let mut may_skip = true;
+        let (mut may_skip, mut last_skipped) = (true, None);
         let mut topic_checked: Option<Instant> = None;
         loop {
             let mut fetched = match assignment.fetch(self.await_room(partition).await).await {
@@ -45,6 +49,23 @@ impl Intake {
                     (keys.health).transient_stall(format!("cannot fetch: {cause}"));
                     topic_checked = None;
                     sleep(Duration::from_millis(200)).await;
+                    continue;
+                }
+                Err(KafkaError::Unreadable { offset, .. })
+                    if last_skipped.replace(offset) != Some(offset)
+                        && let Some(next) = (keys.trusted().await.epoch).after_skip(
+                            SkippedIn::Commands,
+                            partition.number,
+                            offset,
+                        ) =>
+                {
+                    tracing::warn!(
+                        partition = partition.number,
+                        offset,
+                        next,
+                        "passing skipped records"
+                    );
+                    assignment.skip_to(next);
                     continue;
                 }
                 Err(cause) => return keys.health.halt(cause).await,
@@ -79,14 +100,18 @@ impl Intake {
             tracing::debug!(key = %id, partition = partition.number, offset, "received");
             let record = command.as_ref().ok().and_then(|_| records.next()?);
             let start = record.map_or(Event::Done, |record| Event::Found(Some(record)));
-            let share = Share {
-                ticket: partition.progress.borrow_mut().watermark.begin(offset),
-                lane: (message.key.as_ref()).map(|key| partition.lanes.borrow().lane_of(key)),
-                size_bytes: ROW_BYTES + size_bytes(&message),
-            };
             let source = Source {
                 partition: partition.number,
                 offset,
+            };
+            let record_key = message.key.as_deref().filter(|_| self.mapping.is_ordered());
+            let share = Share {
+                ticket: partition.progress.borrow_mut().watermark.begin(offset),
+                position: Position {
+                    source,
+                    lane: record_key.map(lane_of),
+                },
+                size_bytes: ROW_BYTES + message.size_bytes(),
             };
             let party = machine::Delivery::new(source, delivery.stamp, message, command);
             (self.table).deliver((id, Box::new(party)), start, (partition.clone(), share));
@@ -102,16 +127,13 @@ impl Intake {
             let span = partition.progress.borrow().watermark.span();
             let room = (most.saturating_sub(count - partition.lanes.borrow().waiting))
                 .min(MOST_SPAN.saturating_sub(span));
-            if room > 0 && bytes < BUFFER_BYTES / sharers {
+            let has_memory =
+                bytes < BUFFER_BYTES / sharers || self.buffered_bytes.get() < BUFFER_BYTES;
+            partition.is_full.set(room == 0 || !has_memory);
+            if !partition.is_full.get() {
                 return room.min(MAX_BATCH);
             }
             partition.finished_one.notified().await;
         }
     }
-}
-
-fn size_bytes(message: &Message) -> usize {
-    let headers = message.headers.iter().map(|header| header.size_bytes());
-    let parts = message.key.iter().chain(&message.value);
-    parts.map(|bytes| bytes.len()).chain(headers).sum()
 }

@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
-use std::hash::BuildHasher;
 
 use foldhash::HashMap;
 
@@ -14,11 +13,6 @@ pub struct Lanes {
 }
 
 impl Lanes {
-    /// Two record keys that happen to share a lane only wait for each other.
-    pub fn lane_of(&self, record_key: &[u8]) -> u64 {
-        self.lanes.hasher().hash_one(record_key)
-    }
-
     /// Whether the task may start now.
     pub fn enter(&mut self, lane: Option<u64>, task: u64) -> bool {
         let Some(lane) = lane else { return true };

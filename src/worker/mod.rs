@@ -8,11 +8,13 @@ mod consumer;
 mod inbox;
 mod intake;
 mod lanes;
-mod line;
 mod outbox;
 mod partition;
+mod scout;
+mod stuck;
 mod sweeper;
 mod table;
+mod waiting;
 mod watch;
 
 use std::cell::Cell;
@@ -116,21 +118,28 @@ fn start(parts: &Parts, health: &Rc<Health>) -> Consumer {
         keys: keys.clone(),
         abilities: gateway.abilities(),
         admission: Admission::new(keys.clone(), publisher, gateway, parts.concurrency),
-        line: Default::default(),
+        is_ordered: mapping.is_ordered(),
+        searches: Default::default(),
         closing: CancellationToken::new(),
     });
     let outbox = calls.admission.outbox.clone();
     let table = Table::start(keys.clone(), outbox, Some(calls.clone()));
-    let (admitting, inbox) = (calls.clone(), table.inbox.clone());
+    let (calling, rows) = (calls.clone(), table.clone());
     health.spawn(async move {
-        let admit = (admitting.line).admit_for_ever(&admitting.admission, &inbox);
-        join(admit, admitting.line.end_brief_waits(&inbox)).await;
+        let (keys, schedule) = (&calling.keys, &calling.admission.schedule);
+        tokio::join!(
+            (calling.admission).admit_for_ever(|grantee, permit| rows.admit(grantee, permit)),
+            schedule.tick_for_ever(&rows.inbox),
+            stuck::report_for_ever(keys, schedule),
+            waiting::search_for_ever(keys, &calling.searches, calling.is_ordered),
+        );
     });
     let intake = Intake {
         table,
         mapping,
         concurrency: parts.concurrency,
         partitions_held: Cell::default(),
+        buffered_bytes: Rc::default(),
     };
     Consumer {
         keys,

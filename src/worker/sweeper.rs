@@ -49,7 +49,7 @@ impl Sweeper {
                 sweeper.sweep(&current).await;
             }
             // With very many open keys, sweeping must not crowd out payments.
-            let rest = began.elapsed().min(keys.lease.get().duration / 2);
+            let rest = (began.elapsed() * 10).min(keys.lease.get().duration / 2);
             sleep(sweeper.sweep_period().max(rest)).await;
         }
     }

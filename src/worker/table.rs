@@ -2,13 +2,14 @@
 //! and queues the action that comes out. It decides nothing.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::rc::Rc;
 
 use slab::Slab;
 use tokio::sync::oneshot;
-use tokio::time::Instant;
 
-use super::admission::ClaimPermit;
+use super::admission::{ClaimPermit, Schedule};
 use super::calls::{Calls, FirstCall};
 use super::inbox::{Inbox, Input};
 use super::outbox::Outbox;
@@ -19,8 +20,9 @@ use crate::keys::{Current, EntryRequest, KeyRepository};
 use crate::payment::KeyId;
 use crate::protocol::Record;
 use crate::protocol::machine::{
-    Action, Alert, Context, Ending, Event, Import, KeyMachine, Operator, Party, Resolution,
+    Action, Alert, Context, Ending, Event, Import, KeyMachine, Operator, Party, Resolution, Retry,
 };
+use crate::protocol::scheduler::{Applicant, Denial, Grantee, Tried, WaitingKey};
 use crate::store::Operation;
 
 /// The bounds on a worker's buffers allow far fewer rows.
@@ -35,6 +37,7 @@ pub struct Table {
     /// A task's number ends in its row's place, and is never used again.
     rows: RefCell<Slab<Row>>,
     tasks_so_far: Cell<u64>,
+    partitions: RefCell<BTreeMap<u32, Rc<Partition>>>,
 }
 
 struct Row {
@@ -46,6 +49,7 @@ struct Row {
 
 enum Owner {
     Partition(Rc<Partition>, Share),
+    Retry(Rc<Partition>),
     Caller(oneshot::Sender<Ending>),
 }
 
@@ -69,6 +73,7 @@ impl Table {
             calls,
             rows: RefCell::default(),
             tasks_so_far: Cell::default(),
+            partitions: RefCell::default(),
         });
         table.keys.health.spawn(table.clone().step_for_ever());
         table
@@ -122,8 +127,40 @@ impl Table {
         for place in Vec::from_iter(ended.map(|(place, _)| place)) {
             self.finish(rows.remove(place), Ending::Unanswered);
         }
-        (self.calls().line)
-            .retain(|task| rows.get(place_of(*task)).is_some_and(|it| it.task == *task));
+        let mut scheduler = self.schedule().change();
+        scheduler.retain_tasks(|task| rows.get(place_of(*task)).is_some_and(|it| it.task == *task));
+        if let Entry::Occupied(held) = self.partitions.borrow_mut().entry(partition.number)
+            && std::ptr::eq(&**held.get(), partition)
+        {
+            scheduler.forget_partition(held.remove().number);
+        }
+    }
+
+    pub(super) fn take_on(&self, partition: Rc<Partition>, waiting: Vec<WaitingKey>) {
+        (self.partitions.borrow_mut()).insert(partition.number, partition);
+        (waiting.into_iter()).for_each(|key| self.schedule().change().add_waiting(key));
+    }
+
+    pub(super) fn admit(&self, grantee: Grantee, permit: ClaimPermit) {
+        let task = match grantee {
+            Grantee::Task(task) => task,
+            Grantee::Waiting {
+                id,
+                partition,
+                is_last_try,
+            } => {
+                let partition = self.partitions.borrow()[&partition].clone();
+                partition.retries.update(|count| count + 1);
+                self.insert(id, Box::new(Retry::new(is_last_try)), |_| {
+                    Owner::Retry(partition)
+                })
+            }
+        };
+        self.inbox.push_input(task, Input::Permit(permit));
+    }
+
+    fn schedule(&self) -> &Schedule {
+        &self.calls().admission.schedule
     }
 
     fn insert(&self, id: KeyId, party: Box<dyn Party>, owner: impl FnOnce(u64) -> Owner) -> u64 {
@@ -166,8 +203,9 @@ impl Table {
         current: &Current,
         mut held_back: Option<&mut Vec<(u64, Input)>>,
     ) {
-        let (keys, calls, now) = (&self.keys, self.calls.as_deref(), Instant::now());
-        let breaker = calls.map(|calls| *calls.admission.breaker.borrow());
+        let (keys, calls) = (&self.keys, self.calls.as_deref());
+        let now_ms = calls.map_or(0, |_| self.schedule().now_ms());
+        let outlook = calls.map(|_| self.schedule().scheduler.borrow().outlook(now_ms));
         let (journal_ends, latest_ms) = (keys.journal_ends.borrow(), keys.clock.latest_ms());
         let shared = Context {
             epoch_number: current.number,
@@ -179,7 +217,8 @@ impl Table {
             journal_ends: &journal_ends,
             command_topic: &self.outbox.command_topic,
             gateway: calls.map(|calls| calls.abilities).unwrap_or_default(),
-            breaker: &breaker.unwrap_or_default(),
+            outlook: outlook.unwrap_or_default(),
+            is_ordered: calls.is_some_and(|calls| calls.is_ordered),
             may_call: keys.may_call(),
             is_closing: calls.is_some_and(|calls| calls.closing.is_cancelled()),
             partition: None,
@@ -195,8 +234,10 @@ impl Table {
                 continue;
             }
             let (action, alert) = row.step(input, &shared);
-            alert.inspect(|alert| self.raise(alert));
-            let ending = match self.carry_out(action, task, row, current, now) {
+            if let Some(alert) = alert {
+                self.raise(alert, row);
+            }
+            let ending = match self.carry_out(action, task, row, current, now_ms) {
                 Some(ending) => ending,
                 None if row.is_to_be_dropped() => Ending::Unanswered,
                 None => continue,
@@ -212,7 +253,7 @@ impl Table {
         task: u64,
         row: &mut Row,
         current: &Current,
-        now: Instant,
+        now_ms: u64,
     ) -> Option<Ending> {
         let (keys, inbox, id) = (&self.keys, &self.inbox, row.machine.id());
         let store = |epoch, operation| keys.slots.push((epoch, operation), inbox.responder(task));
@@ -225,10 +266,29 @@ impl Table {
             }
             Action::FindFirstFinal(scan) => keys.scans.push(scan, inbox.responder(task)),
             // A duplicate must not wait in a slow line.
-            Action::Admit { is_brief: true } if self.calls().admission.pace.is_limited() => {
-                inbox.push(task, Event::Done);
+            Action::Admit { is_brief: true, .. } if self.calls().admission.pace.is_limited() => {
+                inbox.push(task, Event::Denied(Denial::LookAgain));
             }
-            Action::Admit { is_brief } => self.calls().line.join(task, is_brief, now),
+            Action::Admit {
+                command,
+                refused_alone,
+                is_brief,
+            } => {
+                let Owner::Partition(_, Share { position, .. }) = row.owner else {
+                    unreachable!("only a delivery asks this");
+                };
+                let account = &command.subject.account;
+                let applicant = Applicant {
+                    task,
+                    account,
+                    position,
+                    is_brief,
+                    refused_alone,
+                };
+                if let Some(denial) = self.schedule().change().apply(applicant, now_ms) {
+                    inbox.push(task, Event::Denied(denial));
+                }
+            }
             Action::Call {
                 command,
                 right,
@@ -239,7 +299,7 @@ impl Table {
                     command,
                     right,
                     place: permit.place.take(),
-                    is_probe: permit.is_probe(),
+                    permit: permit.permit,
                     is_first,
                 };
                 let partition = row.partition().clone();
@@ -292,6 +352,20 @@ impl Table {
     fn finish(&self, row: Row, ending: Ending) {
         match row.owner {
             Owner::Caller(sender) => drop(sender.send(ending)),
+            Owner::Retry(partition) => {
+                let tried = if let Ending::Tried(tried) = ending {
+                    tried
+                } else {
+                    Tried::NotSent
+                };
+                (self.schedule().change()).end_try(
+                    row.machine.id(),
+                    tried,
+                    self.schedule().now_ms(),
+                );
+                partition.retries.update(|count| count - 1);
+                partition.finished_one.notify_waiters();
+            }
             Owner::Partition(partition, share) => {
                 if let Some(next) = partition.leave(share, matches!(ending, Ending::Done)) {
                     self.inbox.push(next, Event::Done);
@@ -300,9 +374,11 @@ impl Table {
         }
     }
 
-    fn raise(&self, alert: &Alert) {
+    fn raise(&self, alert: Alert, row: &Row) {
         let health = &self.keys.health;
         match alert {
+            Alert::Waiting(_) if row.partition().progress.borrow().is_given_up => {}
+            Alert::Waiting(key) => self.schedule().change().add_waiting(*key),
             Alert::StoreIsFull => self.keys.report_full(),
             Alert::Contradiction => drop(health.metrics.contradictions.inc()),
             Alert::Backlog { partition } => health.transient_stall(format!(
@@ -322,10 +398,7 @@ impl Row {
                 Event::Admitted
             }
         };
-        let mut progress = match &self.owner {
-            Owner::Partition(partition, _) => Some(partition.progress.borrow_mut()),
-            Owner::Caller(_) => None,
-        };
+        let mut progress = self.owner.partition().map(|it| it.progress.borrow_mut());
         let mut context = Context {
             partition: progress.as_deref_mut(),
             alert: None,
@@ -337,15 +410,21 @@ impl Row {
     }
 
     fn partition(&self) -> &Rc<Partition> {
-        match &self.owner {
-            Owner::Partition(partition, _) => partition,
-            Owner::Caller(_) => unreachable!("only a delivery asks this"),
-        }
+        self.owner.partition().expect("a caller never asks this")
     }
 
     fn is_to_be_dropped(&self) -> bool {
         self.machine.may_be_dropped()
-            && matches!(&self.owner, Owner::Partition(it, _) if it.progress.borrow().is_given_up)
+            && (self.owner.partition()).is_some_and(|it| it.progress.borrow().is_given_up)
+    }
+}
+
+impl Owner {
+    fn partition(&self) -> Option<&Rc<Partition>> {
+        match self {
+            Self::Partition(partition, _) | Self::Retry(partition) => Some(partition),
+            Self::Caller(_) => None,
+        }
     }
 }
 

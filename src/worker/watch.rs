@@ -29,7 +29,7 @@ pub async fn count_open_keys_for_ever(keys: Rc<KeyRepository>) {
             open_keys.extend(record.open().map(|open| (id, (open.status(), born_ms))));
         };
         if keys.walk_keys(&current, note).await.is_some() {
-            for status in ["claimed", "unknown", "pending"] {
+            for status in ["claimed", "waiting", "unknown", "pending"] {
                 let count = open_keys.values().filter(|(its, _)| *its == status).count();
                 metrics.set_open_keys(status, count);
             }

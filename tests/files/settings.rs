@@ -95,6 +95,7 @@ fn value(settings: &Settings, name: &str) -> String {
         serve.listen, serve.wait, serve.max_waiting, serve.max_body, serve.header_timeout,
         serve.tls_certificate, serve.tls_key,
         admin.listen, log.format, log.level;
+        "commands.order" => settings.commands.is_ordered().to_string(),
         "redis.password" => unless(settings.redis.password.is_none()),
         "kafka.properties" => unless(settings.kafka.properties.is_empty()),
         "gateway.secret_headers" => unless(gateway.secret_headers.is_empty()),

@@ -68,6 +68,7 @@ fn five_statuses_prove_that_the_call_did_not_run() {
             let refusal = Refusal {
                 cause: format!("the gateway answered {status}"),
                 may_be_the_command: ![401, 429].contains(&status),
+                has_reached_it: true,
                 retry_after: Some(delay),
             };
             let answer = rig.meet(Behaviour::refuse(status).retry_after(delay)).await;

@@ -107,10 +107,10 @@ fn an_echoed_secret_is_masked_before_it_is_cut() {
 }
 
 #[test]
-fn only_a_429_or_503_holds_all_calls_back() {
+fn only_a_503_holds_all_calls_back() {
     run(async {
         for (head, holds) in [
-            ("429 \r\nretry-after: 60", true),
+            ("429 \r\nretry-after: 60", false),
             ("503 \r\nretry-after: Fri, 01 Jan 2100 00:00:00 GMT", true),
             ("202 \r\nretry-after: 60", false),
             ("429", false),

@@ -2,13 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use payonce::payment::Status::{Failed, Succeeded, Unknown};
+use payonce::payment::Status::{Failed, Pending, Succeeded, Unknown};
 use payonce::protocol::Breaker;
 use payonce::sandbox::{Behaviour, Options};
 
-use crate::support::record::{charge, charges};
+use crate::support::record::{ACCOUNT, charge, charges};
 use crate::support::scripting::SandboxControls;
 use crate::support::stack::Stack;
+use crate::support::wait;
 use crate::tools::{await_ready, await_stall, listed};
 
 #[test]
@@ -68,7 +69,7 @@ fn an_outage_of_503s_parks_few_keys_of_a_large_backlog() {
 }
 
 #[test]
-fn a_refund_that_alone_gets_404_fails_and_the_partition_moves_on() {
+fn a_refund_that_alone_gets_404_waits_and_the_partition_moves_on() {
     let stack = Stack::start(&[]);
     stack.script(|call| match call.command.kind.as_str() {
         "refund" => Behaviour::refuse(404),
@@ -84,8 +85,25 @@ fn a_refund_that_alone_gets_404_fails_and_the_partition_moves_on() {
     assert_eq!(stack.reply_count(), 0);
     stack.send(&charges("other", 20, 1));
 
+    stack.await_drained();
+    assert_eq!(stack.charges(), 20);
+    let give_up = [
+        "resolve",
+        "refund",
+        "--account",
+        ACCOUNT,
+        "--not-charged",
+        "--reason",
+        "gone",
+    ];
+    wait::until("a moment between two tries", || {
+        stack.run(&give_up, &[]).0 == 0
+    });
+    stack.await_replies(24);
+
     let history = stack.finish();
-    assert_eq!(history.tally(), [(Succeeded, 21), (Failed, 1)]);
+    assert_eq!(history.statuses_for("refund"), [Pending, Failed]);
+    assert_eq!(history.statuses_for("behind"), [Pending, Succeeded]);
     let reason = history.replies_for("refund")[0].reason.as_ref().unwrap();
     assert!(reason.contains("404"), "{reason}");
 }

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use payonce::protocol::Breaker;
-use payonce::protocol::CallResult::{Answered, Doubtful, Refused};
+use payonce::protocol::CallResult::{Answered, Doubtful, Refused, Rejected, Unfit};
 
 fn fail(breaker: &mut Breaker, times: u32) {
     (0..times).for_each(|_| breaker.count(Refused));
@@ -33,16 +33,25 @@ fn probes_slow_down_to_a_limit_until_one_is_answered() {
 }
 
 #[test]
-fn a_command_is_blamed_only_while_others_go_through() {
-    let refusals_until_blamed = |may_be_the_command, answers, failures| {
+fn a_long_run_of_rejections_slows_to_probes_that_never_get_slower() {
+    for result in [Rejected, Unfit] {
         let mut breaker = Breaker::default();
-        let mut refusals = breaker.watch();
-        (0..answers).for_each(|_| breaker.count(Answered));
-        fail(&mut breaker, failures);
-        (1..50).find(|_| refusals.convict(may_be_the_command, &breaker))
-    };
-    assert_eq!(refusals_until_blamed(true, 1, 0), Some(6));
-    assert_eq!(refusals_until_blamed(false, 1, 0), None);
-    assert_eq!(refusals_until_blamed(true, 0, 0), None);
-    assert_eq!(refusals_until_blamed(true, 1, Breaker::THRESHOLD), None);
+        (1..Breaker::REJECTIONS).for_each(|_| breaker.count(result));
+        assert_eq!(breaker.pause(), None);
+        breaker.count(result);
+        (0..100).for_each(|_| breaker.count_probe(result));
+        assert_eq!(breaker.pause(), Some(Duration::from_millis(200)));
+        breaker.count_probe(Answered);
+        assert_eq!(breaker.pause(), None);
+    }
+}
+
+#[test]
+fn an_unfit_command_does_not_end_an_outage() {
+    let mut breaker = Breaker::default();
+    fail(&mut breaker, Breaker::THRESHOLD);
+    breaker.count_probe(Unfit);
+    assert!(breaker.pause().is_some());
+    breaker.count_probe(Rejected);
+    assert_eq!(breaker.pause(), None);
 }

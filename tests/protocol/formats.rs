@@ -6,7 +6,8 @@ use std::fmt::Debug;
 use payonce::payment::{KeyId, Kind, Status};
 use payonce::protocol::slot::{self, Content};
 use payonce::protocol::{
-    Batch, Checkpoint, Entry, Epoch, FormatError, Note, PauseCommand, PendingReply, Stored,
+    Batch, Checkpoint, Entry, Epoch, FormatError, Note, PauseCommand, PendingReply, Skipped,
+    SkippedIn, Stage, State, Stored,
 };
 
 use crate::samples::*;
@@ -39,7 +40,7 @@ fn assert_stored<T: Stored + Debug + PartialEq>(value: T, hex: &str) {
         T::decode(&[&golden[..], &[0]].concat()),
         Err(FormatError::Damaged)
     );
-    for version in [0, 2, 255] {
+    for version in [0, 3, 255] {
         golden[0] = version;
         assert_eq!(T::decode(&golden), Err(FormatError::Version(version)));
     }
@@ -57,6 +58,57 @@ fn open_and_released_records() {
         &format!("{unheld} 01 {SUBJECT} 027b7d 010c {ADDRESS}"),
     );
     assert_stored(released(), &format!("01 {HEAD} 01"));
+}
+
+#[test]
+fn only_a_key_that_was_set_aside_takes_format_2_and_so_does_its_batch() {
+    let until_ms = 10;
+    for (stage, hex) in [
+        (Stage::Waiting { until_ms }, "02 0a"),
+        (Stage::Sending { until_ms }, "03 0a"),
+    ] {
+        let mut record = parked(Some(case()));
+        let State::Open(open) = &mut record.state else {
+            unreachable!()
+        };
+        open.doubt.as_mut().unwrap().stage = stage;
+        let saved = format!("01 {SUBJECT} 027b7d 010c {ADDRESS}");
+        assert_stored(
+            record.clone(),
+            &format!("02 {HEAD} 00 00 06 07 08 09 01 {UNKNOWN} {hex} 0b {saved}"),
+        );
+
+        let entries = [record, released()].map(|record| Entry::Key {
+            id: ID,
+            record: Cow::Owned(record),
+            note: Note::None,
+        });
+        let mut batch = Batch::new(INSTALLATION);
+        entries.iter().for_each(|entry| batch.push(&entry.encode()));
+        let (value, mut read) = (batch.finish(), Vec::new());
+        Batch::read(&value, INSTALLATION, |entry| read.push(entry)).unwrap();
+        assert_eq!((value[0], &read[..]), (2, &entries[..]));
+    }
+}
+
+#[test]
+fn only_an_epoch_with_skipped_records_takes_format_2() {
+    let skipped = vec![Skipped {
+        topic: SkippedIn::Journal,
+        partition: 3,
+        offsets: 4..5,
+        who: "w".into(),
+        reason: "y".into(),
+    }];
+    let fields = String::from_iter(
+        epoch().encode()[1..]
+            .iter()
+            .map(|byte| format!("{byte:02x}")),
+    );
+    assert_stored(
+        Epoch { skipped, ..epoch() },
+        &format!("02 {fields} 01 01 03 04 05 0177 0179"),
+    );
 }
 
 #[test]
@@ -166,7 +218,7 @@ fn a_journal_batch_with_every_entry_and_note() {
 
 #[test]
 fn a_newer_foreign_or_damaged_batch_is_refused() {
-    assert_eq!(read("02 00", INSTALLATION), Err(FormatError::Version(2)));
+    assert_eq!(read("03 00", INSTALLATION), Err(FormatError::Version(3)));
     assert_eq!(
         read(BATCH_HEAD, INSTALLATION + 1),
         Err(FormatError::Foreign)

@@ -7,7 +7,7 @@ use payonce::protocol::machine::{
     Action, Context, Delivery, Ending, Event, KeyMachine, Receipt, Reply,
 };
 use payonce::protocol::{
-    Abilities, Answer, Breaker, Epoch, Floor, Lease, Progress, Record, SeenEnd, Stamp, Stored,
+    Abilities, Answer, Epoch, Floor, Lease, Progress, Record, SeenEnd, Stamp, Stored,
 };
 
 use crate::samples::*;
@@ -55,7 +55,8 @@ impl Rig {
             journal_ends: &[0; 64],
             command_topic: "commands",
             gateway: Abilities::default(),
-            breaker: &Breaker::default(),
+            outlook: Default::default(),
+            is_ordered: true,
             may_call: true,
             is_closing: false,
             partition: Some(&mut self.progress),

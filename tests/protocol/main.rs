@@ -9,6 +9,7 @@ mod machine;
 mod merging;
 mod pauses;
 mod samples;
+mod scheduler;
 mod takeovers;
 mod verdicts;
 mod watermark;

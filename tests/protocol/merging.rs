@@ -1,6 +1,6 @@
 use payonce::payment::Status::{Declined, Succeeded};
 use payonce::payment::{Header, KeyId};
-use payonce::protocol::{Fold, PendingReply, Record, merge};
+use payonce::protocol::{Fold, PendingReply, Record, Stage, merge};
 
 use crate::samples::*;
 
@@ -82,7 +82,10 @@ fn a_case_outlives_the_record_that_had_it_and_is_parked_again_before_it_is_told(
         winner.version.epoch += 1;
         let merged = merge(parked(Some(case())), winner.clone());
         let doubt = merged.open().unwrap().doubt.as_ref().unwrap();
-        assert_eq!((&doubt.saved, doubt.parked), (&Some(case()), false));
+        assert_eq!(
+            (&doubt.saved, doubt.stage),
+            (&Some(case()), Stage::Unparked)
+        );
         assert_eq!(merged.version, winner.version);
         assert_eq!(merged.holder(), winner.holder());
         assert_eq!(merge(winner.clone(), parked(Some(case()))), merged);

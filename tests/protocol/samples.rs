@@ -80,7 +80,11 @@ pub fn unknown() -> Outcome {
 fn doubt(parked: bool, saved: Option<SavedCommand>) -> Option<Doubt> {
     Some(Doubt {
         outcome: unknown(),
-        parked,
+        stage: if parked {
+            Stage::Parked
+        } else {
+            Stage::Unparked
+        },
         last_send_ms: 11,
         saved,
     })
@@ -132,6 +136,7 @@ pub fn floor() -> Floor {
 
 pub fn epoch() -> Epoch {
     Epoch {
+        skipped: Vec::new(),
         installation: 1 << 127,
         store: "s".into(),
         windows: Windows {

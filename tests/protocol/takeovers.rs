@@ -50,3 +50,15 @@ fn a_key_that_was_parked_is_resent_without_a_delivery() {
         assert!(may_send(&take_over(&record, false)));
     }
 }
+
+#[test]
+fn a_waiting_key_is_bound_by_windows_that_were_shortened_since() {
+    let claim = claimed();
+    let waiting = claim.set_aside(claim.open().unwrap(), case(), "403", 9000);
+    let windows = |max_age_ms| payonce::protocol::Windows {
+        max_age_ms,
+        retry_window_ms: 20,
+    };
+    assert_eq!(waiting.may_run_until_ms(windows(50_000)), Some(9000));
+    assert_eq!(waiting.may_run_until_ms(windows(100)), Some(1100));
+}

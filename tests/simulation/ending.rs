@@ -102,6 +102,7 @@ impl World {
         let Some(open) = open else {
             return Ok(());
         };
+        ensure!(!open.is_set_aside(), "{id} is still waiting");
         ensure!(open.holder.is_none(), "{id} is still held");
         if open.saved_command().is_some() && self.bank.mishap(id, self.now_ms()).is_none() {
             let can_resend = self.now_ms() + RESEND_SLACK_MS < open.resend_until_ms;

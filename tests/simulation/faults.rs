@@ -23,6 +23,8 @@ pub enum Change {
     Final,
     Release,
     Park,
+    SetAside,
+    Resume,
     Takeover,
     OwedFinal,
 }
@@ -31,7 +33,9 @@ impl From<&Record> for Change {
     fn from(record: &Record) -> Self {
         match &record.state {
             State::Open(open) if open.doubt.is_none() => Claim,
+            State::Open(open) if open.is_first_try() => Resume,
             State::Open(open) if open.holder.is_some() => Takeover,
+            State::Open(open) if open.is_set_aside() => SetAside,
             State::Open(_) => Park,
             State::Released => Release,
             State::Final(settled) if matches!(settled.pending_reply, PendingReply::Unsent(_)) => {
@@ -157,6 +161,10 @@ const ALL_STEPS: &[Step] = &[
     Store(Park),
     Store(Takeover),
     Journal(Takeover),
+    Journal(SetAside),
+    Store(SetAside),
+    Store(Resume),
+    Journal(Resume),
     Journal(OwedFinal),
     Store(OwedFinal),
     LookUp,
@@ -208,6 +216,21 @@ const STORIES: &[&[(Moment, &[Fault])]] = &[
         (After(Journal(Claim)), &[Crash, Flush]),
     ],
     &[(After(Store(OwedFinal)), &[Crash, Flush])],
+    &[(Before(Journal(SetAside)), &[Crash, Flush])],
+    &[(Before(Journal(SetAside)), &[Freeze, Resolve, Retries])],
+    &[
+        (After(Store(SetAside)), &[Resolve]),
+        (After(Journal(Takeover)), &[Freeze]),
+    ],
+    &[
+        (After(Journal(Resume)), &[]),
+        (After(Call), &[Freeze, Retries]),
+        (Before(Journal(SetAside)), &[Flush]),
+    ],
+    &[
+        (Before(Journal(Resume)), &[Split, Stumble, Rebalance]),
+        (After(Journal(SetAside)), &[Flush]),
+    ],
     &[
         (After(Store(Final)), &[Retries]),
         (Before(Store(Claim)), &[JumpClock]),

@@ -55,6 +55,13 @@ pub enum Mishap {
 impl Mishap {
     /// Those that can fail a command.
     pub const REFUSALS: &[Self] = &[NotFound, BadRequest, Unfit];
+    pub const OF_ACCOUNTS: &[Self] = &[
+        NotFound,
+        TooManyRequests,
+        TooManyRequests,
+        Unavailable,
+        LostAnswer,
+    ];
     const OF_ANY_CALL: &[Self] = &[
         BadRequest,
         TooManyRequests,
@@ -70,6 +77,9 @@ pub struct Bank {
     rows: RefCell<BTreeMap<KeyId, Row>>,
     /// What befalls every call for a key, and until when.
     mishaps: RefCell<BTreeMap<KeyId, (Mishap, u64)>>,
+    /// The same for every key of an account.
+    account_mishaps: RefCell<BTreeMap<&'static str, (Mishap, u64)>>,
+    pub accounts: RefCell<BTreeMap<KeyId, &'static str>>,
     /// What befalls the next call, whatever its key.
     pub next_mishap: Cell<Option<Mishap>>,
     pub down_until_ms: Cell<u64>,
@@ -80,13 +90,25 @@ impl Bank {
         self.mishaps.borrow_mut().insert(id, (mishap, until_ms));
     }
 
+    pub fn afflict_account(&self, account: &'static str, mishap: Mishap, until_ms: u64) {
+        (self.account_mishaps.borrow_mut()).insert(account, (mishap, until_ms));
+    }
+
     pub fn heal(&self, id: KeyId) {
         self.mishaps.borrow_mut().remove(&id);
     }
 
     pub fn mishap(&self, id: KeyId, now_ms: u64) -> Option<Mishap> {
-        let (mishap, until_ms) = *self.mishaps.borrow().get(&id)?;
-        (now_ms < until_ms).then_some(mishap)
+        let account = self.accounts.borrow().get(&id).copied();
+        let of_account = account.and_then(|it| self.account_mishaps.borrow().get(it).copied());
+        let mut mishaps = self
+            .mishaps
+            .borrow()
+            .get(&id)
+            .copied()
+            .into_iter()
+            .chain(of_account);
+        mishaps.find_map(|(mishap, until_ms)| (now_ms < until_ms).then_some(mishap))
     }
 
     /// `succeeded` or `declined`, if the ledger has the key.
@@ -112,6 +134,7 @@ fn refusal(cause: &str, may_be_the_command: bool) -> Answer {
     Answer::NotRun(Refusal {
         cause: cause.into(),
         may_be_the_command,
+        has_reached_it: cause.starts_with('4'),
         retry_after: None,
     })
 }
@@ -228,6 +251,7 @@ impl Gateway for Link {
             }
             // A resend that the gateway recognises runs nothing, even if it crosses the final reply.
             if world.remembered(request.id).is_none() {
+                world.check_turn(request.id, &key);
                 world.history.borrow_mut().calls.push(Call { key, at_ms });
             }
         }

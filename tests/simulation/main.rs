@@ -22,6 +22,7 @@ mod producer;
 mod redis;
 mod run;
 mod scripts;
+mod waiting;
 mod workers;
 mod world;
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use payonce::payment::{KeyId, Status};
-use payonce::protocol::Record;
+use payonce::protocol::{Record, merge};
 
 use crate::faults::Change;
 use crate::gateway::Mishap;
@@ -51,6 +51,13 @@ milestones! {
     OperatorPauses,
     ImportedKeyIsRetried,
     ImportIsRunAgain,
+    WaitingKeyIsCharged,
+    WaitingKeyIsRebuilt,
+    WaitingKeyLapses,
+    OperatorFailsAWaitingKey,
+    CommandWaitsBehindAnother,
+    AnotherWorkerSetsAKeyAside,
+    SendingKeyIsTakenOver,
 }
 
 struct Build {
@@ -70,6 +77,8 @@ struct FirstClaim {
 pub struct Witness {
     pub reached: BTreeSet<Milestone>,
     pub window_raised_ms: Option<u64>,
+    /// What the whole journal comes to.
+    pub records: BTreeMap<KeyId, Record>,
     awaiting_rebuild: BTreeSet<Milestone>,
     /// By the number of the process.
     builds: BTreeMap<u64, Build>,
@@ -98,6 +107,7 @@ impl Witness {
     }
 
     pub fn journalled(&mut self, world: &World, process: &Process, id: KeyId, record: &Record) {
+        self.note_waiting(process, id, record);
         let epoch = record.version.epoch;
         let highest = self.highest_claim_epochs.entry(id).or_default();
         *highest = epoch.max(*highest);
@@ -122,6 +132,36 @@ impl Witness {
             }
             _ => {}
         }
+    }
+
+    fn note_waiting(&mut self, process: &Process, id: KeyId, record: &Record) {
+        let earlier = self.records.remove(&id);
+        let status = record.as_final().map(|it| it.outcome.status);
+        let is_operator = matches!(process.role, Role::Resolve { .. });
+        let change = Change::from(record);
+        if change == Change::SetAside {
+            self.expect_rebuild(WaitingKeyIsRebuilt);
+        }
+        if let Some(open) = earlier.as_ref().and_then(Record::open) {
+            let is_sending = open.is_set_aside() && open.is_first_try();
+            self.reached
+                .extend(match (status, open.waiting_until_ms()) {
+                    (Some(Status::Succeeded), _) if is_sending => Some(WaitingKeyIsCharged),
+                    (Some(Status::Failed), Some(_)) if is_operator => {
+                        Some(OperatorFailsAWaitingKey)
+                    }
+                    _ if is_sending && change == Change::Takeover => Some(SendingKeyIsTakenOver),
+                    _ if open.is_to_be_set_aside()
+                        && open.doubt.is_some()
+                        && change == Change::SetAside =>
+                    {
+                        Some(AnotherWorkerSetsAKeyAside)
+                    }
+                    _ => None,
+                });
+        }
+        let merged = earlier.map_or_else(|| record.clone(), |it| merge(it, record.clone()));
+        self.records.insert(id, merged);
     }
 
     pub fn stored(&mut self, world: &World, process: &Process, id: KeyId, record: &Record) {
@@ -244,6 +284,13 @@ impl Witness {
             self.reached.extend(match (reply.status, reason) {
                 (Status::Failed, "400") => Some(RejectedCommandFails),
                 (Status::Failed, "unfit") => Some(UnfitCommandFails),
+                (Status::Failed, _) if reason.contains("keeps refusing") => {
+                    Some(RefusedCommandFailsAlone)
+                }
+                (Status::Failed, _) if reason.contains("never sent") => Some(WaitingKeyLapses),
+                (Status::Pending, _) if reason.contains("record key") => {
+                    Some(CommandWaitsBehindAnother)
+                }
                 (Status::Declined, _) if reason.contains("operator") => {
                     Some(OperatorRecordsADecline)
                 }
@@ -254,13 +301,6 @@ impl Witness {
             let Some(reply) = first_replies.get(&Some(order.source)) else {
                 continue;
             };
-            let is_refused = reply
-                .reason
-                .as_ref()
-                .is_some_and(|reason| reason.contains("keeps refusing"));
-            if is_refused && reply.status == Status::Failed {
-                self.reached.insert(RefusedCommandFailsAlone);
-            }
             let mut calls = history.calls.iter();
             let called_ms = calls
                 .find(|call| call.key == order.key)

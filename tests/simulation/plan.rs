@@ -23,6 +23,10 @@ pub struct Plan {
     pub cuts_journal: bool,
     /// Nothing goes wrong but flushes, so nothing may end `unknown`.
     pub only_flushes: bool,
+    /// Nothing goes wrong but some accounts, so the others must not suffer.
+    pub only_accounts: bool,
+    /// How many times an account gets into trouble.
+    pub bad_accounts: u64,
     pub storm_ms: u64,
     pub payments: u64,
     /// Of the requests to Kafka and Redis, how many are slow or lose their answer.
@@ -37,7 +41,8 @@ pub struct Plan {
 impl Plan {
     pub fn draw(random: &mut Rng) -> Self {
         let only_flushes = random.u8(..16) == 0;
-        let trouble = u64::from(!only_flushes);
+        let only_accounts = !only_flushes && random.u8(..12) == 0;
+        let trouble = u64::from(!only_flushes && !only_accounts);
         Self {
             workers: [1, 2, 2, 2, 3][random.usize(..5)],
             concurrency: random.usize(1..=4),
@@ -58,6 +63,8 @@ impl Plan {
             producers_stamp: random.u8(..4) == 0,
             cuts_journal: random.bool(),
             only_flushes,
+            only_accounts,
+            bad_accounts: u64::from(only_accounts) + trouble * [0, 0, 1, 2][random.usize(..4)],
             storm_ms: random.u64(8000..24_000),
             payments: random.u64(5..16),
             network_trouble_permille: trouble * [0, 5, 20, 60][random.usize(..4)],

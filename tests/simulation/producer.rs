@@ -10,9 +10,9 @@ use payonce::protocol::Stamp;
 
 use crate::gateway::Mishap;
 use crate::history::{Delivery, Key, Payment, Source};
+use crate::waiting::ACCOUNTS;
 use crate::world::World;
 
-const ACCOUNT: &str = "shop";
 const FOR_EVER_MS: u64 = u64::MAX / 2;
 
 #[derive(Clone)]
@@ -24,7 +24,7 @@ pub struct Order {
     pub published_ms: u64,
     pub created_ms: Option<u64>,
     execute_before_ms: Option<u64>,
-    record_key: Option<Bytes>,
+    pub record_key: Option<Bytes>,
 }
 
 #[derive(Default)]
@@ -36,7 +36,7 @@ impl Order {
     pub fn body(&self, amount: u64) -> String {
         let mut body = serde_json::json!({
             "idempotency_key": self.key.idempotency_key,
-            "account": ACCOUNT,
+            "account": self.key.account,
             "type": "charge",
             "amount": amount,
             "currency": "USD",
@@ -69,8 +69,15 @@ impl World {
 
     /// A new payment, and the retries that will follow it.
     pub fn order(self: &Rc<Self>) {
+        self.order_for(ACCOUNTS[0]);
+    }
+
+    pub fn order_for(self: &Rc<Self>, account: &'static str) {
         let now_ms = self.now_ms();
         let mut order = self.plain_order(self.any_partition());
+        order.id = KeyId::of(account, &order.key.idempotency_key);
+        order.key.account = account.into();
+        self.bank.accounts.borrow_mut().insert(order.id, account);
         order.created_ms = self.one_in(2).then_some(now_ms);
         order.record_key = self
             .one_in(3)
@@ -113,9 +120,9 @@ impl World {
 
     pub fn order_with_key(&self, idempotency_key: String, partition: u32) -> Order {
         Order {
-            id: KeyId::of(ACCOUNT, &idempotency_key),
+            id: KeyId::of(ACCOUNTS[0], &idempotency_key),
             key: Key {
-                account: ACCOUNT.into(),
+                account: ACCOUNTS[0].into(),
                 idempotency_key,
             },
             source: self.next_source(partition),

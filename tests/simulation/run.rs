@@ -68,7 +68,10 @@ impl World {
         for _ in 0..plan.payments {
             self.after(self.draw(0..plan.storm_ms), Self::order);
         }
-        for _ in 0..self.draw(2..9) {
+        for _ in 0..plan.bad_accounts {
+            self.after(self.draw(0..plan.storm_ms / 2), Self::trouble_an_account);
+        }
+        for _ in 0..self.draw(2..9) * u64::from(!plan.only_accounts) {
             self.after(self.draw(0..plan.storm_ms * 3 / 4), |world| {
                 world.begin_story()
             });
@@ -113,7 +116,10 @@ impl World {
                 return Ok(());
             }
             // A command is blamed for its refusals only while others go through.
-            let gets_404 = |id| self.bank.mishap(id, self.now_ms()) == Some(Mishap::NotFound);
+            let gets_404 = |id| {
+                self.bank.mishap(id, self.now_ms()) == Some(Mishap::NotFound)
+                    && (self.servers.record(id)).is_none_or(|record| record.as_final().is_none())
+            };
             if tick % 40 == 0
                 && self.producer.ids().into_iter().any(gets_404)
                 && tick < LONGEST_CALM_MS / TICK_MS / 2
@@ -151,6 +157,7 @@ impl World {
             bail!("{complaint}");
         }
         ended.context("work did not end")?;
+        self.is_fair()?;
         self.no_needless_answer()
     }
 }

@@ -7,7 +7,7 @@ use payonce::kafka::Topic;
 use payonce::payment::{KeyId, Message, Status};
 use payonce::protocol::{Batch, Checkpoint, Entry, Epoch, Floor, Stamp, Stored, Windows, slot};
 
-use crate::faults::Change::{Final, OwedFinal, Park, Takeover};
+use crate::faults::Change::{Final, OwedFinal, Park, SetAside, Takeover};
 use crate::faults::Fault::{self, Crash, Flush, Hang, Rebuild};
 use crate::faults::Moment::{self, After, Before};
 use crate::faults::Step::{Call, Journal, JournalUpkeep, Store};
@@ -37,6 +37,8 @@ const PLAIN: Plan = Plan {
     producers_stamp: false,
     cuts_journal: false,
     only_flushes: false,
+    only_accounts: false,
+    bad_accounts: 0,
     storm_ms: 0,
     payments: 0,
     network_trouble_permille: 0,
@@ -94,6 +96,32 @@ impl World {
         self.bank.afflict(order.id, mishap, u64::MAX);
         self.place(&order);
         order.id
+    }
+
+    /// Its command is refused while another goes through.
+    async fn order_that_waits(&self, mishap: Mishap) -> KeyId {
+        let id = self.order_meeting(mishap);
+        self.strike(After(Call), &[]).await;
+        self.place(&self.plain_order(0));
+        self.until("`pending`", || self.has_replied(Status::Pending))
+            .await;
+        id
+    }
+
+    /// Returns when the next 404 is the one that convicts its command.
+    async fn order_at_its_last_404(&self) -> KeyId {
+        let id = self.order_that_waits(Mishap::NotFound).await;
+        // Each try follows an answer. They are far enough apart to tell which is the last.
+        let mut tries_ms = Vec::new();
+        while tries_ms.len() < 2
+            || self.now_ms() + (self.now_ms() - tries_ms[0]) / 4 < tries_ms[1] + 60_000
+        {
+            self.strike(After(Store(SetAside)), &[]).await;
+            tries_ms.push(self.now_ms());
+            self.place(&self.plain_order(0));
+            self.strike(After(Store(Final)), &[]).await;
+        }
+        id
     }
 
     fn holder_of(&self, id: KeyId) -> Option<u64> {
@@ -157,10 +185,7 @@ fn a_last_404_does_not_fail_a_key_that_another_worker_has_sent() {
         let workers = [world.start_worker(), world.start_worker()];
         world.wait_ms(3000).await;
         world.is_stormy.set(true);
-        let id = world.order_meeting(Mishap::NotFound);
-        world.place(&world.plain_order(0));
-        // Five of the six 404s that convict a command, and the call that goes through meanwhile.
-        (0..6).for_each(|_| world.set_trap(After(Call), &[]));
+        let id = world.order_at_its_last_404().await;
         world.strike(After(Call), &[Hang]).await;
         let [first, second] = &workers;
         assert_eq!(world.holder_of(id), Some(first.number));
@@ -183,14 +208,11 @@ fn nobody_sends_a_key_that_a_stalled_worker_is_failing() {
     for refusal in Mishap::REFUSALS {
         run(DEDUPLICATING, async |world| {
             let first = world.start_worker();
-            let id = world.order_meeting(*refusal);
-            if *refusal == Mishap::NotFound {
-                // A command is blamed for a 404 only while others go through.
-                world.strike(After(Call), &[]).await;
-                world.place(&world.plain_order(0));
-                world.strike(After(Store(Final)), &[]).await;
-            }
-            world.strike(Before(Journal(Final)), &[Hang]).await;
+            let (id, settled) = match refusal {
+                Mishap::NotFound => (world.order_at_its_last_404().await, OwedFinal),
+                _ => (world.order_meeting(*refusal), Final),
+            };
+            world.strike(Before(Journal(settled)), &[Hang]).await;
             assert_eq!(world.holder_of(id), Some(first.number));
 
             world.bank.heal(id);
@@ -202,6 +224,43 @@ fn nobody_sends_a_key_that_a_stalled_worker_is_failing() {
             world.end_all_hangs();
         });
     }
+}
+
+#[test]
+fn nobody_sends_a_waiting_key_that_a_stalled_operator_is_failing() {
+    run(PLAIN, async |world| {
+        world.start_worker();
+        let id = world.order_that_waits(Mishap::TooManyRequests).await;
+        let operator = world.resolve(id);
+        world.strike(Before(Journal(OwedFinal)), &[Hang]).await;
+        assert_eq!(world.holder_of(id), Some(operator.number));
+        world.bank.heal(id);
+        world.wait_ms(20_000).await;
+        world.end_all_hangs();
+        world
+            .until("`failed`", || world.has_replied(Status::Failed))
+            .await;
+        assert_eq!(world.bank.status(id), None);
+    });
+}
+
+#[test]
+fn a_worker_that_dies_as_it_sets_a_key_aside_leaves_no_doubt() {
+    run(PLAIN, async |world| {
+        world.start_worker();
+        let id = world.order_meeting(Mishap::TooManyRequests);
+        world.strike(After(Call), &[]).await;
+        world.place(&world.plain_order(0));
+        world
+            .strike(Before(Journal(SetAside)), &[Crash, Flush])
+            .await;
+        world.bank.heal(id);
+        world.start_worker();
+        world
+            .until("the charge", || world.bank.status(id).is_some())
+            .await;
+        assert!(!world.has_replied(Status::Unknown));
+    });
 }
 
 #[test]

@@ -18,7 +18,7 @@ use crate::audit::threads::share;
 use crate::audit::{AuditError, Span};
 use crate::config::Settings;
 use crate::kafka::{Cluster, Delivery, KafkaError, Logs, Topic};
-use crate::keys::read_journal;
+use crate::keys::{SkippingReader, read_journal};
 use crate::payment::{KeyId, Mapping, Source, Status, Subject, reply};
 use crate::protocol::{Entry, Epoch, Fold, Note, Record};
 
@@ -181,7 +181,7 @@ impl Gatherer<'_> {
         topic: Topic,
         span: &Span,
     ) -> Result<Option<u64>, KafkaError> {
-        let mut reader = logs.read(topic, span.partition, span.offsets.clone());
+        let mut reader = SkippingReader::new(logs, topic, span.partition, span.offsets.clone());
         let mut first_ms = None;
         while let Some(records) = reader.next().await? {
             for record in &records {

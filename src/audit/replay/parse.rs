@@ -6,6 +6,7 @@ use tokio::sync::mpsc;
 use crate::audit::{AuditError, Span};
 use crate::config::Settings;
 use crate::kafka::{Cluster, Delivery, Topic};
+use crate::keys::SkippingReader;
 use crate::payment::{Command, Invalid, Mapping, ReturnAddress, Source};
 use crate::protocol::Stamp;
 use crate::store::MAX_BATCH;
@@ -67,7 +68,7 @@ async fn read(
     let logs = Cluster::new(settings)?.logs_to_read()?;
     let mapping = &settings.commands;
     for span in spans {
-        let mut reader = logs.read(Topic::Commands, span.partition, span.offsets);
+        let mut reader = SkippingReader::new(&*logs, Topic::Commands, span.partition, span.offsets);
         while let Some(deliveries) = reader.next().await? {
             let parse = |delivery| Parsed::of(mapping, span.partition, delivery, keeps_addresses);
             for batch in deliveries.chunks(MAX_BATCH) {

@@ -14,7 +14,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::time::Instant;
 
-use super::endpoint::not_run;
+use super::endpoint::{Failure, not_run};
 use super::{Abilities, Answer, Gateway, Pace, Request};
 use crate::config::{GatewaySettings, Misconfigured};
 use crate::payment::{KeyId, Kind, Outcome, Status};
@@ -106,7 +106,7 @@ impl StripeGateway {
         let id = details.earlier_payment().map_err(rejected)?;
         let path = &format!("{}/{id}", form::payment_kind(&id).1);
         let response = self.client.fetch(Target { account, path }, &[]).await;
-        let response = response.map_err(|cause| not_run(cause, false, None))?;
+        let response = response.map_err(Failure::NotRun)?;
         if !response.status.is_success() {
             return Err(match answers::to_error(&response) {
                 answer @ (Answer::NotRun(_) | Answer::Rejected(_) | Answer::Unfit(_)) => answer,

@@ -47,6 +47,8 @@ unsafe impl<C: ProducerContext> Native for BaseProducer<C> {
 pub enum Arrival {
     Record(Delivery),
     End(u64),
+    /// The records that were compressed together from this offset on.
+    Unpackable(u64),
     Failure(Code, String),
 }
 
@@ -107,13 +109,13 @@ impl Queue {
         unsafe {
             let record = sys::rd_kafka_event_message_next(event.0.as_ptr());
             if let Some(record) = record.as_ref() {
-                return Some(match check(record.err).and_then(|()| copy(record)) {
+                return Some(match check(record.err).map(|()| copy(record)) {
                     Ok(delivery) => Arrival::Record(delivery),
                     Err(code) => Arrival::Failure(code, code.to_string()),
                 });
             }
             let code = Code::from(sys::rd_kafka_event_error(event.0.as_ptr()));
-            if code != Code::PartitionEOF {
+            if !matches!(code, Code::PartitionEOF | Code::BadCompression) {
                 let reason = CStr::from_ptr(sys::rd_kafka_event_error_string(event.0.as_ptr()));
                 return Some(Arrival::Failure(code, reason.to_string_lossy().into()));
             }
@@ -122,7 +124,11 @@ impl Queue {
             if !position.is_null() {
                 sys::rd_kafka_topic_partition_destroy(position);
             }
-            Some(Arrival::End(offset.try_into().unwrap_or(0)))
+            let offset = offset.try_into().unwrap_or(0);
+            Some(match code {
+                Code::PartitionEOF => Arrival::End(offset),
+                _ => Arrival::Unpackable(offset),
+            })
         }
     }
 }
@@ -169,14 +175,11 @@ unsafe fn slice<'a, T>(start: *const T, length: usize) -> Option<&'a [T]> {
 ///
 /// # Safety
 /// `record` was fetched by librdkafka, and its event is alive.
-unsafe fn copy(record: &sys::rd_kafka_message_t) -> Result<Delivery, Code> {
+unsafe fn copy(record: &sys::rd_kafka_message_t) -> Delivery {
     unsafe {
         let mut list = ptr::null_mut();
-        let count = match check(sys::rd_kafka_message_headers(record, &mut list)) {
-            Ok(()) => sys::rd_kafka_header_cnt(list),
-            Err(Code::NoEnt) => 0,
-            Err(code) => return Err(code),
-        };
+        let parsed = check(sys::rd_kafka_message_headers(record, &mut list));
+        let count = parsed.map_or(0, |()| sys::rd_kafka_header_cnt(list));
         let headers = (0..count).map(|index| {
             let (mut name, mut value, mut length) = (c"".as_ptr(), ptr::null(), 0);
             sys::rd_kafka_header_get_all(list, index, &mut name, &mut value, &mut length);
@@ -186,7 +189,7 @@ unsafe fn copy(record: &sys::rd_kafka_message_t) -> Result<Delivery, Code> {
             )
         });
         let keep = Bytes::copy_from_slice;
-        let message = Message {
+        let mut message = Message {
             key: slice(record.key.cast(), record.key_len).map(keep),
             value: slice(record.payload.cast(), record.len).map(keep),
             headers: headers
@@ -196,6 +199,11 @@ unsafe fn copy(record: &sys::rd_kafka_message_t) -> Result<Delivery, Code> {
                 })
                 .collect(),
         };
+        if parsed.is_err_and(|code| code != Code::NoEnt) {
+            message
+                .headers
+                .push(Header::new(Header::UNREADABLE, "true"));
+        }
         use sys::rd_kafka_timestamp_type_t::*;
         let mut clock = RD_KAFKA_TIMESTAMP_NOT_AVAILABLE;
         let stamp = match (sys::rd_kafka_message_timestamp(record, &mut clock), clock) {
@@ -203,11 +211,12 @@ unsafe fn copy(record: &sys::rd_kafka_message_t) -> Result<Delivery, Code> {
             (ms @ 1.., RD_KAFKA_TIMESTAMP_CREATE_TIME) => Stamp::Producer(ms.cast_unsigned()),
             _ => Stamp::Missing,
         };
-        Ok(Delivery {
-            offset: record.offset.cast_unsigned(),
+        let offset = record.offset.cast_unsigned();
+        Delivery {
+            offset,
             stamp,
             message,
-        })
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 mod epoch;
 mod findings;
 mod gateway;
+mod obstacles;
 mod store;
 mod topics;
 
@@ -13,6 +14,7 @@ use humantime::format_duration;
 use self::findings::CORRECT_THE_SETTING;
 pub use self::findings::{Findings, Level, Report};
 pub use self::topics::judge_replicas;
+use super::Servers;
 use crate::config::{Misconfigured, Settings};
 use crate::kafka::Cluster;
 
@@ -50,8 +52,14 @@ async fn examine(settings: &Settings, findings: &Findings) {
         store::examine(settings, findings),
         gateway::examine(&settings.gateway, findings)
     );
-    if let (Some(current), Some(store)) = (current, store) {
+    if let (Some(current), Some(mut store)) = (current, store) {
         store::compare(&store, &current, findings).await;
+        if let Ok(mut servers) = Servers::to_read(settings) {
+            store.is_harmless = true;
+            servers.backends.store = std::rc::Rc::new(store);
+            let checks = obstacles::examine(&servers, &current, findings);
+            let _others_report_it = tokio::time::timeout(KAFKA_PATIENCE, checks).await;
+        }
     }
 }
 

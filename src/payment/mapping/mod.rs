@@ -30,6 +30,15 @@ pub struct Mapping {
     words: Vec<(String, Kind)>,
     pub(super) amounts: Unit,
     pub(super) times: Option<TimeUnit>,
+    order: Order,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Order {
+    #[default]
+    RecordKey,
+    None,
 }
 
 static PLAIN: Mapping = Mapping {
@@ -39,12 +48,18 @@ static PLAIN: Mapping = Mapping {
     words: Vec::new(),
     amounts: Unit::Minor,
     times: None,
+    order: Order::RecordKey,
 };
 
 impl Mapping {
     /// Marks a record to be read through the default mapping, whatever the settings say.
     pub fn plain_header() -> Header {
         Header::new(PLAIN_HEADER, "true")
+    }
+
+    /// Whether commands with one record key run one after the other.
+    pub fn is_ordered(&self) -> bool {
+        self.order == Order::RecordKey
     }
 
     /// No setting changes how the front door, the client and `publish` read a command.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::place::{Place, Pointer, Rule};
-use super::{ACCOUNT, KEY, Mapping, TimeUnit};
+use super::{ACCOUNT, KEY, Mapping, Order, TimeUnit};
 use crate::entry_name::shown;
 use crate::payment::Kind;
 use crate::payment::amount::Unit;
@@ -20,6 +20,7 @@ pub(super) struct Written {
     root: String,
     amounts: Option<Unit>,
     times: Option<TimeUnit>,
+    order: Order,
     fields: Table,
     metadata: Table,
     params: Table,
@@ -56,6 +57,7 @@ impl TryFrom<Written> for Mapping {
             words: words(&written.types)?,
             amounts: written.amounts.unwrap_or_default(),
             times: written.times,
+            order: written.order,
         };
         for (index, rule) in mapping.rules.iter().enumerate() {
             check(rule)

@@ -12,11 +12,14 @@ use crate::payment::{
     Command, Fingerprint, Invalid, Message, Outcome, ReturnAddress, Source, Status, dead_letter,
     reply,
 };
+use crate::protocol::scheduler::{Denial, STEP_ASIDE_AFTER_MS, WaitingKey};
 use crate::protocol::{
-    Age, Answer, Handling, Note, Open, Record, Refusals, SavedCommand, Situation, Stamp, judge,
+    Age, Answer, Handling, Note, Open, Record, SavedCommand, Situation, Stamp, judge,
 };
 
 const WAIT_FOR_HOLDER: Move = Move::Pause(Duration::ZERO, Duration::from_millis(200));
+/// Fewer are a hiccup, which its caller need not hear of.
+const REFUSALS_BEFORE_STEPPING_ASIDE: u32 = 4;
 const BACKLOG_CHECK_PERIOD: Duration = Duration::from_millis(500);
 
 pub struct Delivery {
@@ -30,17 +33,29 @@ pub struct Delivery {
     /// The key's owner when it last made sure that the journal names that one.
     journalled_owner: Option<(Fingerprint, u64)>,
     holds_the_partition: bool,
-    /// Present once the gateway has refused it.
-    refusals: Option<Refusals>,
+    /// Few deliveries meet any.
+    setbacks: Option<Box<Setbacks>>,
+}
+
+#[derive(Default)]
+struct Setbacks {
+    refusals: u32,
+    /// The time of the first refusal, and how many calls had begun by then.
+    first_refusal: Option<(u64, u64)>,
+    /// The cause, if it is refused while others could go on.
+    refused_alone: Option<String>,
     retry_after: Option<Duration>,
+    /// The scheduler has just told it to.
+    must_step_aside: bool,
+    cause_to_step_aside: Option<String>,
     /// Why the command cannot run, once that is known. It is not sent again.
-    failure: Option<Box<Outcome>>,
+    failure: Option<Outcome>,
 }
 
 /// What it has asked for, and waits to hear of.
 enum Asked {
     Admission,
-    Call(Refusals),
+    Call,
     /// With the epoch in which the wait began.
     EndOfBacklog(u64),
     /// With the epoch in which the record was seen.
@@ -53,9 +68,10 @@ enum Asked {
 impl Party for Delivery {
     fn decide(&mut self, key: &Key, context: &mut Context<'_>) -> Move {
         context.partition().backlog -= usize::from(std::mem::take(&mut self.holds_the_partition));
-        if let Some(least) = self.retry_after.take() {
+        if let Some(least) = self.take(|it| &mut it.retry_after) {
             return Move::Pause(least, Duration::MAX);
         }
+        let must_step_aside = self.take(|it| &mut it.must_step_aside);
         let command = match &self.command {
             Ok(command) => command,
             Err(invalid) => {
@@ -72,14 +88,21 @@ impl Party for Delivery {
         match handling {
             Handling::Replay(outcome) => self.replay(outcome, key, context),
             _ if context.partition().is_given_up => Move::Finish(Ending::Unanswered),
+            Handling::Run { until_ms } if must_step_aside => {
+                let (claimant, from) =
+                    (context.claimant(key.task), context.journal_position(key.id));
+                Move::Take {
+                    record: claimant.claim_to_set_aside(command, key.record(), from),
+                    before_ms: Some(until_ms),
+                }
+            }
             Handling::Run { until_ms } => self.run(until_ms, key, context),
             // Only a claim may rest on the guess that the key has no record.
             _ if !key.has_looked => Move::Look,
             Handling::Contend => self.contend(key, context),
             Handling::Lapse => {
                 let reason = "execute_before passed before it was begun";
-                (self.failure)
-                    .get_or_insert_with(|| Outcome::because(Status::Failed, reason).into());
+                (self.setbacks().failure).get_or_insert(Outcome::because(Status::Failed, reason));
                 self.claim(None, key, context)
             }
             Handling::Hold => {
@@ -100,7 +123,11 @@ impl Party for Delivery {
 
     fn act(&mut self, key: &mut Key, context: &mut Context<'_>) -> Move {
         let (_, open, _) = key.held();
-        if open.doubt.is_some() {
+        if let Some(lapsed) = key.lapsed_outcome() {
+            return Move::Conclude(lapsed);
+        } else if open.doubt.is_some() && open.is_to_be_set_aside() {
+            return self.step_aside(context);
+        } else if open.doubt.is_some() {
             return Move::Pursue {
                 standing: key.standing_outcome(),
                 someone_waits: true,
@@ -109,23 +136,29 @@ impl Party for Delivery {
         match self.was_answered_meanwhile(key, context) {
             None => Move::ReadFloor,
             Some(true) => Move::Release,
-            Some(false) if let Some(failure) = self.failure.take() => Move::Conclude(*failure),
+            Some(false) if open.is_to_be_set_aside() => self.step_aside(context),
+            Some(false) if let Some(failure) = self.take(|it| &mut it.failure) => {
+                Move::Conclude(failure)
+            }
             Some(false) => {
                 let call = Action::Call {
                     command: self.command().clone(),
                     right: key.send_right(),
-                    is_first: self.refusals.is_none(),
+                    is_first: self.setbacks.as_ref().is_none_or(|it| it.refusals == 0),
                 };
-                let refusals = self.refusals.unwrap_or_else(|| context.breaker.watch());
-                self.ask(Asked::Call(refusals), call)
+                self.ask(Asked::Call, call)
             }
         }
     }
 
     fn hear(&mut self, event: Event, key: &Key, context: &mut Context<'_>) -> Move {
         match (std::mem::replace(&mut self.asked, Asked::Admission), event) {
-            (Asked::Call(refusals), Event::Called { answer, .. }) => {
-                self.take_answer(answer, refusals, key, context)
+            (Asked::Call, Event::Called { answer, .. }) => self.take_answer(answer, key, context),
+            (_, Event::Denied(Denial::Later)) => Move::Pause(BACKLOG_CHECK_PERIOD, Duration::MAX),
+            (_, Event::Denied(Denial::StepAside(cause))) => {
+                let setbacks = self.setbacks();
+                (setbacks.must_step_aside, setbacks.cause_to_step_aside) = (true, Some(cause));
+                self.decide(key, context)
             }
             (Asked::EndOfBacklog(epoch), _)
                 if epoch == context.epoch_number && context.partition().backlog > 0 =>
@@ -183,14 +216,16 @@ impl Delivery {
             is_barred: false,
             journalled_owner: None,
             holds_the_partition: false,
-            refusals: None,
-            retry_after: None,
-            failure: None,
+            setbacks: None,
         }
     }
 
     fn run(&mut self, until_ms: u64, key: &Key, context: &mut Context<'_>) -> Move {
-        if self.failure.is_some() {
+        if self
+            .setbacks
+            .as_ref()
+            .is_some_and(|it| it.failure.is_some())
+        {
             self.claim(None, key, context)
         } else if context.partition().backlog > 0 {
             // A duplicate is answered even so.
@@ -202,8 +237,12 @@ impl Delivery {
             self.claim(Some(until_ms), key, context)
         } else {
             // A duplicate needs no room at the gateway, so a long wait begins with a look.
-            let is_brief = !key.has_looked;
-            self.ask(Asked::Admission, Action::Admit { is_brief })
+            let admit = Action::Admit {
+                command: self.command().clone(),
+                refused_alone: self.take(|it| &mut it.refused_alone),
+                is_brief: !key.has_looked,
+            };
+            self.ask(Asked::Admission, admit)
         }
     }
 
@@ -223,46 +262,58 @@ impl Delivery {
         Move::Take { record, before_ms }
     }
 
-    fn take_answer(
-        &mut self,
-        answer: Option<Answer>,
-        refusals: Refusals,
-        key: &Key,
-        context: &Context<'_>,
-    ) -> Move {
-        let failure = match answer {
-            Some(Answer::Said(outcome)) => return Move::Conclude(outcome),
-            Some(Answer::Doubt(cause)) => {
-                return Move::Pursue {
-                    standing: Outcome::because(Status::Unknown, cause),
-                    someone_waits: true,
-                };
-            }
-            Some(Answer::Rejected(outcome)) => outcome,
-            Some(Answer::Unfit(cause)) => Outcome::because(Status::Failed, cause),
+    fn take_answer(&mut self, answer: Option<Answer>, key: &Key, context: &Context<'_>) -> Move {
+        let least = match answer {
             Some(Answer::NotRun(refusal)) => {
-                let (refusals, cause) = (self.refusals.insert(refusals), refusal.cause);
-                if !refusals.convict(refusal.may_be_the_command, context.breaker) {
-                    tracing::debug!(key = %key.id, cause, "the gateway did not run it");
-                    return self.retry_later(refusal.retry_after.unwrap_or_default());
+                tracing::debug!(key = %key.id, cause = refusal.cause, "the gateway did not run it");
+                let (setbacks, outlook, now_ms) =
+                    (self.setbacks(), context.outlook, context.earliest_ms);
+                let (since_ms, calls_before) =
+                    *(setbacks.first_refusal).get_or_insert((now_ms, outlook.calls.begun));
+                setbacks.refusals += 1;
+                let is_alone = setbacks.refusals >= REFUSALS_BEFORE_STEPPING_ASIDE
+                    && now_ms >= since_ms + STEP_ASIDE_AFTER_MS
+                    && (outlook.are_others_behind
+                        || (outlook.calls.last_answered > calls_before
+                            && !outlook.is_breaker_open));
+                setbacks.refused_alone = is_alone.then_some(refusal.cause);
+                match is_alone {
+                    true => Duration::ZERO,
+                    false => refusal
+                        .retry_after
+                        .unwrap_or_default()
+                        .max(Duration::from_millis(
+                            100 * 3_u64.pow(setbacks.refusals.min(3) - 1),
+                        )),
                 }
-                let reason = format!("the gateway keeps refusing this command: {cause}");
-                Outcome::because(Status::Failed, reason)
             }
-            None => return self.retry_later(Duration::ZERO),
+            Some(answer) => {
+                let mut failure = None;
+                let next = key.after_call(answer, &mut failure);
+                if failure.is_some() {
+                    self.setbacks().failure = failure;
+                }
+                return next;
+            }
+            None => Duration::from_millis(100),
         };
-        // That our call did not run says nothing of a resend by someone who took the key over. A
-        // release loses to any takeover, and if it stands the key fails under a claim of its own.
-        if key.held().1.resend_until_ms > 0 {
-            self.failure = Some(Box::new(failure));
-            return Move::Release;
-        }
-        Move::Conclude(failure)
+        self.setbacks().retry_after = Some(least.min(Duration::from_secs(60)));
+        Move::Release
     }
 
-    fn retry_later(&mut self, after: Duration) -> Move {
-        self.retry_after = Some(after.clamp(Duration::from_millis(100), Duration::from_secs(60)));
-        Move::Release
+    fn step_aside(&mut self, context: &mut Context<'_>) -> Move {
+        let cause = self.take(|it| &mut it.cause_to_step_aside);
+        let lapses_ms = self.command().execute_before_ms.unwrap_or(u64::MAX);
+        let cause = cause.unwrap_or_else(|| "an earlier worker could not send it".into());
+        Move::SetAside(cause, self.runnable_until_ms(context).min(lapses_ms))
+    }
+
+    fn setbacks(&mut self) -> &mut Setbacks {
+        self.setbacks.get_or_insert_default()
+    }
+
+    fn take<T: Default>(&mut self, field: impl FnOnce(&mut Setbacks) -> &mut T) -> T {
+        (self.setbacks.as_deref_mut()).map_or_else(T::default, |it| std::mem::take(field(it)))
     }
 
     /// Someone has claimed the key, and may have called. While that worker lives, wait for its
@@ -377,13 +428,21 @@ impl Delivery {
         self.reply(outcome.status, value, false)
     }
 
-    fn replay(&mut self, outcome: &Outcome, key: &Key, context: &Context<'_>) -> Move {
+    fn replay(&mut self, outcome: &Outcome, key: &Key, context: &mut Context<'_>) -> Move {
         let (command, windows) = (self.command(), context.epoch.windows);
         if let Some((record, created_ms)) = key.record().zip(command.created_ms)
             && let Some(longer) = record.outliving(created_ms, windows, context.earliest_ms)
         {
             return Move::Restate(longer);
         }
+        let waiting = key
+            .record()
+            .and_then(|it| it.waiting_key(key.id, context.is_ordered));
+        let is_here = |it: &WaitingKey| it.position.source.partition == self.source.partition;
+        context.alert = waiting
+            .filter(is_here)
+            .map(|it| Alert::Waiting(it.into()))
+            .or(context.alert.take());
         if key.is_own_doing {
             tracing::debug!(key = %key.id, state = %outcome.status, "stored");
         }

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::{Action, Context, Ending, Event};
-use crate::payment::{KeyId, Outcome};
-use crate::protocol::{Note, Open, Record, SavedCommand, Seen, SendRight};
+use crate::payment::{KeyId, Outcome, Status};
+use crate::protocol::{Answer, Note, Open, Record, Refusal, SavedCommand, Seen, SendRight};
 
 pub trait Party {
     /// The next move while it holds nothing. Every other move leads back here.
@@ -58,7 +58,7 @@ pub enum Move {
         record: Record,
         before_ms: Option<u64>,
     },
-    /// Give up a first claim that sent nothing.
+    /// Give up a first try that sent nothing.
     Release,
     /// Resend and look up as far as the gateway allows, and then conclude with the best outcome known.
     Pursue {
@@ -67,6 +67,8 @@ pub enum Move {
     },
     /// Settle the held key, or park it if the outcome is no final.
     Conclude(Outcome),
+    /// Park the held key unsent, for this cause. It may run until then.
+    SetAside(String, u64),
     /// Journal and store a final again, with the outcome that it had.
     Restate(Record),
     /// A reply is a delivery's last move.
@@ -155,6 +157,40 @@ impl Key {
     pub fn standing_outcome(&self) -> Outcome {
         let doubt = self.held().1.doubt.as_ref();
         doubt.expect("a takeover records its doubt").outcome.clone()
+    }
+
+    /// For a waiting key that was taken over, which leaves it no time to run.
+    pub fn lapsed_outcome(&self) -> Option<Outcome> {
+        let reason =
+            "it waited until execute_before or keys.max_age had passed, and was never sent";
+        (self.held().1.waiting_until_ms()).map(|_| Outcome::because(Status::Failed, reason))
+    }
+
+    /// The move after a first try, where a refusal means that the command is to blame. It may leave
+    /// in `failure` what the key must be settled with once it is released and taken again.
+    pub fn after_call(&self, answer: Answer, failure: &mut Option<Outcome>) -> Move {
+        let failed = match answer {
+            Answer::Said(outcome) => return Move::Conclude(outcome),
+            Answer::Doubt(cause) => {
+                return Move::Pursue {
+                    standing: Outcome::because(Status::Unknown, cause),
+                    someone_waits: true,
+                };
+            }
+            Answer::Rejected(outcome) => outcome,
+            Answer::Unfit(cause) => Outcome::because(Status::Failed, cause),
+            Answer::NotRun(Refusal { cause, .. }) => {
+                let reason = format!("the gateway keeps refusing this command: {cause}");
+                Outcome::because(Status::Failed, reason)
+            }
+        };
+        // That our call did not run says nothing of a resend by someone who took the key over. A
+        // release loses to any takeover, and if it stands the key fails under a claim of its own.
+        if self.held().1.resend_until_ms > 0 {
+            *failure = Some(failed);
+            return Move::Release;
+        }
+        Move::Conclude(failed)
     }
 
     /// The move to make before the key may be taken from its holder, which is `wait` while that one

@@ -1,5 +1,5 @@
 //! One round of looking after a key that no delivery waits for: ask the gateway again, send a reply
-//! that is pending, or keep the key's journal entry young.
+//! that is pending, fail a key that has waited too long, or keep the key's journal entry young.
 
 use super::party::{Key, Move, Party};
 use super::{Action, Context, Ending, Event};
@@ -22,8 +22,13 @@ pub struct Resolver {
 impl Resolver {
     /// A claim is its delivery's business, unless no delivery ever comes.
     pub fn looks_after(record: &Record, windows: Windows, now_ms: u64) -> bool {
-        (record.open())
-            .is_none_or(|open| !open.awaits_delivery() || is_stale(open, windows, now_ms))
+        record
+            .open()
+            .is_none_or(|open| match record.may_run_until_ms(windows) {
+                // Until then it is the business of its partition's worker.
+                Some(until_ms) => until_ms <= now_ms,
+                None => !open.awaits_delivery() || is_stale(open, windows, now_ms),
+            })
     }
 
     /// The older a key, the longer the pause between two rounds.
@@ -49,6 +54,14 @@ impl Party for Resolver {
         if let Some(first) = key.before_takeover(context.longest_hold(), DONE, context) {
             return first;
         }
+        let claimant = context.claimant(key.task);
+        if let Some(until_ms) = record.may_run_until_ms(context.epoch.windows) {
+            self.has_tried_takeover = true;
+            return match until_ms <= claimant.now_ms {
+                true => Move::take(claimant.take_over(record, open, None, false)),
+                false => DONE,
+            };
+        }
         let standing = open.doubt.as_ref().map(|doubt| &doubt.outcome);
         if let Some(saved) = open.saved_command()
             && context.gateway.looks_up
@@ -60,7 +73,6 @@ impl Party for Resolver {
             });
         }
         self.found.take_if(|found| Some(&*found) == standing);
-        let claimant = context.claimant(key.task);
         self.may_resend = open.saved_command().is_some()
             && !standing.is_some_and(|standing| context.gateway.only_looks_up(standing))
             && context.may_call
@@ -76,7 +88,7 @@ impl Party for Resolver {
     }
 
     fn act(&mut self, key: &mut Key, _: &mut Context<'_>) -> Move {
-        match self.found.take() {
+        match self.found.take().or_else(|| key.lapsed_outcome()) {
             None if self.may_resend => Move::Pursue {
                 standing: key.standing_outcome(),
                 someone_waits: false,

@@ -8,9 +8,10 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use crate::payment::{Command, KeyId, Message, Outcome, ReturnAddress, Status};
+use crate::protocol::scheduler::{Denial, Outlook, Tried, WaitingKey};
 use crate::protocol::slot::{Slot, Write};
 use crate::protocol::{
-    Abilities, Answer, Breaker, Claimant, Entry, Epoch, FormatError, Lease, Note, Progress, Record,
+    Abilities, Answer, Claimant, Entry, Epoch, FormatError, Lease, Note, Progress, Record,
     SavedCommand, SendRight, millis,
 };
 
@@ -29,8 +30,11 @@ pub enum Action {
     },
     /// Gets `FirstFinal`.
     FindFirstFinal(Scan),
-    /// Gets `Admitted` once the gateway is about to have room. A brief wait may get `Done` instead.
+    /// Gets `Admitted` once the gateway is about to have room. Or it gets `Denied`.
     Admit {
+        command: Rc<Command>,
+        /// The cause, if the gateway keeps refusing it while others could go on.
+        refused_alone: Option<String>,
         is_brief: bool,
     },
     /// Gets `Called`.
@@ -87,7 +91,9 @@ pub enum Event {
     #[from]
     Journalled(Receipt),
     FirstFinal(Option<Box<Record>>),
+    /// It also starts the retry of a waiting key.
     Admitted,
+    Denied(Denial),
     /// With no answer, nothing was sent. `sent_ms` is when a send was last allowed.
     Called {
         answer: Option<Answer>,
@@ -114,6 +120,7 @@ pub enum Ending {
     Done,
     /// The partition was given up while no claim was held. The next worker answers the delivery.
     Unanswered,
+    Tried(Tried),
     Resolved(Resolution),
     /// The record that the key had already, which was left alone.
     NotImported(Box<Record>),
@@ -131,8 +138,9 @@ pub enum Resolution {
     TooSoon { until_ms: u64 },
 }
 
-/// What a person should be told of.
+/// What a person, or the scheduler, should be told of.
 pub enum Alert {
+    Waiting(Box<WaitingKey>),
     StoreIsFull,
     Backlog { partition: u32 },
     Contradiction,
@@ -153,7 +161,9 @@ pub struct Context<'a> {
     pub journal_ends: &'a [u64],
     pub command_topic: &'a str,
     pub gateway: Abilities,
-    pub breaker: &'a Breaker,
+    pub outlook: Outlook,
+    /// Commands with one record key run one after the other.
+    pub is_ordered: bool,
     /// No pause is in force.
     pub may_call: bool,
     pub is_closing: bool,

@@ -8,7 +8,7 @@ use super::party::{Answered, Hold, Key, Move, Party};
 use super::{Action, Alert, Context, Ending, Event, Receipt, Reply, Scan};
 use crate::payment::{KeyId, Outcome, Source, Status, reply};
 use crate::protocol::slot::{self, Expect, Slot};
-use crate::protocol::{Answer, Floor, Note, Open, Record, SavedCommand, Seen, merge};
+use crate::protocol::{Answer, Floor, Note, Open, Record, SavedCommand, Seen, Stage, merge};
 
 /// Resends that a delivery waits for. The resolver makes one, and comes back later.
 const RESENDS_BEFORE_PARKING: u32 = 5;
@@ -39,6 +39,8 @@ enum Step {
     Waiting,
     Pausing,
     Reading(Slot),
+    /// For the record of a waiting key, with its permit in hand.
+    Fetching,
     /// With the epoch and the lease's generation before the read.
     ReadingFloor(Slot, (u64, Option<u64>)),
     CheckingTakeover,
@@ -124,7 +126,7 @@ impl KeyMachine {
         use Step::*;
         let waits = matches!(
             self.step,
-            Starting | Waiting | Pausing | Reading(_) | ReadingFloor(..)
+            Starting | Waiting | Pausing | Reading(_) | Fetching | ReadingFloor(..)
         );
         waits && self.key.hold.is_none()
     }
@@ -139,6 +141,15 @@ impl KeyMachine {
         let id = self.key.id;
         match (step, event) {
             (Step::Starting, Event::Done) => self.decide(context),
+            (Step::Starting, Event::Admitted) => {
+                self.key.is_admitted = true;
+                self.ask(Step::Fetching, Action::Read(id.0))
+            }
+            (Step::Fetching, Event::Found(bytes)) => self.decoding(bytes, |this, found| {
+                this.key.saw(found);
+                this.decide(context)
+            }),
+            (Step::Fetching, _) => self.ask(Step::Fetching, Action::Read(id.0)),
             (Step::Waiting, Event::Admitted) => {
                 self.key.is_admitted = true;
                 self.decide(context)
@@ -257,6 +268,7 @@ impl KeyMachine {
                 self.pursue(Box::new(pursuit), context)
             }
             Move::Conclude(outcome) => self.conclude(outcome, context),
+            Move::SetAside(cause, until_ms) => self.set_aside(&cause, until_ms, context),
             Move::Restate(record) => self.journal_and_merge(record, context),
             Move::Ask(action @ Action::Call { .. }) => self.ask(Step::Calling, action),
             Move::Ask(action @ Action::DeadLetter(_)) => self.ask(Step::SendingDeadLetter, action),
@@ -367,7 +379,7 @@ impl KeyMachine {
         let (is_confirmed, may_release) = (receipt.epoch == hold.epoch, hold.before_ms.is_some());
         match self.key.open() {
             _ if !is_confirmed && may_release => self.release(context),
-            Some((_, open)) if is_confirmed && open.doubt.is_none() => self.act(context),
+            Some((_, open)) if is_confirmed && open.is_first_try() => self.act(context),
             Some((record, open)) if is_confirmed => {
                 tracing::debug!(key = %self.key.id, "took over");
                 let scan = Scan {
@@ -382,7 +394,7 @@ impl KeyMachine {
 
     fn release(&mut self, context: &Context<'_>) -> Action {
         let released = self.key.record().and_then(Record::released);
-        let released = Box::new(Seen::new(released.expect("only a first claim is released")));
+        let released = Box::new(Seen::new(released.expect("only a first try is released")));
         let write = self.write(&released, context.epoch_number, context);
         self.ask(Step::Releasing(released, context.epoch_number), write)
     }
@@ -402,7 +414,7 @@ impl KeyMachine {
     fn pursue(&mut self, mut pursuit: Box<Pursuit>, context: &mut Context<'_>) -> Action {
         let (right, someone_waits) = (self.key.send_right(), pursuit.someone_waits);
         let is_wanted = match someone_waits {
-            true => pursuit.resends < RESENDS_BEFORE_PARKING && context.breaker.pause().is_none(),
+            true => pursuit.resends < RESENDS_BEFORE_PARKING && !context.outlook.is_breaker_open,
             false => pursuit.resends == 0,
         };
         // A first claim's holder is bound by the window only where there is one.
@@ -442,7 +454,7 @@ impl KeyMachine {
             let journal = context.journal(id, &settled.value, self.party.note(&settled.value));
             return self.ask(Step::JournallingFinal(Box::new(settled)), journal);
         }
-        if !open.was_parked() {
+        if open.stage() != Some(Stage::Parked) {
             tracing::error!(key = %id, status = %outcome.status, reason = outcome.reason, "parked a key");
         }
         let open = Open {
@@ -453,13 +465,23 @@ impl KeyMachine {
         self.journal_and_merge(parked, context)
     }
 
+    fn set_aside(&mut self, cause: &str, until_ms: u64, context: &Context<'_>) -> Action {
+        self.key.is_own_doing = true;
+        let (record, open, _) = self.key.held();
+        let saved = self
+            .party
+            .saved_command()
+            .expect("only a delivery steps aside");
+        self.journal_and_merge(record.set_aside(open, saved, cause, until_ms), context)
+    }
+
     fn store(&mut self, settled: Box<Seen>, receipt: Receipt, context: &Context<'_>) -> Action {
         // A crash can no longer leave the key in doubt.
         self.key.is_admitted = false;
         // Everyone else takes the key over before journalling a final. So if the first claim still
         // stands, in the epoch that it was made in, this final is the first.
         let (claim, open, _) = self.key.held();
-        if open.doubt.is_some() || receipt.epoch != claim.version.epoch {
+        if !open.is_first_try() || receipt.epoch != claim.version.epoch {
             return self.find_first_final(settled, receipt.offset);
         }
         let write = self.write(&settled, receipt.epoch, context);
@@ -508,7 +530,7 @@ impl KeyMachine {
             return Action::Finish(ending);
         };
         let status = settled.outcome.status;
-        tracing::info!(key = %self.key.id, %status, "settled a key that was in doubt");
+        tracing::info!(key = %self.key.id, %status, "settled a key that was open");
         self.ending = Some(Box::new(ending));
         if told == Some(unsent.address.source) {
             return self.record_reply(context);

@@ -3,7 +3,7 @@
 use redis::{Cmd, ErrorKind, RedisError, RedisResult, Value};
 
 use super::layout::Shard;
-use super::script::{APPLY, add_marker};
+use super::script::{Script, add_marker};
 use crate::store::{Applied, Expect, Marker, Operation, Slot, SlotResult};
 
 const READ: u8 = 0;
@@ -53,8 +53,14 @@ pub fn add_keys<'a>(
     }
 }
 
-pub fn encode(shard: &Shard, shard_count: usize, marker: Marker, operations: &[&Operation]) -> Cmd {
-    let mut call = APPLY.call(1 + operations.len());
+pub fn encode(
+    script: &Script,
+    shard: &Shard,
+    shard_count: usize,
+    marker: Marker,
+    operations: &[&Operation],
+) -> Cmd {
+    let mut call = script.call(1 + operations.len());
     call.arg(&shard.hash);
     add_keys(&mut call, shard, operations.iter().copied());
     add_marker(&mut call, marker, shard_count);

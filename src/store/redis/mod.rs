@@ -22,19 +22,23 @@ use self::connection::{CONNECT_TIMEOUT, Connection, within};
 use self::deployment::{Deployment, Kind};
 pub use self::examination::Vitals;
 use self::layout::{Shard, shard_index};
-use self::script::{APPLY, LOCK, UPKEEP, add_marker};
+use self::script::{APPLY, HARMLESS_APPLY, HARMLESS_UPKEEP, LOCK, UPKEEP, add_marker};
 use super::{
-    Applied, Cursor, MAX_BATCH, Marker, Operation, Page, Phase, SlotResult, Store, StoreError,
-    Survey,
+    Applied, BATCH_BYTES, Cursor, MAX_BATCH, Marker, Operation, Page, Phase, SlotResult, Store,
+    StoreError, Survey,
 };
 use crate::config::{Misconfigured, RedisSettings};
 
 /// From here on, a second round trip costs less than it saves.
 const MANY_READS: usize = 32;
+const FIRST_PAGE: usize = 16;
+const LARGEST_PAGE: usize = 512;
 
 pub struct RedisStore {
     name: String,
     deployment: Deployment,
+    /// It only reads, and leaves even the upkeep of the marker to others.
+    pub is_harmless: bool,
     link: RefCell<Option<Rc<Link>>>,
     /// Held while connecting, so that calls which wait together share one new connection.
     connecting: Mutex<()>,
@@ -47,6 +51,7 @@ type Field = (Vec<u8>, Vec<u8>);
 struct Link {
     connection: Connection,
     shards: Vec<Shard>,
+    is_harmless: bool,
 }
 
 impl RedisStore {
@@ -60,6 +65,7 @@ impl RedisStore {
         Ok(Self {
             name: name.into(),
             deployment: Deployment::parse(settings)?,
+            is_harmless: false,
             link: RefCell::default(),
             connecting: Mutex::default(),
         })
@@ -90,7 +96,11 @@ impl RedisStore {
             }
             let connection = Connection::open(&self.deployment).await?;
             let shards = Shard::all(&self.name, matches!(connection, Connection::Cluster(_)));
-            let link = Rc::new(Link { connection, shards });
+            let link = Rc::new(Link {
+                connection,
+                shards,
+                is_harmless: self.is_harmless,
+            });
             self.link.replace(Some(link.clone()));
             Ok(link)
         };
@@ -218,8 +228,13 @@ impl Link {
         marker: Marker,
         operations: &[&Operation],
     ) -> RedisResult<Applied> {
-        let call = batch::encode(shard, self.shards.len(), marker, operations);
-        batch::decode(self.connection.run(&APPLY, &call).await?, operations.len())
+        let script = if self.is_harmless {
+            &HARMLESS_APPLY
+        } else {
+            &APPLY
+        };
+        let call = batch::encode(script, shard, self.shards.len(), marker, operations);
+        batch::decode(self.connection.run(script, &call).await?, operations.len())
     }
 
     /// Runs one of the actions of `upkeep.lua`.
@@ -229,11 +244,16 @@ impl Link {
         marker: Marker,
         action: &[&str],
     ) -> RedisResult<T> {
-        let mut call = UPKEEP.call(1);
+        let script = if self.is_harmless {
+            &HARMLESS_UPKEEP
+        } else {
+            &UPKEEP
+        };
+        let mut call = script.call(1);
         call.arg(&shard.hash);
         add_marker(&mut call, marker, self.shards.len());
         call.arg(action);
-        self.connection.run(&UPKEEP, &call).await
+        self.connection.run(script, &call).await
     }
 
     async fn lasting(&self, marker: Marker, cursor: Cursor) -> RedisResult<Page> {
@@ -241,12 +261,21 @@ impl Link {
             let cause = "the number of shards changed";
             redis::make_extension_error("UNTRUSTED".into(), Some(cause.into()))
         })?;
-        let scan = ["scan", &cursor.position.to_string()];
+        let count = cursor.count.max(FIRST_PAGE).to_string();
+        let scan = ["scan", &cursor.position.to_string(), &count];
         let (position, fields): (u64, Vec<Field>) = self.upkeep(shard, marker, &scan).await?;
+        let size_bytes = fields.iter().map(|(_, value)| value.len()).sum::<usize>();
+        let count = (BATCH_BYTES * fields.len() / (size_bytes + 1))
+            .min(LARGEST_PAGE)
+            .min(4 * cursor.count.max(FIRST_PAGE));
         let value_of = |(field, value): Field| Some((shard.slot_of(&field)?, value.into()));
         let values = fields.into_iter().filter_map(value_of).collect();
         let shard = cursor.shard + u16::from(position == 0);
-        let next = (usize::from(shard) < self.shards.len()).then_some(Cursor { shard, position });
+        let next = (usize::from(shard) < self.shards.len()).then_some(Cursor {
+            shard,
+            position,
+            count,
+        });
         Ok(Page { values, next })
     }
 }

@@ -15,6 +15,11 @@ macro_rules! script {
 // `allow-oom`, because an outcome must be stored even when memory is full.
 pub static APPLY: LazyLock<Script> = script!("allow-oom": "marker.lua", "apply.lua");
 pub static UPKEEP: LazyLock<Script> = script!("allow-oom": "marker.lua", "upkeep.lua");
+// These two can only read.
+pub static HARMLESS_APPLY: LazyLock<Script> =
+    script!("no-writes": "harmless.lua", "marker.lua", "apply.lua");
+pub static HARMLESS_UPKEEP: LazyLock<Script> =
+    script!("no-writes": "harmless.lua", "marker.lua", "upkeep.lua");
 pub static LOCK: LazyLock<Script> = script!("allow-oom": "lock.lua");
 pub static RIGHTS: LazyLock<Script> = script!("no-writes": "rights.lua");
 pub static REHEARSAL: LazyLock<Script> =

@@ -5,8 +5,8 @@ function actions.survey()
   return { now_ms, marker.installation }
 end
 
-function actions.scan(position)
-  return distrust() or call('HSCAN', hash, position, 'COUNT', 512)
+function actions.scan(position, count)
+  return distrust() or call('HSCAN', hash, position, 'COUNT', count)
 end
 
 -- A request to begin can be sent twice, or arrive late. Its ticket ties it to this server, and is gone
@@ -37,4 +37,4 @@ function actions.finish()
   return distrust() or call('HSET', hash, 'phase', 'ready')
 end
 
-return actions[ARGV[FIRST_ARGUMENT]](ARGV[FIRST_ARGUMENT + 1])
+return actions[ARGV[FIRST_ARGUMENT]](ARGV[FIRST_ARGUMENT + 1], ARGV[FIRST_ARGUMENT + 2])
