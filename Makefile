@@ -1,5 +1,5 @@
 .PHONY: build demo up down test test-all test-rest lint fuzz bench soak
-.PHONY: chaos chaos-servers chaos-upgrade chaos-outages chaos-simulation chaos-ledgers chaos-mutations
+.PHONY: chaos chaos-servers chaos-upgrade chaos-outages chaos-isolation chaos-simulation chaos-ledgers chaos-mutations
 
 INSTALL := tests/servers/install.sh
 # The tests mostly wait for servers, so more of them run at once than there are cores.
@@ -82,6 +82,7 @@ chaos:
 	$(MAKE) chaos-servers SEED=$(SEED)
 	$(MAKE) chaos-upgrade SEED=$(SEED)
 	$(MAKE) chaos-outages
+	$(MAKE) chaos-isolation
 	$(MAKE) chaos-simulation SEED=$(SEED)
 	$(MAKE) chaos-ledgers SEED=$(SEED)
 	$(MAKE) chaos-mutations
@@ -104,6 +105,10 @@ chaos-upgrade:
 chaos-outages: $(SERVERS)
 	@$(INSTALL) build servers
 	OUTAGE_SECONDS=$(OUTAGE_SECONDS) cargo test --locked --no-fail-fast --tests outage -- --test-threads $(TEST_THREADS)
+
+chaos-isolation: $(SERVERS)
+	@$(INSTALL) build servers
+	FULL_SIZE=1 cargo test --locked --release --test isolation -- --test-threads 1 --nocapture
 
 # These two take SEED to mean one seed alone.
 chaos-simulation:

@@ -27,6 +27,11 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations: {summary: "Calls to the gateway keep failing."}
+      - alert: PayonceAccountStuck
+        expr: max by (job) (payonce_stuck_accounts unless payonce_stalled == 1) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "An account's commands do not get through. `payonce doctor` names it."}
       - alert: PayonceLagging
         expr: max by (job, partition) (payonce_lag_records) > 1000
         for: 10m

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use payonce::sandbox::{Behaviour, Hold};
 
+use crate::load::SECOND_ACCOUNT;
 use crate::schedule::{Target, Turn};
 use crate::support::proxy::Proxy;
 use crate::support::scripting::Scripting;
@@ -24,10 +25,13 @@ pub enum Fault {
     SilenceAfterBooking,
     TooManyRequests,
     CutConnections,
+    RefuseAnAccount,
 }
 
 struct Mischief {
     behaviour: Behaviour,
+    /// The only account that it hits, if any.
+    account: Option<&'static str>,
     calls_left: u32,
     calls_hit: u32,
 }
@@ -44,7 +48,10 @@ impl Gateway {
         let sound_calls = Arc::<AtomicU32>::default();
         let (current, counter) = (mischief.clone(), sound_calls.clone());
         stack.script(move |call| match &mut *current.lock().unwrap() {
-            Some(mischief) if mischief.calls_left > 0 => {
+            Some(mischief)
+                if mischief.calls_left > 0
+                    && mischief.account.is_none_or(|it| it == call.command.account) =>
+            {
                 mischief.calls_left -= 1;
                 mischief.calls_hit += 1;
                 mischief.behaviour.clone()
@@ -65,10 +72,24 @@ impl Gateway {
         format!("http://{}/payments", self.proxy.address())
     }
 
+    /// For long enough that its commands step aside, while the other targets' faults go on.
+    fn refuse_an_account(&self, turn: &mut Turn) -> Option<u32> {
+        *self.mischief.lock().unwrap() = Some(Mischief {
+            behaviour: Behaviour::refuse([401, 403, 429][turn.random.usize(..3)]),
+            account: Some(SECOND_ACCOUNT),
+            calls_left: u32::MAX,
+            calls_hit: 0,
+        });
+        turn.await_some(|| (self.mischief.lock().unwrap().as_ref()?.calls_hit > 0).then_some(()));
+        turn.pause(3000..8000);
+        Some(self.mischief.lock().unwrap().take()?.calls_hit).filter(|count| *count > 0)
+    }
+
     /// Treats the next calls so, and stops soon after the first. Returns how many it hit.
     fn misbehave(&self, behaviour: Behaviour, calls: Range<u32>, turn: &mut Turn) -> Option<u32> {
         *self.mischief.lock().unwrap() = Some(Mischief {
             behaviour,
+            account: None,
             calls_left: turn.random.u32(calls),
             calls_hit: 0,
         });
@@ -88,6 +109,7 @@ impl Target for Gateway {
         Fault::SilenceAfterBooking,
         Fault::TooManyRequests,
         Fault::CutConnections,
+        Fault::RefuseAnAccount,
     ];
     const GAP_MS: Range<u64> = 300..2000;
 
@@ -99,6 +121,7 @@ impl Target for Gateway {
             Fault::ResetAfterBooking => self.misbehave(booked.reset(), 1..20, turn),
             Fault::SilenceAfterBooking => self.misbehave(booked.never_answer(), 1..10, turn),
             Fault::TooManyRequests => self.misbehave(Behaviour::refuse(429), 1..300, turn),
+            Fault::RefuseAnAccount => self.refuse_an_account(turn),
             Fault::CutConnections => {
                 let hold = Hold::new();
                 let held = self.misbehave(booked.hold_answer(&hold), 1..10, turn);

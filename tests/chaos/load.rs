@@ -11,6 +11,8 @@ use crate::plan::Plan;
 use crate::support::record::{ACCOUNT, Record};
 use crate::support::stack::Stack;
 
+/// It has one key in twenty, and now and then the gateway refuses it.
+pub const SECOND_ACCOUNT: &str = "shop-8";
 const TICK: Duration = Duration::from_millis(20);
 const LARGEST_BATCH: u64 = 5000;
 const ORDERED_CUSTOMERS: u32 = 600;
@@ -88,8 +90,13 @@ impl Producer {
         } else {
             "pm_123"
         };
+        let account = if key % 20 == 7 {
+            SECOND_ACCOUNT
+        } else {
+            ACCOUNT
+        };
         let record = Record::raw(format!(
-            r#"{{"idempotency_key":"key-{key}","account":"{ACCOUNT}","type":"charge","amount":{amount},"currency":"USD","payment_method":"{method}"}}"#
+            r#"{{"idempotency_key":"key-{key}","account":"{account}","type":"charge","amount":{amount},"currency":"USD","payment_method":"{method}"}}"#
         ));
         if self.random.u8(..10) > 0 {
             return record.on(self.random.u32(..self.partitions));

@@ -34,6 +34,10 @@ fn nothing_is_left(stack: &Stack, workers: &Workers, plan: &Plan) -> Result<()> 
     );
     // This fails until Redis is trusted again.
     let listed = workers.list()?;
+    let unsent = listed
+        .iter()
+        .find(|key| key["status"] == "waiting" || key["status"] == "claimed");
+    ensure!(unsent.is_none(), "{unsent:?} is yet to be sent");
     if plan.deduplicates {
         ensure!(
             listed.is_empty(),
@@ -114,7 +118,7 @@ fn orphans(stack: &Stack, installation: u128) -> Result<Vec<Orphan>> {
         Batch::read(&value.unwrap_or_default(), installation, |entry| {
             if let Entry::Key { id, record, .. } = entry
                 && let Some(open) = record.open()
-                && let Some(holder) = open.holder
+                && let Some(holder) = open.holder.filter(|_| !open.is_to_be_set_aside())
             {
                 let life = (id, record.version.born_ms);
                 if open.doubt.is_none() {

@@ -49,6 +49,21 @@ tests:
         eval_time: 3m
         exp_samples:
           - {labels: '{alertname="PayonceBreakerOpen"}', value: 1}
+  - name: a stuck account alerts, unless the whole worker has stalled
+    interval: 1m
+    input_series:
+      - {series: 'up{job="payonce",instance="a"}', values: 1x90}
+      - {series: 'payonce_stuck_accounts{job="payonce",instance="a"}', values: 0 1x12}
+      - {series: 'payonce_stalled{job="payonce",instance="a"}', values: 0x4 1x8}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 3m
+        exp_samples:
+          - {labels: '{alertname="PayonceAccountStuck"}', value: 1}
+      - expr: *firing
+        eval_time: 9m
+        exp_samples:
+          - {labels: '{alertname="PayonceStalled"}', value: 1}
   - name: two workers see the same keys in doubt
     interval: 1m
     input_series:
