@@ -1,5 +1,5 @@
 # From the repository's root: docker build --file docker/Dockerfile --tag payonce .
-FROM rust:1.95-slim-bookworm AS build
+FROM rust:1.100-slim-bookworm AS build
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends g++ make pkg-config libssl-dev zlib1g-dev
 WORKDIR /source

@@ -11,7 +11,7 @@ x-payonce: &payonce
 
 services:
   kafka:
-    image: apache/kafka:4.2.0
+    image: apache/kafka:4.4.0
     ports: ["127.0.0.1:9092:9092"]
     environment:
       KAFKA_NODE_ID: 1

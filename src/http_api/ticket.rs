@@ -38,7 +38,7 @@ impl Ticket {
     }
 
     pub fn location(&self, account: &str) -> String {
-        let mut bytes = postcard::to_stdvec(self).expect("writing to memory cannot fail");
+        let mut bytes = postcard::to_vec(self).expect("writing to memory cannot fail");
         bytes.extend(check(account, &bytes));
         [PREFIX, &BASE64_URL_SAFE_NO_PAD.encode(bytes)].concat()
     }

@@ -132,7 +132,7 @@ fn check(
             Entry::Vacant(first) => {
                 first.insert((line, content));
                 report.key_only_rows += u64::from(row.is_key_only);
-                let key = Some(postcard::to_extend(&(line, outcome), Vec::new())?.into());
+                let key = Some(postcard::to_vec(&(line, outcome))?.into());
                 spool.push(&Message { key, ..row.message })?;
             }
             Entry::Occupied(first) if first.get().1 == content => report.repeated_rows += 1,

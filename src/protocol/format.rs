@@ -61,8 +61,9 @@ pub(super) fn whole<Value: DeserializeOwned>(bytes: &[u8]) -> Result<Value, Form
     }
 }
 
-pub(super) fn append(value: &impl Serialize, bytes: Vec<u8>) -> Vec<u8> {
-    postcard::to_extend(value, bytes).expect("stored types have known lengths, and a Vec grows")
+pub(super) fn append(value: &impl Serialize, mut bytes: Vec<u8>) -> Vec<u8> {
+    postcard::to_extend(value, &mut bytes).expect("stored types have known lengths");
+    bytes
 }
 
 pub(super) fn after_version(bytes: &[u8]) -> Result<&[u8], FormatError> {

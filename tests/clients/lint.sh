@@ -6,8 +6,8 @@ cache="${XDG_CACHE_HOME:-$HOME/.cache}/payonce"
 output=target/clients
 python=(examples/python tests/clients tests/serve tests/stripe)
 
-"$cache/python/bin/ruff" format --quiet --no-cache --line-length 100 --diff "${python[@]}"
-"$cache/python/bin/ruff" check --quiet --no-cache --line-length 100 "${python[@]}"
+"$cache/python/bin/ruff" format --quiet --no-cache --line-length 100 --target-version py315 --diff "${python[@]}"
+"$cache/python/bin/ruff" check --quiet --no-cache --line-length 100 --target-version py315 "${python[@]}"
 "$cache/python/bin/mypy" --strict --cache-dir "$output/mypy" "${python[@]}"
 
 compile() {

@@ -14,7 +14,7 @@
     <dependency>
       <groupId>org.apache.kafka</groupId>
       <artifactId>connect-json</artifactId>
-      <version>4.2.0</version>
+      <version>4.4.0</version>
     </dependency>
   </dependencies>
 
@@ -36,7 +36,7 @@
           <dependency>
             <groupId>com.puppycrawl.tools</groupId>
             <artifactId>checkstyle</artifactId>
-            <version>12.3.1</version>
+            <version>14.6.0</version>
           </dependency>
         </dependencies>
       </plugin>

@@ -54,7 +54,7 @@ fn a_stored_return_address_never_changes() {
         key: Some("k".into()),
         ..record("", &[("b3", "1")])
     };
-    let stored = postcard::to_stdvec(&ReturnAddress::of(&command, SOURCE)).unwrap();
+    let stored = postcard::to_vec(&ReturnAddress::of(&command, SOURCE)).unwrap();
     assert_eq!(stored, b"\x02\xac\x02\x01\x01k\x01\x02b3\x01\x011");
 }
 

@@ -67,7 +67,7 @@ fn rows(bytes: &[u8], options: &LedgerOptions) -> Option<Vec<Vec<u8>>> {
         assert!(row.key != Some("") && row.line > last_line, "{row:?}");
         assert!(row.time.is_none_or(|time| time.from_ms <= time.until_ms));
         last_line = row.line;
-        rows.push(postcard::to_stdvec(&row).unwrap());
+        rows.push(postcard::to_vec(&row).unwrap());
     });
     if let Err(cause) = read {
         let reason = cause.rsplit(": ").next().unwrap();

@@ -129,7 +129,7 @@ fn the_usual_result_takes_one_byte() {
     let mut usual = outcome(Status::Succeeded);
     usual.result = Some(r#"{"status":"succeeded"}"#.into());
     let golden = bytes("00 010170 00 02");
-    assert_eq!(postcard::to_stdvec(&usual).unwrap(), golden);
+    assert_eq!(postcard::to_vec(&usual).unwrap(), golden);
     assert_eq!(postcard::from_bytes(&golden), Ok(usual));
 }
 
@@ -141,11 +141,11 @@ fn statuses_and_kinds_keep_their_positions() {
         Succeeded, Declined, Failed, Pending, Unknown, Conflict, Expired, Invalid,
     ];
     assert_eq!(
-        postcard::to_stdvec(&statuses).unwrap(),
+        postcard::to_vec(&statuses).unwrap(),
         [0, 1, 2, 3, 4, 5, 6, 7]
     );
     let kinds = [Charge, Authorize, Capture, Cancel, Refund, Transfer, Custom];
-    assert_eq!(postcard::to_stdvec(&kinds).unwrap(), [0, 1, 2, 3, 4, 5, 6]);
+    assert_eq!(postcard::to_vec(&kinds).unwrap(), [0, 1, 2, 3, 4, 5, 6]);
 }
 
 #[test]

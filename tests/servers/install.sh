@@ -54,12 +54,12 @@ system_redis() {
       "but Ubuntu 22.04 has 6. Install a later one, as from packages.redis.io, and put it first on PATH."
 }
 
-# Kafka 4 needs 17, and Ubuntu 22.04's default is 11.
-recent_java() {
+# VERSION WHO_NEEDS_IT
+java_since() {
   local version
   version="$(java -version 2>&1 | sed -n 's/.* version "\([0-9]*\).*/\1/p')"
-  [ "$version" -ge 17 ] ||
-    fail "java is version $version, and Kafka needs 17 or later. Run: sudo apt-get install openjdk-17-jre-headless"
+  [ "$version" -ge "$1" ] ||
+    fail "java is version $version, and $2 needs $1 or later. Install a later JDK, and put it first on PATH."
 }
 
 # Debian's is too old for the Go peer's libraries.
@@ -99,6 +99,7 @@ for part in "$@"; do
     bench) debian_packages kcat:kcat redis-benchmark:redis-tools wrk:wrk ;;
     clients)
       debian_packages curl:curl javac:default-jdk-headless kcat:kcat
+      java_since 25 "the Spring example"
       jars "$cache/spring-jars" "$here/../../examples/spring/pom.xml"
       jars "$cache/connect-jars" "$here/../clients/pom.xml"
       ;;
@@ -106,6 +107,7 @@ for part in "$@"; do
     mutations) debian_packages git:git patch:patch ;;
     peers)
       debian_packages javac:default-jdk-headless mvn:maven
+      java_since 25 "the Java peer"
       go_toolchain
       ;;
     promtool) debian_packages promtool:prometheus ;;
@@ -117,7 +119,7 @@ for part in "$@"; do
       [ -d "$kafka_jars" ] || needs+=(mvn:maven)
       debian_packages "${needs[@]}"
       system_redis
-      recent_java
+      java_since 17 Kafka
       [ -d "$kafka_jars" ] || jars "$kafka_jars" "$here/pom.xml"
       ;;
     stripe-mock) stripe_mock ;;

@@ -1,7 +1,7 @@
 //! Stacked bars over time. Widths are percentages, so the labels keep their size on a phone.
 
 use indicatif::HumanCount;
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use crate::audit::report::{Point, Timeline};
 use crate::audit::wording::{counted, moment};
@@ -12,7 +12,7 @@ const MOST_GRID_STEPS: u64 = 4;
 const MOST_TIME_LABELS: usize = 4;
 const WIDEST_BAR_PERCENT: f64 = 12.0;
 
-pub fn render(timeline: &Timeline) -> Markup {
+pub fn render(timeline: &Timeline) -> Html {
     let points = &timeline.points;
     let heights = points.iter().map(|point| point.charges + point.duplicates);
     let Some(tallest) = heights.max() else {
@@ -64,7 +64,7 @@ fn grid_step(tallest: u64) -> u64 {
     round.find(|step| *step >= least).unwrap_or(10 * power)
 }
 
-fn bar(point: &Point, left_percent: f64, width_percent: f64, pixels_each: f64) -> Markup {
+fn bar(point: &Point, left_percent: f64, width_percent: f64, pixels_each: f64) -> Html {
     // One among millions still shows.
     let height = |count: u64| (count as f64 * pixels_each).max(count.min(1) as f64);
     let (charges, duplicates) = (height(point.charges), height(point.duplicates));
@@ -88,7 +88,7 @@ fn bar(point: &Point, left_percent: f64, width_percent: f64, pixels_each: f64) -
     }
 }
 
-fn time_label(point: &Point, x: &str, step_seconds: u64) -> Markup {
+fn time_label(point: &Point, x: &str, step_seconds: u64) -> Html {
     let formats: &[&str] = match step_seconds {
         ..60 => &["%H:%M:%S", "%b %-d"],
         60..86_400 => &["%H:%M", "%b %-d"],
@@ -102,7 +102,7 @@ fn time_label(point: &Point, x: &str, step_seconds: u64) -> Markup {
     }
 }
 
-fn swatch(class: &str) -> Markup {
+fn swatch(class: &str) -> Html {
     html! { svg width="12" height="12" aria-hidden="true" { rect class=(class) width="12" height="12" {} } }
 }
 

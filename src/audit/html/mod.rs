@@ -4,7 +4,7 @@ mod chart;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use indicatif::HumanCount;
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{DOCTYPE, Html, html};
 use sha2::{Digest, Sha256};
 
 use super::report::Report;
@@ -26,7 +26,7 @@ pub fn render(report: &Report) -> String {
                 meta http-equiv="Content-Security-Policy" content=(policy);
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 title { "Payment reconciliation: " (report.verdict_word()) }
-                style { (PreEscaped(STYLE)) }
+                style { (Html::from_already_escaped_const(STYLE)) }
             }
             body {
                 (verdict(report))
@@ -49,20 +49,20 @@ pub fn render(report: &Report) -> String {
 }
 
 /// Users' text. Invisible characters are spelled out, so that none can hide or reorder anything.
-fn quoted(text: &str) -> Markup {
+fn quoted(text: &str) -> Html {
     let parts: Vec<_> = text.split('\\').map(escaped).collect();
     html! { bdi dir="ltr" { (parts.join("\\")) } }
 }
 
-fn labelled(lines: impl IntoIterator<Item = (&'static str, String)>) -> Markup {
+fn labelled(lines: impl IntoIterator<Item = (&'static str, String)>) -> Html {
     html! { dl { @for (label, value) in lines { dt { (label) } dd { (quoted(&value)) } } } }
 }
 
-fn whole(heading: &str, body: Markup) -> Markup {
+fn whole(heading: &str, body: Html) -> Html {
     html! { section.whole { h2 { (heading) } (body) } }
 }
 
-fn verdict(report: &Report) -> Markup {
+fn verdict(report: &Report) -> Html {
     html! {
         header {
             p.masthead {
@@ -88,7 +88,7 @@ fn verdict(report: &Report) -> Markup {
     }
 }
 
-fn totals(report: &Report) -> Markup {
+fn totals(report: &Report) -> Html {
     html! {
         section {
             h2 { "Totals" }
@@ -116,7 +116,7 @@ fn totals(report: &Report) -> Markup {
     }
 }
 
-fn findings(report: &Report) -> Markup {
+fn findings(report: &Report) -> Html {
     let shown = report.findings.iter().take(MOST_SHOWN);
     html! {
         section id="findings" {
@@ -142,7 +142,7 @@ fn findings(report: &Report) -> Markup {
     }
 }
 
-fn references(report: &Report) -> Markup {
+fn references(report: &Report) -> Html {
     let shown = report.repeated_references.iter().take(MOST_SHOWN);
     html! {
         @if report.repeated_reference_count > 0 {
@@ -164,7 +164,7 @@ fn references(report: &Report) -> Markup {
     }
 }
 
-fn gaps(report: &Report) -> Markup {
+fn gaps(report: &Report) -> Html {
     html! {
         section id="gaps" {
             h2 { "Gaps" }
@@ -177,7 +177,7 @@ fn gaps(report: &Report) -> Markup {
     }
 }
 
-fn method() -> Markup {
+fn method() -> Html {
     html! {
         section.whole.note {
             h2 { "Method" }

@@ -113,7 +113,7 @@ impl Saver<'_> {
 }
 
 fn save_row(rows: &mut impl Write, row: Row<'_>) -> io::Result<()> {
-    let row = postcard::to_stdvec(&row).map_err(io::Error::other)?;
+    let row = postcard::to_vec(&row).map_err(io::Error::other)?;
     rows.write_all(&row.len().to_le_bytes())?;
     rows.write_all(&row)
 }

@@ -1,7 +1,5 @@
 package example;
 
-import com.fasterxml.jackson.databind.ObjectMapper;
-import java.io.IOException;
 import java.time.Duration;
 import java.time.Instant;
 import java.util.Map;
@@ -16,6 +14,7 @@ import org.springframework.kafka.listener.ContainerProperties;
 import org.springframework.kafka.listener.KafkaMessageListenerContainer;
 import org.springframework.kafka.requestreply.ReplyingKafkaTemplate;
 import org.springframework.kafka.support.TopicPartitionOffset;
+import tools.jackson.databind.ObjectMapper;
 
 /**
  * Charges a card through payonce, then sends the same command again to show that it is safe.
@@ -33,7 +32,7 @@ public final class Pay {
   private Pay() {}
 
   /** Takes the brokers, the command topic, the reply topic and this instance's partition of it. */
-  public static void main(String[] arguments) throws IOException, InterruptedException {
+  public static void main(String[] arguments) throws InterruptedException {
     // Made once, before the first attempt. Save it with the order, to send again after a restart.
     Map<String, Object> command =
         Map.of(
@@ -87,7 +86,7 @@ public final class Pay {
       ReplyingKafkaTemplate<String, String, String> template,
       String topic,
       Map<String, Object> command)
-      throws IOException, InterruptedException {
+      throws InterruptedException {
     String recordKey = command.get("account") + "/" + command.get("idempotency_key");
     String status = "unknown";
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
@@ -95,7 +94,7 @@ public final class Pay {
       try {
         String reply = template.sendAndReceive(record, TIMEOUT).get().value();
         System.out.println("reply: " + reply);
-        status = JSON.readTree(reply).get("status").asText();
+        status = JSON.readTree(reply).get("status").asString();
         if (!status.equals("pending") && !status.equals("unknown")) {
           break;
         }
