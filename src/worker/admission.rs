@@ -23,6 +23,8 @@ pub struct Admission {
     pub pace: Rc<Pace>,
     pub schedule: Rc<Schedule>,
     calls: Semaphore,
+    /// Resends and lookups get half the calls at most, since one account's may all hang.
+    pub follow_ups: Semaphore,
 }
 
 /// The scheduler, with its clock.
@@ -104,6 +106,7 @@ impl Admission {
             gateway,
             schedule,
             calls: Semaphore::new(concurrency),
+            follow_ups: Semaphore::new(concurrency.div_ceil(2)),
         }
     }
 

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
+use tokio::sync::SemaphorePermit;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -70,7 +71,7 @@ impl Calls {
             AccountId::of(&saved.subject.account),
             &self.admission.schedule,
         );
-        let Some(place) = self.place_to_follow_up(account).await else {
+        let Some((_share, place)) = self.place_to_follow_up(account).await else {
             return Event::TooLate;
         };
         let is_wanted = |now: Instant| {
@@ -98,7 +99,7 @@ impl Calls {
         if self.closing.is_cancelled() || !self.keys.may_call() {
             return None;
         }
-        let place = self
+        let (_share, place) = self
             .place_to_follow_up(AccountId::of(&saved.subject.account))
             .await?;
         let Admission { gateway, pace, .. } = &self.admission;
@@ -109,24 +110,38 @@ impl Calls {
             return None;
         }
         let request = Request::new(id, &saved.subject, &saved.body);
+        let sent_ms = self.keys.clock.latest_ms();
         let found = gateway.look_up(request, payment_id).await;
+        if found.is_none() {
+            self.make_way(&saved.subject.account, sent_ms);
+        }
         let status = (found.as_ref()).map_or("nothing", |found| found.status.as_str());
         tracing::debug!(key = %id, found = status, "looked up");
         found
     }
 
     /// `None` if the wait is long. The key is then parked, and the resolver comes back to it.
-    async fn place_to_follow_up(&self, account: AccountId) -> Option<Place> {
+    async fn place_to_follow_up(&self, account: AccountId) -> Option<(SemaphorePermit<'_>, Place)> {
         let schedule = &self.admission.schedule;
         let line = async {
             let held_until_ms = schedule.scheduler.borrow().held_until_ms(account);
             if let Some(left_ms) = held_until_ms.checked_sub(schedule.now_ms()) {
                 sleep(Duration::from_millis(left_ms)).await;
             }
-            self.admission.pace.join_second_line().await
+            let share = self.admission.follow_ups.acquire().await;
+            let share = share.expect("it is never closed");
+            (share, self.admission.pace.join_second_line().await)
         };
         let place = timeout(self.keys.lease.get().duration, line);
         self.closing.run_until_cancelled(place).await?.ok()
+    }
+
+    fn make_way(&self, account: &str, sent_ms: u64) {
+        let schedule = &self.admission.schedule;
+        let took_ms = self.keys.clock.latest_ms().saturating_sub(sent_ms);
+        // The store's clock may have jumped.
+        let took_ms = took_ms.min(millis(self.abilities.timeout));
+        (schedule.change()).make_way(AccountId::of(account), took_ms, schedule.now_ms());
     }
 
     fn warn_of_pause(&self, account: &str, pause: Duration) {
@@ -178,6 +193,8 @@ impl Calls {
         tracing::debug!(key = %request.id, result, "the call ended");
         if let Some(pause) = answer.refusal().and_then(|it| it.retry_after) {
             self.warn_of_pause(&request.subject.account, pause);
+        } else if matches!(answer, Answer::Doubt(_)) {
+            self.make_way(&request.subject.account, sent_ms.get());
         }
         let was_forbidden = matches!(answer, Answer::NotRun(_)) && (was_held.get() || !may_send());
         ((!was_forbidden).then_some(answer), sent_ms.get())

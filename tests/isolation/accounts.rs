@@ -115,6 +115,24 @@ fn others_pass_an_account_whose_calls_hang() {
 }
 
 #[test]
+fn resends_that_hang_leave_calls_for_other_accounts() {
+    let stack = Stack::start(&[
+        ("gateway.concurrency", "2"),
+        ("gateway.timeout", "3s"),
+        ("gateway.deduplicates_for", "1h"),
+    ]);
+    treat_the_bad_account(&stack, Behaviour::refuse(200).never_answer());
+    let _worker = stack.worker();
+    stack.send(&of_the_bad_account(charges("bad", 2, 1)));
+    // Two first calls, and a resend.
+    stack.await_calls(3);
+    stack.send(&[charge("sound")]);
+    stack.await_charges(1);
+    let before = stack.calls().iter().position(|key| key == "sound").unwrap();
+    assert!(before < 8, "it waited for {before} of their 12 calls");
+}
+
+#[test]
 fn a_backlog_stays_in_kafka_while_nothing_else_could_go_on() {
     let stack = Stack::start(&[]);
     stack.script(|_| Behaviour::refuse(401));

@@ -5,8 +5,8 @@ use std::rc::Rc;
 use super::party::{Key, Move, Party};
 use super::{Action, Context, Ending, Event};
 use crate::payment::Outcome;
-use crate::protocol::Answer;
 use crate::protocol::scheduler::Tried;
+use crate::protocol::{Answer, Open};
 
 pub struct Retry {
     /// It was refused for long, while others of its account went through.
@@ -29,7 +29,9 @@ impl Retry {
 impl Party for Retry {
     fn decide(&mut self, key: &Key, context: &mut Context<'_>) -> Move {
         let gone = Ending::Tried(Tried::Gone);
-        let Some((record, open)) = key.open().filter(|(_, open)| open.is_set_aside()) else {
+        // One that was taken over keeps its place until it is parked, as a flush may undo the takeover.
+        let has_a_place = |open: &Open| open.is_set_aside() || open.holder.is_some();
+        let Some((record, open)) = key.open().filter(|(_, open)| has_a_place(open)) else {
             return match key.is_own_doing {
                 true => Move::ReplyAndFinish(gone),
                 false => Move::Finish(gone),

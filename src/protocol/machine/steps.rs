@@ -257,6 +257,8 @@ impl KeyMachine {
                 standing,
                 someone_waits,
             } => {
+                // It is in doubt already, and must not keep other accounts from claiming.
+                self.key.is_admitted = false;
                 let saved = self.party.saved_command();
                 let saved = saved.or_else(|| self.key.held().1.saved_command().cloned());
                 let pursuit = Pursuit {

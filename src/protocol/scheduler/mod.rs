@@ -18,7 +18,7 @@ use self::gateway::Gateway;
 pub use self::terms::{Applicant, Call, Denial, Grantee, Outlook, Permit, Stuck, Tried};
 pub use self::waitlist::{MOST_WAITING_KEYS, Position, WaitingKey, lane_of};
 use self::waitlist::{Progress, Waitlist};
-use super::{Answer, CallResult, millis};
+use super::{Answer, Breaker, CallResult, millis};
 use crate::payment::KeyId;
 
 /// How often [`Scheduler::tick`] is due, unless it is idle.
@@ -274,10 +274,21 @@ impl Scheduler {
         }
     }
 
-    /// For a `Retry-After` that a resend got.
+    /// Lets none of the account's calls go before then.
     pub fn hold(&mut self, id: AccountId, until_ms: u64) {
         let account = self.accounts.entry(id).or_default();
         account.held_until_ms = account.held_until_ms.max(until_ms);
+    }
+
+    /// For a call or lookup that brought no outcome. With too few calls for a breaker to notice
+    /// silence, those that hang may be all of them. Their account then waits as long as one took.
+    pub fn make_way(&mut self, id: AccountId, took_ms: u64, now_ms: u64) {
+        let may_have_blocked =
+            self.concurrency < Breaker::THRESHOLD as usize && took_ms > BRIEF_WAIT_MS;
+        let mut others = self.accounts.iter().filter(|(other, _)| **other != id);
+        if may_have_blocked && others.any(|(_, it)| !it.is_suspect() && !it.is_idle()) {
+            self.hold(id, now_ms + took_ms);
+        }
     }
 
     /// Ends brief waits, notices silence, and sends away the deliveries that are in others' way.
