@@ -52,11 +52,10 @@ async fn examine(settings: &Settings, findings: &Findings) {
         store::examine(settings, findings),
         gateway::examine(&settings.gateway, findings)
     );
-    if let (Some(current), Some(mut store)) = (current, store) {
+    if let (Some(current), Some(store)) = (current, store) {
         store::compare(&store, &current, findings).await;
         if let Ok(mut servers) = Servers::to_read(settings) {
-            store.is_harmless = true;
-            servers.backends.store = std::rc::Rc::new(store);
+            servers.backends.store = std::rc::Rc::new(store.harmless());
             let checks = obstacles::examine(&servers, &current, findings);
             let _others_report_it = tokio::time::timeout(KAFKA_PATIENCE, checks).await;
         }

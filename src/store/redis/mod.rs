@@ -37,8 +37,7 @@ const LARGEST_PAGE: usize = 512;
 pub struct RedisStore {
     name: String,
     deployment: Deployment,
-    /// It only reads, and leaves even the upkeep of the marker to others.
-    pub is_harmless: bool,
+    is_harmless: bool,
     link: RefCell<Option<Rc<Link>>>,
     /// Held while connecting, so that calls which wait together share one new connection.
     connecting: Mutex<()>,
@@ -69,6 +68,15 @@ impl RedisStore {
             link: RefCell::default(),
             connecting: Mutex::default(),
         })
+    }
+
+    /// From now on it only reads, and leaves even the upkeep of the marker to others.
+    pub fn harmless(self) -> Self {
+        Self {
+            is_harmless: true,
+            link: RefCell::default(),
+            ..self
+        }
     }
 
     /// The rules for `ACL SETUSER`.
