@@ -26,8 +26,8 @@ pub struct Sweeper {
     table: Rc<Table>,
     /// What a drain waits for.
     work: TaskTracker,
-    /// When each key is next due. A key that is being seen to is due never.
-    due_ms: RefCell<BTreeMap<KeyId, u64>>,
+    /// When each key is next due, by whether it is final. A key that is being seen to is due never.
+    due_ms: RefCell<BTreeMap<(KeyId, bool), u64>>,
     room: Arc<Semaphore>,
 }
 
@@ -78,27 +78,28 @@ impl Sweeper {
             if !Resolver::looks_after(&seen.value, windows, now_ms) {
                 return;
             }
-            still_open.insert(id);
+            let state = (id, seen.value.as_final().is_some());
+            still_open.insert(state);
             // Whoever changed it last gets a moment to finish.
             let soon_ms = now_ms + millis(self.sweep_period());
-            if now_ms < *self.due_ms.borrow_mut().entry(id).or_insert(soon_ms) {
+            if now_ms < *self.due_ms.borrow_mut().entry(state).or_insert(soon_ms) {
                 return;
             }
             let room = self.room.clone().acquire_owned().await;
-            self.due_ms.borrow_mut().insert(id, u64::MAX);
+            self.due_ms.borrow_mut().insert(state, u64::MAX);
             let (this, born_ms) = (self.clone(), seen.value.version.born_ms);
             let round = async move {
                 let start = Event::Found(Some(seen.bytes));
                 this.table.run(id, Resolver::default(), start).await;
                 let next_ms =
                     Resolver::next_round_ms(born_ms, windows, this.keys.clock.earliest_ms());
-                this.due_ms.borrow_mut().insert(id, next_ms);
+                this.due_ms.borrow_mut().insert(state, next_ms);
                 drop(room);
             };
             self.keys.health.spawn(self.work.track_future(round));
         };
         if self.keys.walk_keys(current, visit).await.is_some() {
-            (self.due_ms.borrow_mut()).retain(|id, _| still_open.contains(id));
+            (self.due_ms.borrow_mut()).retain(|state, _| still_open.contains(state));
         }
     }
 }

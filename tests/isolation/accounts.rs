@@ -192,7 +192,9 @@ fn refusals_of_one_in_twenty_back_off(account: &'static str) {
     // Those at the very end step aside once a later call goes through.
     stack.send(&[charge("last")]);
     stack.await_drained();
-    assert_eq!(waiting(&stack).len() as u32, rounds * count / 20);
+    wait::until("all to be listed, between two tries", || {
+        waiting(&stack).len() as u32 == rounds * count / 20
+    });
     let (calls, bytes) = (futile.load(Relaxed), journal_bytes(&stack));
     let began = Instant::now();
     std::thread::sleep(Duration::from_secs(10));
