@@ -21,7 +21,7 @@ use crate::protocol::machine::{Decision, Finding, Resolution};
     group = clap::ArgGroup::new("finding").args(["ledger", "stripe_ledger"]).multiple(true).required(true),
     group = clap::ArgGroup::new("grounds").args(["reason", "dry_run"]).multiple(true),
     group = clap::ArgGroup::new("ledgers").args(["ledger", "stripe_ledger"])
-        .conflicts_with_all(["idempotency_key", "account", "charged", "declined"]),
+        .conflicts_with_all(["idempotency_key", "account", "charged", "declined", "if_waiting"]),
 )]
 pub struct Arguments {
     #[command(flatten)]
@@ -35,6 +35,9 @@ pub struct Arguments {
     /// The gateway did not do it. The key becomes `failed`. With a ledger, the keys that it lacks do
     #[arg(long, group = "finding", requires = "grounds")]
     not_charged: bool,
+    /// With --not-charged: fail the key only if it is still waiting, and so was never sent
+    #[arg(long, requires = "not_charged", conflicts_with_all = ["charged", "declined"])]
+    if_waiting: bool,
     /// How you know. It is kept in the journal, and left out of the reply
     #[arg(long, value_name = "TEXT", value_parser = text)]
     reason: Option<String>,
@@ -78,6 +81,7 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
                 lands_within,
                 gateway_takes_resends: settings.gateway.takes_resends(),
             },
+            None if arguments.if_waiting => Finding::NeverSent,
             None => Finding::NotCharged { lands_within },
         },
         who,
@@ -100,6 +104,10 @@ pub async fn execute(arguments: Arguments, settings: &Settings) -> anyhow::Resul
             key.note_misspelling(&settings.commands);
             let sentence = "Not changed. This account has no such key: it never ran, or its record has expired.";
             ("no_record", None, None, sentence.into())
+        }
+        Resolution::NotWaiting => {
+            let sentence = "Not changed. This key is not waiting, and may have been charged. Look at the gateway.";
+            ("not_waiting", None, None, sentence.into())
         }
         Resolution::TooSoon { until_ms } => {
             let until = timestamp(until_ms.saturating_add(999) / 1000 * 1000);

@@ -179,7 +179,7 @@ async fn settle(
             }
         }
         Resolution::TooSoon { .. } => Line::of(key, &Err(Obstacle::TooSoon)),
-        Resolution::NoRecord => Line {
+        Resolution::NoRecord | Resolution::NotWaiting => Line {
             result: "changed",
             detail: Some("it changed after the ledger was read".into()),
             status: None,

@@ -217,14 +217,6 @@ fn one_command_in_twenty_of_a_sound_account_backs_off() {
     refusals_of_one_in_twenty_back_off(ACCOUNT);
 }
 
-/// Keeps other payments going until so many keys are waiting.
-fn pay_until_waiting(stack: &Stack, count: usize) {
-    wait::until("keys to step aside", || {
-        stack.send(&[charge(fastrand::u64(..))]);
-        waiting(stack).len() == count
-    });
-}
-
 #[test]
 fn a_command_that_always_gets_429_is_waiting_and_can_be_failed_at_once() {
     let stack = Stack::start(&[]);
@@ -254,11 +246,10 @@ fn a_command_that_always_gets_429_is_waiting_and_can_be_failed_at_once() {
     let fail = [
         &["resolve"],
         &key[..],
-        &["--not-charged", "--reason", "given up"],
+        &["--not-charged", "--if-waiting", "--reason", "given up"],
     ]
     .concat();
-    // During a try it is too soon.
-    wait::until("it to be failed", || stack.run(&fail, &[]).0 == 0);
+    stack.succeed(&fail);
     stack.script(|_| Behaviour::succeed());
     stack.send(&[charge("limited")]);
     assert_eq!(

@@ -9,3 +9,4 @@ mod doubt;
 mod large;
 mod records;
 mod tools;
+mod waiting;

@@ -6,7 +6,7 @@ use payonce::sandbox::Behaviour;
 use serde_json::Value;
 
 use crate::support::process::Process;
-use crate::support::record::{Record, charges};
+use crate::support::record::{Record, charge, charges};
 use crate::support::stack::Stack;
 use crate::support::{admin, wait};
 
@@ -71,6 +71,14 @@ pub fn report(stack: &Stack, arguments: &[&str]) -> Value {
 
 pub fn waiting(stack: &Stack) -> Vec<Value> {
     serde_json::from_value(report(stack, &["list", "--status", "waiting"])["keys"].take()).unwrap()
+}
+
+/// Keeps other payments going until so many keys are waiting.
+pub fn pay_until_waiting(stack: &Stack, count: usize) {
+    wait::until("keys to step aside", || {
+        stack.send(&[charge(fastrand::u64(..))]);
+        waiting(stack).len() == count
+    });
 }
 
 #[track_caller]

@@ -123,26 +123,34 @@ impl World {
         let mut open = self.producer.ids();
         open.retain(|id| (self.servers.record(*id)).is_some_and(|record| record.open().is_some()));
         if let Some(id) = self.pick(&open) {
-            self.resolve(id);
+            match self.plan.bad_accounts > 0 && self.one_in(2) {
+                // With no look at the ledger.
+                true => self.resolve_as(id, Finding::NeverSent),
+                false => self.resolve(id),
+            };
         }
     }
 
     pub fn resolve(self: &Rc<Self>, id: KeyId) -> Rc<Process> {
-        let charge = self.bank.charge(id);
+        let lands_within = Duration::from_millis(LANDS_WITHIN_MS);
+        let finding = match self.bank.charge(id) {
+            Some(payment_id) => Finding::Charged { payment_id },
+            None if self.bank.status(id) == Some(Status::Declined) => Finding::Declined {
+                lands_within,
+                gateway_takes_resends: self.plan.deduplicates_for_ms.is_some(),
+            },
+            None => Finding::NotCharged { lands_within },
+        };
+        self.resolve_as(id, finding)
+    }
+
+    fn resolve_as(self: &Rc<Self>, id: KeyId, finding: Finding) -> Rc<Process> {
         let role = Role::Resolve {
             id,
-            says_charged: charge.is_some(),
+            says_charged: matches!(finding, Finding::Charged { .. }),
         };
-        let lands_within = Duration::from_millis(LANDS_WITHIN_MS);
         let decision = Decision {
-            finding: match charge {
-                Some(payment_id) => Finding::Charged { payment_id },
-                None if self.bank.status(id) == Some(Status::Declined) => Finding::Declined {
-                    lands_within,
-                    gateway_takes_resends: self.plan.deduplicates_for_ms.is_some(),
-                },
-                None => Finding::NotCharged { lands_within },
-            },
+            finding,
             who: "an operator".into(),
             reason: "the ledger says so".into(),
         };

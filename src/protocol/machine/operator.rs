@@ -43,6 +43,8 @@ pub enum Finding {
     NotCharged {
         lands_within: Duration,
     },
+    /// Nobody has looked at the gateway, so it holds only for a key that is still waiting.
+    NeverSent,
     /// The gateway refused a request. A resend of it may still be on its way, and succeed.
     Declined {
         lands_within: Duration,
@@ -69,6 +71,11 @@ impl Party for Operator {
         let Some((record, open)) = record.and(key.open()) else {
             return Move::Finish(Ending::Resolved(Resolution::NoRecord));
         };
+        if matches!(finding, Finding::NeverSent) && open.waiting_until_ms().is_none() {
+            // A try that is under way may put it back.
+            let wait = (key.before_takeover_by_hand(context)).filter(|_| open.is_set_aside());
+            return wait.unwrap_or(Move::Finish(Ending::Resolved(Resolution::NotWaiting)));
+        }
         let until_ms = (finding.wait_for(open)).map(|wait| open.last_send_ms() + millis(wait));
         if let Some(until_ms) = until_ms.filter(|until_ms| context.earliest_ms < *until_ms) {
             return Move::Finish(Ending::Resolved(Resolution::TooSoon { until_ms }));
@@ -106,7 +113,7 @@ impl Finding {
     /// How long after the key's last send a call may land and make this finding false.
     fn wait_for(&self, open: &Open) -> Option<Duration> {
         match *self {
-            Self::Charged { .. } => None,
+            Self::Charged { .. } | Self::NeverSent => None,
             Self::NotCharged { lands_within } => Some(lands_within),
             Self::Declined {
                 lands_within,
@@ -130,7 +137,7 @@ impl Finding {
                     "an operator found the payment at the gateway",
                 )
             },
-            Self::NotCharged { .. } => {
+            Self::NotCharged { .. } | Self::NeverSent => {
                 Outcome::because(Status::Failed, "an operator found that it was not done")
             }
             Self::Declined { .. } => Outcome {

@@ -95,6 +95,8 @@ pub struct Key {
     pub hold: Option<Hold>,
     /// This machine has stored the key's outcome.
     pub is_own_doing: bool,
+    /// This machine took the key from among the waiting, and its caller has heard nothing since.
+    pub was_set_aside: bool,
 }
 
 #[derive(Clone, Copy)]

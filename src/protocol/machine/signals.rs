@@ -134,6 +134,8 @@ pub enum Resolution {
     AlreadyFinal(Outcome),
     /// It never ran, or its record has expired.
     NoRecord,
+    /// It was to be failed only if it was waiting, and it may have been sent.
+    NotWaiting,
     /// A call may still be booked until then.
     TooSoon { until_ms: u64 },
 }

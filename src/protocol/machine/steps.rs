@@ -51,6 +51,7 @@ enum Step {
     JournallingRelease(Option<Box<Seen>>, u64),
     FindingFirstFinal(Box<Seen>, u64),
     SendingPendingReply,
+    TellingOfDoubt,
     SendingDeadLetter,
     JournallingToMerge(Box<Record>),
     Merging(Box<Merging>),
@@ -140,7 +141,7 @@ impl KeyMachine {
     fn step_aside(&mut self, step: Step, event: Event, context: &mut Context<'_>) -> Action {
         let id = self.key.id;
         match (step, event) {
-            (Step::Starting, Event::Done) => self.decide(context),
+            (Step::Starting | Step::TellingOfDoubt, Event::Done) => self.decide(context),
             (Step::Starting, Event::Admitted) => {
                 self.key.is_admitted = true;
                 self.ask(Step::Fetching, Action::Read(id.0))
@@ -277,8 +278,9 @@ impl KeyMachine {
             Move::Ask(Action::Reply(reply)) => {
                 // A reply waits for others. What is freed before that is still in the processor's cache.
                 self.party = Box::new(Answered);
-                let is_own_doing = self.key.is_own_doing;
-                (self.key.seen).take_if(|it| !is_own_doing || it.value.unsent_reply().is_none());
+                let (is_own_doing, was_set_aside) = (self.key.is_own_doing, self.key.was_set_aside);
+                let has_news = |it: &Seen| was_set_aside || it.value.unsent_reply().is_some();
+                (self.key.seen).take_if(|it| !is_own_doing || !has_news(it));
                 let step = Step::Replying(reply.to.source, reply.status, reply.is_replay);
                 self.ask(step, Action::Reply(reply))
             }
@@ -350,6 +352,7 @@ impl KeyMachine {
     }
 
     fn claim(&mut self, record: Record, before_ms: Option<u64>, context: &Context<'_>) -> Action {
+        self.key.was_set_aside = self.key.open().is_some_and(|(_, open)| open.is_set_aside());
         self.key.hold = Some(Hold {
             epoch: context.epoch_number,
             lease_generation: context.lease.generation(context.earliest_ms),
@@ -529,7 +532,7 @@ impl KeyMachine {
         let record = self.key.record();
         let Some((settled, unsent)) = record.and_then(|it| it.as_final().zip(it.unsent_reply()))
         else {
-            return Action::Finish(ending);
+            return self.tell_of_doubt(told, ending);
         };
         let status = settled.outcome.status;
         tracing::info!(key = %self.key.id, %status, "settled a key that was open");
@@ -540,6 +543,22 @@ impl KeyMachine {
         let value = reply::value(&unsent.subject, &settled.outcome);
         let reply = Reply::new(status, value, unsent.address.clone(), false);
         self.ask(Step::SendingPendingReply, Action::Reply(reply))
+    }
+
+    /// A caller who heard that the key was waiting should learn that it may have been sent. Unlike a
+    /// final, this is not said again after a crash.
+    fn tell_of_doubt(&mut self, told: Option<Source>, ending: Ending) -> Action {
+        let is_news = self.key.was_set_aside && self.key.is_own_doing;
+        let open = self.key.open().map(|(_, open)| open);
+        let parked = open.filter(|it| is_news && it.holder.is_none() && !it.is_set_aside());
+        let news = parked.and_then(|open| open.doubt.as_ref().zip(open.saved_command()));
+        let Some((doubt, saved)) = news.filter(|(_, it)| told != Some(it.address.source)) else {
+            return Action::Finish(ending);
+        };
+        let value = reply::value(&saved.subject, &doubt.outcome);
+        let reply = Reply::new(doubt.outcome.status, value, saved.address.clone(), false);
+        self.ending = Some(Box::new(ending));
+        self.ask(Step::TellingOfDoubt, Action::Reply(reply))
     }
 
     /// Retries count from now.

@@ -1,0 +1,38 @@
+//! What becomes of waiting keys when operators and other faults meet them.
+
+use payonce::payment::Status::{Pending, Succeeded, Unknown};
+use payonce::sandbox::Behaviour;
+
+use crate::support::record::{Record, charge, charges};
+use crate::support::stack::Stack;
+use crate::support::wait;
+use crate::tools::*;
+
+/// Leaves them waiting, with no worker running and their account mended.
+fn leave_waiting(stack: &Stack, records: Vec<Record>) {
+    treat_the_bad_account(stack, Behaviour::refuse(401));
+    let (mut worker, count) = (warm_worker(stack), records.len());
+    stack.send(&of_the_bad_account(records));
+    pay_until_waiting(stack, count);
+    stack.await_drained();
+    worker.stop();
+    stack.script(|_| Behaviour::succeed());
+}
+
+#[test]
+fn a_waiting_key_that_falls_into_doubt_is_told_so_and_not_failed_unseen() {
+    let stack = Stack::start(&[("gateway.timeout", "2s"), ("gateway.lands_within", "1ms")]);
+    leave_waiting(&stack, vec![charge("only")]);
+    stack.script(|_| Behaviour::succeed().never_answer());
+    let (charges, _worker) = (stack.charges(), stack.worker());
+    wait::until("the caller to be told", || {
+        stack.replies().iter().any(|it| it.status == Unknown)
+    });
+    assert_eq!(stack.charges(), charges + 1);
+
+    let key = ["resolve", "only", "--account", BAD];
+    let fail = ["--not-charged", "--if-waiting", "--reason", "given up"];
+    let refusal = report(&stack, &[key, fail].concat());
+    assert_eq!(refusal["result"], "not_waiting");
+    assert_eq!(stack.finish().statuses_for("only"), [Pending, Unknown]);
+}
