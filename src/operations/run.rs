@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use tokio::net::TcpListener;
+use tokio::time::Instant;
 
 use super::Servers;
 use super::init::initialise;
@@ -18,6 +19,8 @@ use crate::store::StoreError;
 use crate::worker::{self, Parts};
 
 const COMMIT_POLL_PERIOD: Duration = Duration::from_millis(250);
+/// Time to join the group, and for the longest pause between two tries of waiting keys.
+const NEXT_TRY_WITHIN: Duration = Duration::from_secs(20);
 
 /// Starts a worker, and drains it once `stop` ends. It must run inside a `LocalSet`.
 pub async fn work(
@@ -41,12 +44,12 @@ pub async fn work(
             "keys.max_age or keys.retry_window differs from the epoch's, which stays in force until `payonce rebuild`"
         );
     }
-    let logs = servers.backends.logs.clone();
     let drained = async {
-        match until_drained {
-            true => await_drained(&*cluster, &*logs).await,
-            false => std::future::pending().await,
+        if !until_drained {
+            return std::future::pending().await;
         }
+        await_drained(&*cluster, servers.logs()).await;
+        await_waiting_keys(&servers, NEXT_TRY_WITHIN + settings.gateway.timeout).await;
     };
     let stop = async {
         tokio::select! {
@@ -57,20 +60,39 @@ pub async fn work(
     let parts = Parts {
         // A rebalance waits this long for calls under way. The next owner waits for any that are left.
         group: cluster.join(Duration::from_secs(5))?,
-        backends: servers.backends,
+        backends: servers.backends.clone(),
         publisher,
         gateway,
         mapping: settings.commands.clone(),
         concurrency: settings.gateway.concurrency,
         shutdown_grace: settings.shutdown_grace,
     };
-    Ok(worker::run(parts, servers.health, stop).await?)
+    Ok(worker::run(parts, servers.health.clone(), stop).await?)
 }
 
 /// Waits until the group has committed the ends that the command topic has now, through any outage.
 pub async fn await_drained(cluster: &dyn Admin, logs: &dyn Logs) {
     let spans = poll(async || Ok(Some(command_spans(cluster, logs).await?))).await;
     poll(async || Ok(has_committed(cluster, &spans).await?.then_some(()))).await;
+}
+
+/// Their records are committed already. Waits as long as they keep getting fewer.
+async fn await_waiting_keys(servers: &Servers, patience: Duration) {
+    let count = async || {
+        let waiting = servers.open_keys(|_, record, _| record.open()?.is_set_aside().then_some(()));
+        Ok(Some(waiting.await?.0.len()))
+    };
+    let (mut fewest, mut since) = (poll(count).await, Instant::now());
+    while fewest > 0 {
+        if since.elapsed() > patience {
+            return tracing::warn!(count = fewest, "commands are still waiting to be sent");
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        let now = poll(count).await;
+        if now < fewest {
+            (fewest, since) = (now, Instant::now());
+        }
+    }
 }
 
 /// All that the command topic holds now.

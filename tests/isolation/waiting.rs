@@ -36,3 +36,13 @@ fn a_waiting_key_that_falls_into_doubt_is_told_so_and_not_failed_unseen() {
     assert_eq!(refusal["result"], "not_waiting");
     assert_eq!(stack.finish().statuses_for("only"), [Pending, Unknown]);
 }
+
+#[test]
+fn a_run_until_drained_sends_the_waiting_keys() {
+    let stack = Stack::start(&[]);
+    leave_waiting(&stack, charges("key", 50, 1));
+    let charges = stack.charges();
+    stack.succeed(&["run", "--until-drained"]);
+    assert_eq!(stack.charges(), charges + 50);
+    assert_eq!(stack.finish().statuses_for("key-49"), [Pending, Succeeded]);
+}
