@@ -230,6 +230,9 @@ impl Report {
         let record_says = match (standing, found.map(|record| &record.state)) {
             (Standing::OtherPayment, _) => "a payment with other fields".into(),
             (Standing::OtherOutcome, Some(State::Final(settled))) => describe(&settled.outcome),
+            (Standing::OtherOutcome, Some(State::Open(open))) if open.is_set_aside() => {
+                "waiting, and it will be sent unless you `resolve` it first".into()
+            }
             (Standing::OtherOutcome, _) => "still open".into(),
             _ => return,
         };

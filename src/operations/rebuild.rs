@@ -117,7 +117,8 @@ async fn take_new_command_topic(
         !(is_known && matches!(from, Start::Earliest)),
         "the command topic is one that payonce has answered, and running it from the start would charge again"
     );
-    // The old topic's commits mean nothing here.
+    // The old topic's offsets mean nothing here.
+    epoch.skipped.retain(|it| it.topic != SkippedIn::Commands);
     let commit = |floor: &Floor| Commit {
         offset: floor.offset,
         tag: epoch.commit_tag(),

@@ -9,7 +9,7 @@
 //! Only the holder of a sending key can put it back. That loses to any takeover, as a release does.
 
 use super::scheduler::{Position, WaitingKey, lane_of};
-use super::{Claimant, Doubt, Open, Record, SavedCommand, Stage, State, Windows};
+use super::{Claimant, Doubt, Open, Origin, Record, SavedCommand, Stage, State, Windows};
 use crate::payment::{Command, KeyId, Outcome, Status};
 
 /// In the place of a gateway's identity, while all who have held a new key meant to set it aside.
@@ -117,7 +117,7 @@ impl Record {
     }
 
     /// What the scheduler needs to know of it, if it is set aside.
-    pub fn waiting_key(&self, id: KeyId, is_ordered: bool) -> Option<WaitingKey> {
+    pub fn waiting_key(&self, id: KeyId, is_ordered: bool, origin: &Origin) -> Option<WaitingKey> {
         let doubt = self.open().filter(|it| it.is_set_aside())?.doubt.as_ref()?;
         let SavedCommand {
             subject,
@@ -126,6 +126,12 @@ impl Record {
             ..
         } = doubt.saved.as_ref()?;
         let record_key = address.key.as_deref().filter(|_| is_ordered);
+        // An earlier command topic may have had more partitions, and its keys go before this one's.
+        let mut source = address.source;
+        match self.version.born_ms < origin.at_ms {
+            true => source.partition %= origin.floors.len().max(1) as u32,
+            false => source.offset |= 1 << 63,
+        }
         Some(WaitingKey {
             id,
             account: subject.account.clone(),
@@ -136,7 +142,7 @@ impl Record {
                 .trim_start_matches(PREAMBLE)
                 .into(),
             position: Position {
-                source: address.source,
+                source,
                 lane: record_key.map(lane_of),
             },
             size_bytes: body.len() + address.size_bytes(),

@@ -79,6 +79,7 @@ impl Consumer {
                 revocation = ended => revocation,
                 never = self.intake.fetch_for_ever(partition, assignment) => never,
                 never = self.watch_the_end(partition) => never,
+                never = self.search_after_rebuilds(partition) => never,
                 never = scout.look_for_ever() => never,
             };
             if revocation == Revocation::Orderly {
@@ -153,6 +154,19 @@ impl Consumer {
         let partition = Rc::new(Partition::new(progress, saved, tag, buffered_bytes));
         self.intake.table.take_on(partition.clone(), waiting);
         partition
+    }
+
+    /// A rebuild undoes a takeover that never reached the journal, and the key may then be waiting again.
+    async fn search_after_rebuilds(&self, partition: &Rc<Partition>) -> Revocation {
+        let mut searched_in = self.keys.trusted_now().map(|current| current.number);
+        loop {
+            sleep(Duration::from_secs(1)).await;
+            let epoch = self.keys.trusted().await.number;
+            if searched_in.replace(epoch) != Some(epoch) {
+                let waiting = self.calls.searches.ask(partition.number).await;
+                self.intake.table.take_on(partition.clone(), waiting);
+            }
+        }
     }
 
     /// Notes now and then where the partition ends. That bounds how long later records can have waited.

@@ -1,4 +1,4 @@
-//! Finds a partition's waiting keys in the store, when the partition is assigned.
+//! Finds a partition's waiting keys in the store, when the partition is assigned and after a rebuild.
 
 use std::collections::BTreeMap;
 
@@ -14,12 +14,17 @@ pub async fn search_for_ever(keys: &KeyRepository, searches: &Searches, is_order
     loop {
         let (partitions, responders) = searches.take(usize::MAX).await;
         let mut found = BTreeMap::new();
-        let mut note = async |id, seen: Seen| {
-            let key = seen.value.waiting_key(id, is_ordered);
-            let key = key.filter(|it| partitions.contains(&it.position.source.partition));
-            found.extend(key.map(|key| ((key.position.source, id), key)));
-        };
-        while (keys.walk_keys(&*keys.trusted().await, &mut note).await).is_none() {}
+        loop {
+            let current = keys.trusted().await;
+            let note = async |id, seen: Seen| {
+                let key = (seen.value).waiting_key(id, is_ordered, &current.epoch.origin);
+                let key = key.filter(|it| partitions.contains(&it.position.source.partition));
+                found.extend(key.map(|key| ((key.position.source, id), key)));
+            };
+            if keys.walk_keys(&current, note).await.is_some() {
+                break;
+            }
+        }
         for (partition, responder) in partitions.iter().zip(responders) {
             let its = found
                 .values()

@@ -46,3 +46,19 @@ fn a_run_until_drained_sends_the_waiting_keys() {
     assert_eq!(stack.charges(), charges + 50);
     assert_eq!(stack.finish().statuses_for("key-49"), [Pending, Succeeded]);
 }
+
+#[test]
+fn waiting_keys_run_after_a_move_to_a_topic_with_fewer_partitions() {
+    let stack = Stack::start(&[("kafka.partitions", "3")]);
+    leave_waiting(&stack, vec![charge("only").on(2)]);
+    let (charges, other) = (stack.charges(), stack.topic("other"));
+    let moved = [("kafka.commands", &*other), ("kafka.partitions", "2")];
+    let adopt = ["rebuild", "--new-command-topic", "earliest"];
+    for command in [&adopt[..], &["run", "--until-drained"]] {
+        let (code, output) = stack.run(command, &moved);
+        assert_eq!(code, 0, "{output}");
+    }
+    assert_eq!(stack.kafka.partitions(&other), Some(2));
+    assert_eq!(stack.charges(), charges + 1);
+    stack.kafka.delete_topic(&other);
+}

@@ -37,7 +37,7 @@ pub async fn examine(servers: &Servers, current: &Current, findings: &Findings) 
         Some((
             needed,
             record
-                .waiting_key(id, false)
+                .waiting_key(id, false, &current.epoch.origin)
                 .map(|key| (key.account, key.cause)),
         ))
     });

@@ -437,7 +437,7 @@ impl Delivery {
         }
         let waiting = key
             .record()
-            .and_then(|it| it.waiting_key(key.id, context.is_ordered));
+            .and_then(|it| it.waiting_key(key.id, context.is_ordered, &context.epoch.origin));
         let is_here = |it: &WaitingKey| it.position.source.partition == self.source.partition;
         context.alert = waiting
             .filter(is_here)
