@@ -84,6 +84,8 @@ fn a_command_above_the_limit_is_skipped() {
     stack.finish();
     assert_eq!(stack.calls(), ["before", "after"]);
     assert_audits_end(&stack, 2);
+    let gaps = report(&stack, &["verify"])["gaps"].to_string();
+    assert!(gaps.contains("Offsets 1 to 1 of"), "{gaps}");
 }
 
 #[test]

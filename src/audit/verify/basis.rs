@@ -7,6 +7,7 @@ use crate::audit::proof::{Delivered, EDGE_MS, Period, Terms};
 use crate::audit::report::TopicCoverage;
 use crate::kafka::Topic;
 use crate::payment::Source;
+use crate::protocol::{Skipped, SkippedIn};
 
 #[derive(Default)]
 pub struct Basis {
@@ -125,6 +126,17 @@ fn unread(scope: &Scope, gathered: &Gathered) -> Vec<String> {
                     readable.start
                 ));
             }
+            let is_here = |it: &&Skipped| {
+                (part.topic, it.topic, it.partition)
+                    == (Topic::Commands, SkippedIn::Commands, partition)
+                    && it.offsets.start.max(span.offsets.start)
+                        < it.offsets.end.min(span.offsets.end)
+            };
+            let skipped = scope.epoch.iter().flat_map(|epoch| &epoch.skipped);
+            gaps.extend(skipped.filter(is_here).map(|Skipped { offsets, .. }| {
+                let (first, last) = (offsets.start, offsets.end - 1);
+                format!("Offsets {first} to {last} of {name} partition {partition} were skipped, and have no reply.")
+            }));
             if span.lacks_tail {
                 gaps.push(format!(
                     "An open transaction hides {name} partition {partition} from offset {} on.",
