@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use crate::meter::Spread;
 use crate::standings::{Entry, Standings};
@@ -89,7 +89,7 @@ fn panels(all: &[Standings]) -> Vec<Panel<'_>> {
 }
 
 impl Panel<'_> {
-    fn draw(&self) -> Markup {
+    fn draw(&self) -> Html {
         let largest = self.bars.iter().map(|(_, spread)| spread.range()[1]);
         let largest = largest.fold(0.0, f64::max);
         let length = |figure: f64| (figure / largest * LONGEST_BAR).round() as usize;

@@ -221,7 +221,7 @@ fn tell_apart<'a>(mut rows: Vec<&'a Row<'a>>) -> (Vec<&'a Row<'a>>, bool) {
     // Nor is it known that one payment has rows of two types, unless one is its capture.
     let mut kinds = BTreeMap::new();
     for row in of_unknown_layout {
-        let kind = Some(row.kind).filter(|_| !row.takes_money());
+        let kind = (!row.takes_money()).then_some(row.kind);
         are_unclear |= *kinds.entry(row.file).or_insert(kind) != kind;
     }
     let mut most = Vec::new();
