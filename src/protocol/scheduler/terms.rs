@@ -31,7 +31,7 @@ pub enum Denial {
     StepAside(String),
 }
 
-/// The right to one claim and one call. It must be given to [`Scheduler::release`].
+/// The right to one claim and one call. It must be given to [`super::Scheduler::release`].
 #[derive(Clone, Copy, Debug)]
 pub struct Permit {
     pub(super) account: AccountId,
