@@ -1,3 +1,5 @@
+package clients;
+
 import java.math.BigDecimal;
 import java.nio.charset.StandardCharsets;
 import java.util.Date;

@@ -49,7 +49,11 @@ impl Plan {
             command_partitions: random.u32(2..=3),
             journal_partitions: random.u32(2..=3),
             windows: Windows {
-                max_age_ms: random.u64(30_000..90_000),
+                // Some are long enough for a refused command to be blamed before it lapses.
+                max_age_ms: match random.u64(30_000..90_000) {
+                    long_ms @ 80_000.. => long_ms + 60_000,
+                    usual_ms => usual_ms,
+                },
                 retry_window_ms: random.u64(15_000..30_000),
             },
             lease_ms: random.u64(2000..4000),
