@@ -377,7 +377,8 @@ impl Table {
     fn raise(&self, alert: Alert, row: &Row) {
         let health = &self.keys.health;
         match alert {
-            Alert::Waiting(_) if row.partition().progress.borrow().is_given_up => {}
+            // The partition's next worker finds it.
+            Alert::Waiting(_) if !self.partitions.borrow().contains_key(&row.partition().number) => {}
             Alert::Waiting(key) => self.schedule().change().add_waiting(*key),
             Alert::StoreIsFull => self.keys.report_full(),
             Alert::Contradiction => drop(health.metrics.contradictions.inc()),

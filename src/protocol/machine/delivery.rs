@@ -30,6 +30,8 @@ pub struct Delivery {
     asked: Asked,
     /// It has put itself in the floor, so that no other worker runs it.
     is_barred: bool,
+    /// It has looked at the key since it learnt that another worker has answered it.
+    has_looked_again: bool,
     /// The key's owner when it last made sure that the journal names that one.
     journalled_owner: Option<(Fingerprint, u64)>,
     holds_the_partition: bool,
@@ -113,7 +115,12 @@ impl Party for Delivery {
             Handling::Refuse(outcome) => {
                 let first = match outcome.status {
                     Status::Conflict => self.before_conflict(key, context),
-                    _ if self.is_barred || was_answered => None,
+                    _ if self.is_barred || (was_answered && self.has_looked_again) => None,
+                    // The floor may be newer than the look, and that worker may have taken the key up.
+                    _ if was_answered => {
+                        self.has_looked_again = true;
+                        Some(Move::Look)
+                    }
                     _ => Some(self.bar(key, context)),
                 };
                 first.unwrap_or_else(|| self.refuse(outcome, context))
@@ -214,6 +221,7 @@ impl Delivery {
             command: command.map(Rc::new).map_err(Box::new),
             asked: Asked::Admission,
             is_barred: false,
+            has_looked_again: false,
             journalled_owner: None,
             holds_the_partition: false,
             setbacks: None,
