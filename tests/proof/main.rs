@@ -85,7 +85,8 @@ fn a_whole_export_passes_unless_money_moved_twice_and_settles_every_key() {
 fn a_spoiled_export_never_gives_a_false_pass_or_a_false_final() {
     let mut seen = BTreeMap::<String, u64>::new();
     let mut note = |what: String| *seen.entry(what).or_default() += 1;
-    for seed in seeds() {
+    // In this one, a file without times begins with a late row that fits an earlier key of its order.
+    for seed in seeds().chain([3_488_338_021]) {
         let random = &mut Rng::with_seed(seed);
         let history = History::draw(random);
         let mut export = Export::of(&history);

@@ -215,7 +215,10 @@ impl Survey {
         // An older row may be of an earlier use of the key, and show nothing of this one's time.
         if let Some(calls) = calls.filter(|_| shift.unwrap_or(0) == 0) {
             file.begun.join(Period::at(calls.from_ms));
-            file.ended.join(Period::at(calls.until_ms));
+            // With no time and another id, it may be a later payment of the same order.
+            if time.is_some() || history.told_id().is_none() || history.is_booked_as_told {
+                file.ended.join(Period::at(calls.until_ms));
+            }
             if let Some(time) = time.filter(|_| shift.is_some()) {
                 file.has_prompt_row |= time.from_ms.abs_diff(calls.from_ms) <= CLOCK_TOLERANCE_MS;
                 let behind_ms = calls.from_ms.saturating_sub(time.until_ms);
